@@ -1,0 +1,125 @@
+//! One form for the blocks of every quantized type, and how each type's bytes are read into it.
+
+use half::f16;
+
+use crate::BlockType;
+
+/// A quantized block with its bit fields spread out. Value `i`, in group `g`, is
+///
+/// ```text
+/// (scale × group_scales[g]) × (codes[i] − zero) − min × group_mins[g]
+/// ```
+///
+/// with `zero` and the length of a group from [`BlockType::coding`]. A type with blocks of 32 has one group, whose
+/// scale and minimum are 1. Entries past the type's counts are unused.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Block {
+    /// The factor of every group's scale.
+    pub scale: f16,
+    /// The factor of every group's minimum; zero for a type that has none.
+    pub min: f16,
+    /// Each group's scale.
+    pub group_scales: [i8; 16],
+    /// Each group's minimum.
+    pub group_mins: [u8; 16],
+    /// One unsigned code for each value.
+    pub codes: [u8; 256],
+}
+
+impl Default for Block {
+    fn default() -> Self {
+        Self { scale: f16::ZERO, min: f16::ZERO, group_scales: [1; 16], group_mins: [1; 16], codes: [0; 256] }
+    }
+}
+
+impl Block {
+    /// Reads one block of a quantized type. `self` is new, or last held the same type.
+    #[inline(always)] // With a constant type, the match and the bounds checks vanish.
+    pub fn decode(&mut self, block_type: BlockType, bytes: &[u8]) {
+        use BlockType::*;
+        let bytes = &bytes[..block_type.block_bytes()];
+        let half = |at: usize| f16::from_le_bytes([bytes[at], bytes[at + 1]]);
+        let codes = &mut self.codes[..block_type.block_len()];
+        codes.fill(0);
+        match block_type {
+            F32 | F16 | BF16 => panic!("{block_type} has no blocks"),
+            Q4_0 | Q4_1 | Q5_0 | Q5_1 => {
+                let (header, nibbles) = bytes.split_at(bytes.len() - 16);
+                self.scale = half(0);
+                if matches!(block_type, Q4_1 | Q5_1) {
+                    self.min = -half(2);
+                }
+                spread::<4, 16>(nibbles, 0, codes);
+                if matches!(block_type, Q5_0 | Q5_1) {
+                    spread::<1, 1>(&header[header.len() - 4..], 4, codes);
+                }
+            }
+            Q8_0 => {
+                self.scale = half(0);
+                codes.iter_mut().zip(&bytes[2..]).for_each(|(code, signed)| *code = signed ^ 0x80);
+            }
+            Q2_K => {
+                (self.scale, self.min) = (half(80), half(82));
+                self.group_scales = std::array::from_fn(|group| (bytes[group] & 15) as i8);
+                self.group_mins = std::array::from_fn(|group| bytes[group] >> 4);
+                spread::<2, 32>(&bytes[16..80], 0, codes);
+            }
+            Q3_K => {
+                self.scale = half(108);
+                let mut scales = [0; 16];
+                spread::<4, 8>(&bytes[96..104], 0, &mut scales);
+                spread::<2, 4>(&bytes[104..108], 4, &mut scales);
+                self.group_scales = scales.map(|scale| scale as i8 - 32);
+                spread::<2, 32>(&bytes[32..96], 0, codes);
+                spread::<1, 32>(&bytes[..32], 2, codes);
+            }
+            Q4_K | Q5_K => {
+                (self.scale, self.min) = (half(0), half(2));
+                for group in 0..4 {
+                    let (scale, min, nibbles) = (bytes[4 + group], bytes[8 + group], bytes[12 + group]);
+                    self.group_scales[group] = (scale & 63) as i8;
+                    self.group_mins[group] = min & 63;
+                    self.group_scales[group + 4] = (scale >> 6 << 4 | nibbles & 15) as i8;
+                    self.group_mins[group + 4] = min >> 6 << 4 | nibbles >> 4;
+                }
+                spread::<4, 32>(&bytes[bytes.len() - 128..], 0, codes);
+                if block_type == Q5_K {
+                    spread::<1, 32>(&bytes[16..48], 4, codes);
+                }
+            }
+            Q6_K => {
+                self.scale = half(208);
+                self.group_scales = std::array::from_fn(|group| bytes[192 + group] as i8);
+                spread::<4, 64>(&bytes[..128], 0, codes);
+                spread::<2, 32>(&bytes[128..192], 4, codes);
+            }
+        }
+    }
+
+    /// Writes the block's values.
+    pub fn dequantize(&self, block_type: BlockType, values: &mut [f32]) {
+        let coding = block_type.coding().expect("only quantized types have blocks");
+        let (scale, min, zero) = (self.scale.to_f32(), self.min.to_f32(), i32::from(coding.zero));
+        let groups = values.chunks_mut(coding.group_len).zip(self.codes.chunks(coding.group_len));
+        for (group, (values, codes)) in groups.enumerate() {
+            let step = scale * f32::from(self.group_scales[group]);
+            let offset = min * f32::from(self.group_mins[group]);
+            for (value, &code) in values.iter_mut().zip(codes) {
+                *value = step * (i32::from(code) - zero) as f32 - offset;
+            }
+        }
+    }
+}
+
+/// Adds `BITS`-wide fields to `codes`, at bit `shift`. Each run of `RUN` bytes holds the next `RUN` codes in its lowest
+/// field, the `RUN` after those in the field above, and so on.
+#[inline(always)]
+fn spread<const BITS: usize, const RUN: usize>(packed: &[u8], shift: usize, codes: &mut [u8]) {
+    for (run, codes) in packed.as_chunks::<RUN>().0.iter().zip(codes.chunks_exact_mut(RUN * 8 / BITS)) {
+        for (field, codes) in codes.as_chunks_mut::<RUN>().0.iter_mut().enumerate() {
+            for (code, byte) in codes.iter_mut().zip(run) {
+                *code |= (byte >> (field * BITS) & ((1 << BITS) - 1)) << shift;
+            }
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The ways in which a tensor's values are stored.
+
+use std::fmt;
+
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+
+use crate::Block;
+
+/// A storage type. The discriminant is its number in a GGUF file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[allow(non_camel_case_types, missing_docs, reason = "these are the names that everyone knows them by")]
+pub enum BlockType {
+    F32 = 0,
+    F16 = 1,
+    Q4_0 = 2,
+    Q4_1 = 3,
+    Q5_0 = 6,
+    Q5_1 = 7,
+    Q8_0 = 8,
+    Q2_K = 10,
+    Q3_K = 11,
+    Q4_K = 12,
+    Q5_K = 13,
+    Q6_K = 14,
+    BF16 = 30,
+}
+
+/// Types that GGUF defines and chaski cannot read, so that an error can name them.
+#[rustfmt::skip]
+const UNSUPPORTED: [(u32, &str); 20] = [
+    (9, "Q8_1"), (15, "Q8_K"), (16, "IQ2_XXS"), (17, "IQ2_XS"), (18, "IQ3_XXS"), (19, "IQ1_S"), (20, "IQ4_NL"),
+    (21, "IQ3_S"), (22, "IQ2_S"), (23, "IQ4_XS"), (24, "I8"), (25, "I16"), (26, "I32"), (27, "I64"), (28, "F64"),
+    (29, "IQ1_M"), (34, "TQ1_0"), (35, "TQ2_0"), (39, "MXFP4"), (40, "NVFP4"),
+];
+
+/// How a quantized type's integers stand for values; see [`Block`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Coding {
+    /// The bits in a code.
+    pub bits: usize,
+    /// The code that stands for zero.
+    pub zero: u8,
+    /// How many codes share a scale.
+    pub group_len: usize,
+    /// Whether each group has a minimum.
+    pub has_min: bool,
+}
+
+impl BlockType {
+    /// Every supported type.
+    pub const ALL: [Self; 13] = {
+        use BlockType::*;
+        [F32, F16, BF16, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K]
+    };
+
+    /// The number of values in a block.
+    pub const fn block_len(self) -> usize {
+        match self {
+            Self::F32 | Self::F16 | Self::BF16 => 1,
+            Self::Q4_0 | Self::Q4_1 | Self::Q5_0 | Self::Q5_1 | Self::Q8_0 => 32,
+            Self::Q2_K | Self::Q3_K | Self::Q4_K | Self::Q5_K | Self::Q6_K => 256,
+        }
+    }
+
+    /// The size of a block.
+    pub const fn block_bytes(self) -> usize {
+        match self {
+            Self::F32 => 4,
+            Self::F16 | Self::BF16 => 2,
+            Self::Q4_0 => 18,
+            Self::Q4_1 => 20,
+            Self::Q5_0 => 22,
+            Self::Q5_1 => 24,
+            Self::Q8_0 => 34,
+            Self::Q2_K => 84,
+            Self::Q3_K => 110,
+            Self::Q4_K => 144,
+            Self::Q5_K => 176,
+            Self::Q6_K => 210,
+        }
+    }
+
+    /// `None` for the float types.
+    pub const fn coding(self) -> Option<Coding> {
+        let (bits, zero, group_len, has_min) = match self {
+            Self::F32 | Self::F16 | Self::BF16 => return None,
+            Self::Q4_0 => (4, 8, 32, false),
+            Self::Q5_0 => (5, 16, 32, false),
+            Self::Q8_0 => (8, 128, 32, false),
+            Self::Q4_1 | Self::Q4_K => (4, 0, 32, true),
+            Self::Q5_1 | Self::Q5_K => (5, 0, 32, true),
+            Self::Q2_K => (2, 0, 16, true),
+            Self::Q3_K => (3, 4, 16, false),
+            Self::Q6_K => (6, 32, 16, false),
+        };
+        Some(Coding { bits, zero, group_len, has_min })
+    }
+
+    /// The size of `len` values, which make whole blocks.
+    pub const fn bytes_for(self, len: usize) -> usize {
+        len / self.block_len() * self.block_bytes()
+    }
+
+    /// Turns whole blocks into their values.
+    pub fn dequantize(self, bytes: &[u8], values: &mut [f32]) {
+        assert!(values.len().is_multiple_of(self.block_len()) && bytes.len() == self.bytes_for(values.len()));
+        let halves = bytes.as_chunks().0;
+        match self {
+            Self::F32 => values.iter_mut().zip(bytes.as_chunks().0).for_each(|(x, b)| *x = f32::from_le_bytes(*b)),
+            Self::BF16 => values.iter_mut().zip(halves).for_each(|(x, b)| *x = bf16::from_le_bytes(*b).to_f32()),
+            Self::F16 => {
+                // The bytes may be unaligned, and only the conversion of whole slices uses vector instructions.
+                let mut aligned = [f16::ZERO; 256];
+                for (values, halves) in values.chunks_mut(256).zip(halves.chunks(256)) {
+                    aligned.iter_mut().zip(halves).for_each(|(x, b)| *x = f16::from_le_bytes(*b));
+                    aligned[..values.len()].convert_to_f32_slice(values);
+                }
+            }
+            _ => {
+                let mut block = Block::default();
+                for (values, bytes) in values.chunks_mut(self.block_len()).zip(bytes.chunks(self.block_bytes())) {
+                    block.decode(self, bytes);
+                    block.dequantize(self, values);
+                }
+            }
+        }
+    }
+
+    /// The type with this number, or else what to call it.
+    pub(crate) fn from_id(id: u32) -> Result<Self, String> {
+        Self::ALL.into_iter().find(|&known| known as u32 == id).ok_or_else(|| {
+            let named = UNSUPPORTED.iter().find(|(number, _)| *number == id);
+            named.map_or_else(|| format!("number {id}"), |(_, name)| (*name).to_owned())
+        })
+    }
+
+    pub(crate) fn names() -> String {
+        Self::ALL.map(|known| known.to_string()).join(", ")
+    }
+}
+
+impl fmt::Display for BlockType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}"))
+    }
+}

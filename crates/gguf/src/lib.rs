@@ -1,0 +1,29 @@
+//! The GGUF container (reading, writing, split files) and its block types.
+//!
+//! Internal to chaski: this API may change in any release.
+
+mod block;
+mod block_type;
+mod error;
+#[cfg(not(target_family = "wasm"))]
+mod file;
+mod metadata;
+mod read;
+mod source;
+mod tensor;
+mod value;
+mod write;
+
+pub use block::Block;
+pub use block_type::{BlockType, Coding};
+pub use error::{Error, Result};
+#[cfg(not(target_family = "wasm"))]
+pub use file::{MappedFile, split_names};
+pub use metadata::Metadata;
+pub use read::Gguf;
+pub use source::Source;
+pub use tensor::{Tensor, TensorInfo};
+pub use value::{Array, FromValue, Value};
+pub use write::Writer;
+
+const MAGIC: [u8; 4] = *b"GGUF";
