@@ -1,1 +1,16 @@
 //! Tokenizers and chat templates.
+//!
+//! Internal to chaski: this API may change in any release.
+
+mod chat;
+mod error;
+mod stream;
+mod tokenizer;
+
+pub use chat::{CHATML, Chat, ChatTemplate};
+pub use error::{Error, Result};
+pub use stream::TextStream;
+pub use tokenizer::{EncodeOptions, Tokenizer};
+
+/// An index into a model's vocabulary.
+pub type Token = u32;

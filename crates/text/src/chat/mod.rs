@@ -1,0 +1,100 @@
+//! A model's Jinja chat template, rendered as transformers renders it.
+
+mod content;
+mod environment;
+mod json;
+mod python;
+mod quote;
+
+use chaski_gguf::Metadata;
+use minijinja::Environment;
+use serde_json::{Map, Value, json};
+
+use self::content::Shape;
+use self::quote::Sentinel;
+use crate::{Result, Token, Tokenizer};
+
+/// The source of the ChatML template.
+pub const CHATML: &str = "\
+    {% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}\
+    {% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}";
+
+/// What a template is rendered with.
+#[derive(Clone, Debug, Default)]
+pub struct Chat {
+    /// Objects with a `role`, a `content`, and whatever else the template reads.
+    pub messages: Vec<Value>,
+    /// The JSON descriptions of the tools that the model may call.
+    pub tools: Option<Vec<Value>>,
+    /// End with the opening of the assistant's turn.
+    pub add_generation_prompt: bool,
+    /// Further variables (`chat_template_kwargs`), such as `enable_thinking`. They cannot replace the fields above.
+    pub variables: Map<String, Value>,
+    /// What `strftime_now` shows: seconds since 1970 began on the local clock, that is, Unix time plus the UTC offset.
+    pub now: i64,
+}
+
+/// A compiled chat template.
+pub struct ChatTemplate {
+    environment: Environment<'static>,
+    shape: Shape,
+}
+
+impl ChatTemplate {
+    /// The template that a model file carries, if any.
+    pub fn source(metadata: &Metadata) -> Result<Option<&str>> {
+        Ok(metadata.optional::<&str>("tokenizer.chat_template")?.filter(|source| !source.trim().is_empty()))
+    }
+
+    /// Compiles a template. The tokenizer supplies `bos_token`, `eos_token` and their like.
+    pub fn new(source: &str, tokenizer: &Tokenizer) -> Result<Self> {
+        let mut environment = environment::compile(source)?;
+        for (name, text) in tokenizer.template_variables() {
+            environment.add_global(name, text);
+        }
+        let mut template = Self { environment, shape: Shape::Text };
+        // Some vision templates loop over the parts of a content, and would silently drop a string.
+        if !template.shows_content(Shape::Text) && template.shows_content(Shape::Parts) {
+            template.shape = Shape::Parts;
+        }
+        Ok(template)
+    }
+
+    /// The prompt as text, in which a quoted control token looks like any other: use [`encode`](Self::encode) for a model.
+    pub fn render(&self, chat: &Chat) -> Result<String> {
+        environment::render(&self.environment, &variables(chat, self.shape), chat.now)
+    }
+
+    /// The prompt as tokens. Control tokens come from the template alone, and BOS is never doubled.
+    pub fn encode(&self, chat: &Chat, tokenizer: &Tokenizer) -> Result<Vec<Token>> {
+        let variables = variables(chat, self.shape);
+        let sentinel = Sentinel::absent_from(&variables);
+        let rendered = environment::render(&self.environment, &sentinel.mark(variables, tokenizer), chat.now);
+        let (text, quoted) = sentinel.remove(&rendered.map_err(|error| sentinel.remove_from_error(error))?);
+        let allows_control = |at: usize| quoted.binary_search(&at).is_err();
+
+        let mut tokens = Vec::new();
+        tokenizer.encode_into(&text, allows_control, &mut tokens);
+        let opening = tokens.iter().copied().find(|&token| !tokenizer.piece(token).trim_ascii().is_empty());
+        if tokenizer.adds_bos() && opening != tokenizer.bos() {
+            tokens.splice(..0, tokenizer.bos());
+        }
+        Ok(tokens)
+    }
+
+    fn shows_content(&self, shape: Shape) -> bool {
+        const PROBE: &str = "4c0f9e27";
+        let chat = Chat { messages: vec![json!({"role": "user", "content": PROBE})], ..Chat::default() };
+        environment::render(&self.environment, &variables(&chat, shape), 0).is_ok_and(|text| text.contains(PROBE))
+    }
+}
+
+/// Everything of the request that the template sees, as one object.
+fn variables(chat: &Chat, shape: Shape) -> Value {
+    let mut variables = chat.variables.clone();
+    variables.entry("documents").or_insert(Value::Null);
+    variables.insert("messages".into(), chat.messages.iter().map(|message| shape.apply(message.clone())).collect());
+    variables.insert("tools".into(), chat.tools.clone().into());
+    variables.insert("add_generation_prompt".into(), chat.add_generation_prompt.into());
+    variables.into()
+}
