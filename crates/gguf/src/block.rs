@@ -1,4 +1,4 @@
-//! One form for the blocks of every quantized type, and how each type's bytes are read into it.
+//! One form for the blocks of every quantized type, and how each type's bytes hold it.
 
 use half::f16;
 
@@ -96,6 +96,67 @@ impl Block {
         }
     }
 
+    /// Writes one block of a quantized type: the inverse of [`Self::decode`].
+    pub fn encode(&self, block_type: BlockType, bytes: &mut [u8]) {
+        use BlockType::*;
+        let len = block_type.block_bytes();
+        let bytes = &mut bytes[..len];
+        let put = |bytes: &mut [u8], at: usize, x: f16| bytes[at..at + 2].copy_from_slice(&x.to_le_bytes());
+        let codes = &self.codes[..block_type.block_len()];
+        let (scales, mins) = (self.group_scales.map(i8::cast_unsigned), self.group_mins);
+        bytes.fill(0);
+        match block_type {
+            F32 | F16 | BF16 => panic!("{block_type} has no blocks"),
+            Q4_0 | Q4_1 | Q5_0 | Q5_1 => {
+                put(bytes, 0, self.scale);
+                if matches!(block_type, Q4_1 | Q5_1) {
+                    put(bytes, 2, -self.min);
+                }
+                gather::<4, 16>(codes, 0, &mut bytes[len - 16..]);
+                if matches!(block_type, Q5_0 | Q5_1) {
+                    gather::<1, 1>(codes, 4, &mut bytes[len - 20..len - 16]);
+                }
+            }
+            Q8_0 => {
+                put(bytes, 0, self.scale);
+                bytes[2..].iter_mut().zip(codes).for_each(|(signed, code)| *signed = code ^ 0x80);
+            }
+            Q2_K => {
+                put(bytes, 80, self.scale);
+                put(bytes, 82, self.min);
+                (0..16).for_each(|group| bytes[group] = mins[group] << 4 | scales[group]);
+                gather::<2, 32>(codes, 0, &mut bytes[16..80]);
+            }
+            Q3_K => {
+                put(bytes, 108, self.scale);
+                let scales = scales.map(|scale| scale.wrapping_add(32));
+                gather::<4, 8>(&scales, 0, &mut bytes[96..104]);
+                gather::<2, 4>(&scales, 4, &mut bytes[104..108]);
+                gather::<2, 32>(codes, 0, &mut bytes[32..96]);
+                gather::<1, 32>(codes, 2, &mut bytes[..32]);
+            }
+            Q4_K | Q5_K => {
+                put(bytes, 0, self.scale);
+                put(bytes, 2, self.min);
+                for group in 0..4 {
+                    bytes[4 + group] = scales[group + 4] >> 4 << 6 | scales[group];
+                    bytes[8 + group] = mins[group + 4] >> 4 << 6 | mins[group];
+                    bytes[12 + group] = mins[group + 4] << 4 | scales[group + 4] & 15;
+                }
+                gather::<4, 32>(codes, 0, &mut bytes[len - 128..]);
+                if block_type == Q5_K {
+                    gather::<1, 32>(codes, 4, &mut bytes[16..48]);
+                }
+            }
+            Q6_K => {
+                put(bytes, 208, self.scale);
+                bytes[192..208].copy_from_slice(&scales);
+                gather::<4, 64>(codes, 0, &mut bytes[..128]);
+                gather::<2, 32>(codes, 4, &mut bytes[128..192]);
+            }
+        }
+    }
+
     /// Writes the block's values.
     pub fn dequantize(&self, block_type: BlockType, values: &mut [f32]) {
         let coding = block_type.coding().expect("only quantized types have blocks");
@@ -119,6 +180,18 @@ fn spread<const BITS: usize, const RUN: usize>(packed: &[u8], shift: usize, code
         for (field, codes) in codes.as_chunks_mut::<RUN>().0.iter_mut().enumerate() {
             for (code, byte) in codes.iter_mut().zip(run) {
                 *code |= (byte >> (field * BITS) & ((1 << BITS) - 1)) << shift;
+            }
+        }
+    }
+}
+
+/// The inverse of [`spread`]: adds the `BITS`-wide field at bit `shift` of each code to `packed`.
+#[inline(always)]
+fn gather<const BITS: usize, const RUN: usize>(codes: &[u8], shift: usize, packed: &mut [u8]) {
+    for (run, codes) in packed.as_chunks_mut::<RUN>().0.iter_mut().zip(codes.chunks_exact(RUN * 8 / BITS)) {
+        for (field, codes) in codes.as_chunks::<RUN>().0.iter().enumerate() {
+            for (byte, code) in run.iter_mut().zip(codes) {
+                *byte |= (code >> shift & ((1 << BITS) - 1)) << (field * BITS);
             }
         }
     }

@@ -28,10 +28,11 @@ pub enum BlockType {
 
 /// Types that GGUF defines and chaski cannot read, so that an error can name them.
 #[rustfmt::skip]
-const UNSUPPORTED: [(u32, &str); 20] = [
+const UNSUPPORTED: [(u32, &str); 23] = [
     (9, "Q8_1"), (15, "Q8_K"), (16, "IQ2_XXS"), (17, "IQ2_XS"), (18, "IQ3_XXS"), (19, "IQ1_S"), (20, "IQ4_NL"),
     (21, "IQ3_S"), (22, "IQ2_S"), (23, "IQ4_XS"), (24, "I8"), (25, "I16"), (26, "I32"), (27, "I64"), (28, "F64"),
-    (29, "IQ1_M"), (34, "TQ1_0"), (35, "TQ2_0"), (39, "MXFP4"), (40, "NVFP4"),
+    (29, "IQ1_M"), (34, "TQ1_0"), (35, "TQ2_0"), (39, "MXFP4"), (40, "NVFP4"), (41, "Q1_0"), (42, "Q2_0"),
+    (43, "F8_E4M3"),
 ];
 
 /// How a quantized type's integers stand for values; see [`Block`].
@@ -122,6 +123,31 @@ impl BlockType {
                 for (values, bytes) in values.chunks_mut(self.block_len()).zip(bytes.chunks(self.block_bytes())) {
                     block.decode(self, bytes);
                     block.dequantize(self, values);
+                }
+            }
+        }
+    }
+
+    /// Turns values into whole blocks. A quantized type takes NaN as zero, and clips to the range of F16.
+    pub fn quantize(self, values: &[f32], bytes: &mut [u8]) {
+        assert!(values.len().is_multiple_of(self.block_len()) && bytes.len() == self.bytes_for(values.len()));
+        match self {
+            Self::F32 => bytes.as_chunks_mut().0.iter_mut().zip(values).for_each(|(b, x)| *b = x.to_le_bytes()),
+            Self::BF16 => {
+                bytes.as_chunks_mut().0.iter_mut().zip(values).for_each(|(b, &x)| *b = bf16::from_f32(x).to_le_bytes());
+            }
+            Self::F16 => {
+                let mut aligned = [f16::ZERO; 256];
+                for (values, halves) in values.chunks(256).zip(bytes.as_chunks_mut().0.chunks_mut(256)) {
+                    aligned[..values.len()].convert_from_f32_slice(values);
+                    halves.iter_mut().zip(&aligned).for_each(|(b, x)| *b = x.to_le_bytes());
+                }
+            }
+            _ => {
+                let mut block = Block::default();
+                for (values, bytes) in values.chunks(self.block_len()).zip(bytes.chunks_mut(self.block_bytes())) {
+                    block.quantize(self, values);
+                    block.encode(self, bytes);
                 }
             }
         }

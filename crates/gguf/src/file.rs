@@ -18,6 +18,10 @@ impl MappedFile {
     /// Maps the whole file.
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
+        if file.metadata()?.is_dir() {
+            // Mapping would fail too, but with "no such device".
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
         // SAFETY: sound as long as nobody rewrites the file in place. chaski replaces files only by renaming, and
         // asks the same of its users, as every program that maps its input must.
         Ok(Self(unsafe { Mmap::map(&file)? }))

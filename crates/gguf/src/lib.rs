@@ -8,6 +8,7 @@ mod error;
 #[cfg(not(target_family = "wasm"))]
 mod file;
 mod metadata;
+mod quantize;
 mod read;
 mod source;
 mod tensor;
