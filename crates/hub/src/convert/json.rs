@@ -1,0 +1,102 @@
+//! Reads the small files of a model's folder.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{Error, Result};
+
+/// A file's bytes without a byte order mark, or `None` if there is no such file.
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+    let mut bytes = match fs::read(path) {
+        Ok(bytes) => bytes,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(error) => return Err(Error::new(path, error)),
+    };
+    Error::check_not_pointer(path, &bytes)?;
+    if bytes.starts_with(BYTE_ORDER_MARK) {
+        bytes.drain(..BYTE_ORDER_MARK.len());
+    }
+    Ok(Some(bytes))
+}
+
+pub fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(|cause| Error::damaged(path, format!("bad JSON: {cause}")))
+}
+
+/// A JSON object, whose errors name the file and the field.
+#[derive(Clone)]
+pub struct Object {
+    pub path: PathBuf,
+    pub fields: Map<String, Value>,
+}
+
+impl Object {
+    /// An absent file gives an empty object.
+    pub fn read(folder: &Path, name: &str) -> Result<Self> {
+        let path = folder.join(name);
+        let fields = read(&path)?.map(|bytes| parse(&path, &bytes)).transpose()?.unwrap_or_default();
+        Ok(Self { path, fields })
+    }
+
+    /// `None` if the field is absent or null.
+    pub fn optional<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let value = self.fields.get(key).filter(|value| !value.is_null());
+        value.map(T::deserialize).transpose().map_err(|cause| self.damaged(format!("{key:?} is wrong: {cause}")))
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        self.required(key, self.optional(key)?)
+    }
+
+    pub fn flag(&self, key: &str) -> Result<bool> {
+        Ok(self.optional(key)?.unwrap_or(false))
+    }
+
+    /// A number that F32 can hold, above zero.
+    pub fn positive(&self, key: &str) -> Result<Option<f64>> {
+        match self.optional::<f64>(key)? {
+            Some(x) if x < 0.0 || !(x as f32).is_normal() => {
+                Err(self.damaged(format!("{key:?} is {x:?}, which is not a usable positive number")))
+            }
+            x => Ok(x),
+        }
+    }
+
+    /// A count from 1 to `limit`.
+    pub fn count(&self, key: &str, limit: u32) -> Result<Option<u32>> {
+        match self.optional::<f64>(key)? {
+            Some(x) if x.fract() != 0.0 || x < 1.0 || x > limit.into() => {
+                Err(self.damaged(format!("{key:?} is {}, not a whole number from 1 to {limit}", self.fields[key])))
+            }
+            x => Ok(x.map(|x| x as u32)),
+        }
+    }
+
+    /// Insists that a field had a value.
+    pub fn required<T>(&self, key: &str, value: Option<T>) -> Result<T> {
+        value.ok_or_else(|| self.damaged(format!("{key:?} has no value")))
+    }
+
+    /// A field that is an object with something in it.
+    pub fn object(&self, key: &str) -> Result<Option<Self>> {
+        let fields = self.optional::<Map<_, _>>(key)?.filter(|fields| !fields.is_empty());
+        Ok(fields.map(|fields| Self { path: self.path.clone(), fields }))
+    }
+
+    /// An object of the same file, with no fields.
+    pub fn empty(&self) -> Self {
+        Self { path: self.path.clone(), fields: Map::new() }
+    }
+
+    pub fn damaged(&self, cause: String) -> Error {
+        Error::damaged(&self.path, cause)
+    }
+
+    pub fn unsupported(&self, what: impl std::fmt::Display) -> Error {
+        Error::unsupported(&self.path, what)
+    }
+}

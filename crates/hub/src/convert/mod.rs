@@ -1,0 +1,87 @@
+//! Makes a GGUF file of a Hugging Face folder or of another GGUF file.
+
+mod architecture;
+mod config;
+mod error;
+mod import;
+mod json;
+mod mix;
+mod output;
+mod quantization;
+mod rope;
+mod tokenizer;
+mod weights;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use chaski_gguf::{Gguf, split_names};
+
+use config::Config;
+pub use error::{Error, Result};
+use output::{Edit, Model, Planned};
+pub use quantization::{Quantization, UnknownQuantization};
+use tokenizer::Tokenizer;
+pub use weights::weight_files;
+
+/// Goes up whenever the same source would convert to a different file, so that cached imports can be told apart.
+pub const IMPORT_VERSION: u32 = 1;
+
+/// Writes `source`, a Hugging Face folder or a GGUF file, as the GGUF file `target`.
+///
+/// Without a `quantization`, the source's own precision is kept. `progress` is told the bytes of tensor data written
+/// so far, and their total. `target` appears only once it is whole, and may not be one of the source's files.
+pub fn convert(
+    source: &Path,
+    target: &Path,
+    quantization: Option<Quantization>,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Result<()> {
+    check_target(source, target)?;
+    let mut model = if source.is_dir() { import::folder(source)? } else { open_gguf(source)? };
+    if let Some(quantization) = quantization {
+        mix::apply(quantization, &mut model);
+    }
+    model.write(source, target, progress)
+}
+
+/// Whether the importer may read this file of a repository. The weights are named by [`weight_files`] instead.
+pub fn is_model_file(name: &str) -> bool {
+    [config::FILE, weights::INDEX].contains(&name) || tokenizer::reads(name)
+}
+
+/// Checks what can be checked without the weights, so that they are not downloaded in vain.
+pub fn check_supported(folder: &Path) -> Result<()> {
+    Tokenizer::read(folder, &Config::read(folder)?).map(drop)
+}
+
+fn open_gguf(path: &Path) -> Result<Model> {
+    let gguf = Gguf::open(path).map_err(|cause| Error::new(path, cause))?;
+    let tensors = gguf.tensors().map(|tensor| Planned::new(tensor.name(), tensor.clone(), Edit::None)).collect();
+    let mut metadata = gguf.metadata;
+    // The alignment describes the old file's layout, not the model.
+    metadata.remove("general.alignment");
+    Ok(Model { metadata, tensors })
+}
+
+/// Refuses a target whose replacement would lose something.
+fn check_target(source: &Path, target: &Path) -> Result<()> {
+    let Ok(existing) = fs::canonicalize(target) else { return Ok(()) };
+    if !existing.is_file() {
+        return Err(Error::new(target, "is not a regular file; give the name of the GGUF file to write"));
+    }
+    if source_files(source).iter().any(|file| fs::canonicalize(file).is_ok_and(|file| file == existing)) {
+        return Err(Error::new(target, "is part of the model to be converted; write to another file"));
+    }
+    Ok(())
+}
+
+fn source_files(source: &Path) -> Vec<PathBuf> {
+    if let Ok(entries) = fs::read_dir(source) {
+        let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+        let names = names.filter(|name| is_model_file(name)).chain(weight_files(source).unwrap_or_default());
+        return names.map(|name| source.join(name)).collect();
+    }
+    let parts = source.file_name().and_then(|name| split_names(name.to_str()?)).unwrap_or_default();
+    parts.iter().map(|name| source.with_file_name(name)).chain([source.to_owned()]).collect()
+}

@@ -1,0 +1,99 @@
+//! Turns a folder's tokenizer files into GGUF's metadata.
+
+mod pipeline;
+mod sentencepiece;
+mod special;
+mod splitter;
+mod template;
+mod vocabulary;
+
+use std::path::Path;
+
+use chaski_gguf::{Metadata, Value};
+
+use super::config::Config;
+use super::json::Object;
+use super::{Error, Result};
+use pipeline::Pipeline;
+use vocabulary::Vocabulary;
+
+const CONFIG: &str = "tokenizer_config.json";
+const GENERATION_CONFIG: &str = "generation_config.json";
+
+/// Whether this file of a repository may be read here.
+pub fn reads(name: &str) -> bool {
+    let files = [CONFIG, GENERATION_CONFIG, pipeline::FILE, sentencepiece::FILE, vocabulary::ADDED, special::MAP];
+    files.contains(&name) || template::reads(name)
+}
+
+/// A tokenizer that GGUF can hold.
+pub struct Tokenizer {
+    vocabulary: Vocabulary,
+    /// Everything but the tokens.
+    metadata: Metadata,
+}
+
+impl Tokenizer {
+    pub fn read(folder: &Path, model: &Config) -> Result<Self> {
+        let config = Object::read(folder, CONFIG)?;
+        let generation = Object::read(folder, GENERATION_CONFIG)?;
+        let pipeline = Pipeline::read(folder)?;
+        let mut metadata = Metadata::default();
+
+        let mut vocabulary = match &pipeline {
+            Some(pipeline) if pipeline.is_byte_level() => pipeline.byte_level(model.vocabulary, &mut metadata)?,
+            _ => sentencepiece_style(folder, pipeline.as_ref(), &config, model.vocabulary, &mut metadata)?,
+        };
+        vocabulary.add_listed(folder, &config)?;
+        pipeline.iter().flat_map(Pipeline::added_tokens).for_each(|token| vocabulary.add(token.id, token));
+
+        let sources = special::Sources { folder, config: &config, generation: &generation, model: &model.fields };
+        sources.record(pipeline.as_ref(), &vocabulary, &mut metadata)?;
+        template::record(folder, &config, &mut metadata)?;
+        record_sampling(&generation, &mut metadata)?;
+        Ok(Self { vocabulary, metadata })
+    }
+
+    /// This makes a token for every row of the embedding, so the weights must have vouched for their number.
+    pub fn record(self, metadata: &mut Metadata) {
+        self.metadata.iter().for_each(|(key, value)| metadata.set(key, value.clone()));
+        self.vocabulary.record(metadata);
+    }
+}
+
+/// Takes the pieces from SentencePiece's own file where there is one, as only that has their true scores.
+fn sentencepiece_style(
+    folder: &Path,
+    pipeline: Option<&Pipeline>,
+    config: &Object,
+    rows: u32,
+    metadata: &mut Metadata,
+) -> Result<Vocabulary> {
+    let (vocabulary, adds_space) = match (sentencepiece::read(folder, rows)?, pipeline) {
+        (Some(model), None) => (model.vocabulary, model.adds_space),
+        (Some(model), Some(pipeline)) => (model.vocabulary, pipeline.adds_space()),
+        (None, Some(pipeline)) => (pipeline.sentencepiece_style(rows)?, pipeline.adds_space()),
+        (None, None) => {
+            let (first, second) = (pipeline::FILE, sentencepiece::FILE);
+            return Err(Error::new(folder, format!("has neither {first} nor {second}; add the model's tokenizer")));
+        }
+    };
+    metadata.set("tokenizer.ggml.model", "llama");
+    metadata.set("tokenizer.ggml.pre", "default");
+    metadata.set("tokenizer.ggml.add_space_prefix", config.optional("add_prefix_space")?.unwrap_or(adds_space));
+    if let Some(scheme) = pipeline.and_then(Pipeline::prepend_scheme) {
+        metadata.set("tokenizer.ggml.metaspace.prepend_scheme", scheme);
+    }
+    Ok(vocabulary)
+}
+
+/// The publisher's advice on sampling.
+fn record_sampling(generation: &Object, metadata: &mut Metadata) -> Result<()> {
+    let top_k = generation.optional::<f64>("top_k")?.map(|count| ("top_k", Value::I32(count as i32)));
+    let mut advice = Vec::from_iter(top_k);
+    for (field, key) in [("top_p", "top_p"), ("min_p", "min_p"), ("temperature", "temp")] {
+        advice.extend(generation.optional(field)?.map(|x| (key, Value::F32(x))));
+    }
+    advice.into_iter().for_each(|(key, value)| metadata.set(format!("general.sampling.{key}"), value));
+    Ok(())
+}

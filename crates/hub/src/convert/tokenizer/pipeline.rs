@@ -1,0 +1,212 @@
+//! Reads `tokenizer.json`: the steps of a tokenizer, and its BPE model.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use chaski_gguf::Metadata;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::splitter;
+use super::vocabulary::{AddedToken, Kind, Style, Token, Vocabulary};
+use crate::convert::{Error, Result, json};
+
+pub const FILE: &str = "tokenizer.json";
+
+pub struct Pipeline {
+    path: PathBuf,
+    bytes: Vec<u8>,
+    outline: Outline,
+}
+
+/// All but the vocabulary, which is large, and whose form depends on the rest.
+#[derive(Deserialize)]
+struct Outline {
+    #[serde(default)]
+    added_tokens: Vec<AddedToken>,
+    #[serde(default)]
+    normalizer: Value,
+    #[serde(default)]
+    pre_tokenizer: Value,
+    #[serde(default)]
+    post_processor: Value,
+    model: Settings,
+}
+
+#[derive(Deserialize)]
+struct Settings {
+    #[serde(rename = "type")]
+    algorithm: Option<String>,
+    unk_token: Option<String>,
+    #[serde(default)]
+    byte_fallback: bool,
+    #[serde(default)]
+    ignore_merges: bool,
+}
+
+#[derive(Deserialize)]
+struct Bpe {
+    vocab: HashMap<String, u32>,
+    merges: Vec<Merge>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a merge is neither a string nor a pair of strings")]
+enum Merge {
+    Spaced(String),
+    Pair(String, String),
+}
+
+/// The tokens that are put around every text.
+#[derive(Clone, Copy, Default)]
+pub struct Frame<'a> {
+    pub before: Option<&'a str>,
+    pub after: Option<&'a str>,
+}
+
+impl Pipeline {
+    /// `None` if the folder has no such file.
+    pub fn read(folder: &Path) -> Result<Option<Self>> {
+        let path = folder.join(FILE);
+        let Some(bytes) = json::read(&path)? else { return Ok(None) };
+        Ok(Some(Self { outline: json::parse(&path, &bytes)?, path, bytes }))
+    }
+
+    pub fn added_tokens(&self) -> &[AddedToken] {
+        &self.outline.added_tokens
+    }
+
+    pub fn is_byte_level(&self) -> bool {
+        self.splitters().iter().any(|step| step["type"] == "ByteLevel")
+    }
+
+    pub fn byte_level(&self, rows: u32, metadata: &mut Metadata) -> Result<Vocabulary> {
+        let splitter = splitter::recognise(&self.splitters()).ok_or_else(|| {
+            let known = splitter::names();
+            let cause = format!("its pre_tokenizer is not one that chaski knows; choose a model that uses {known}");
+            Error::new(&self.path, cause)
+        })?;
+        metadata.set("tokenizer.ggml.model", "gpt2");
+        // The name also says whether a word that is a token is taken whole, without merging.
+        let always_merges = splitter == "llama-bpe" && !self.outline.model.ignore_merges;
+        metadata.set("tokenizer.ggml.pre", if always_merges { "smaug-bpe" } else { splitter });
+        for step in self.normalizers() {
+            self.check_step("normalizer", step, step["type"] == "NFC")?;
+            metadata.set("tokenizer.ggml.normalizer.nfc", true);
+        }
+        let Bpe { vocab, merges } = self.bpe()?;
+        let spaced = |merge| match merge {
+            Merge::Spaced(merge) => merge,
+            Merge::Pair(left, right) => format!("{left} {right}"),
+        };
+        metadata.set("tokenizer.ggml.merges", merges.into_iter().map(spaced).collect::<Vec<_>>());
+        let tokens = vocab.into_iter().map(|(text, id)| (id, Token { text, kind: Kind::Normal, score: 0.0 }));
+        Vocabulary::new(&self.path, Style::ByteLevel, rows, tokens.collect())
+    }
+
+    /// SentencePiece makes the piece of the highest score first, so the order of the merges gives the scores.
+    pub fn sentencepiece_style(&self, rows: u32) -> Result<Vocabulary> {
+        let Bpe { vocab, merges } = self.bpe()?;
+        if !self.outline.model.byte_fallback {
+            return Err(Error::unsupported(
+                &self.path,
+                "a BPE tokenizer that is not byte-level and has no byte_fallback",
+            ));
+        }
+        for step in self.normalizers() {
+            let escapes_spaces = step["pattern"]["String"] == " " && step["content"] == "▁";
+            self.check_step("normalizer", step, escapes_spaces || step["prepend"] == "▁")?;
+        }
+        for step in self.splitters() {
+            // A split at spaces finds none, since they have been escaped.
+            self.check_step("pre_tokenizer", step, step["type"] == "Metaspace" || step["pattern"]["String"] == " ")?;
+        }
+        let last_rank = merges.len();
+        let mut ranks = HashMap::new();
+        for (rank, merge) in merges.into_iter().enumerate() {
+            let merged = match merge {
+                Merge::Spaced(merge) => merge.replacen(' ', "", 1),
+                Merge::Pair(left, right) => left + &right,
+            };
+            ranks.entry(merged).or_insert(rank);
+        }
+        let tokens = vocab.into_iter().map(|(text, id)| {
+            let kind = match text.as_bytes() {
+                [b'<', b'0', b'x', high, low, b'>'] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() => {
+                    Kind::Byte
+                }
+                _ if self.outline.model.unk_token.as_ref() == Some(&text) => Kind::Unknown,
+                _ => Kind::Normal,
+            };
+            (id, Token { score: -(*ranks.get(&text).unwrap_or(&last_rank) as f32), text, kind })
+        });
+        Vocabulary::new(&self.path, Style::SentencePiece, rows, tokens.collect())
+    }
+
+    /// Whether a space is put before the text, in SentencePiece's style.
+    pub fn adds_space(&self) -> bool {
+        let prepends = |step: &&Value| step["prepend_scheme"] != "never" && step["add_prefix_space"] != false;
+        self.metaspace().as_ref().is_some_and(prepends) || self.normalizers().iter().any(|step| step["prepend"] == "▁")
+    }
+
+    pub fn prepend_scheme(&self) -> Option<&str> {
+        self.metaspace()?["prepend_scheme"].as_str()
+    }
+
+    /// `None` if the file has no post-processor to say.
+    pub fn frame(&self) -> Result<Option<Frame<'_>>> {
+        let processors = steps(&self.outline.post_processor, "processors");
+        let mut frame = Frame::default();
+        for &step in processors.iter().filter(|step| step["type"] != "ByteLevel") {
+            let parts = step["single"].as_array().into_iter().flatten();
+            frame = match parts.map(|part| part["SpecialToken"]["id"].as_str()).collect::<Vec<_>>()[..] {
+                [None] => Frame::default(),
+                [before, None] => Frame { before, after: None },
+                [None, after] => Frame { before: None, after },
+                [before, None, after] => Frame { before, after },
+                _ => return Err(self.unsupported_step("post_processor", step)),
+            };
+        }
+        Ok((!processors.is_empty()).then_some(frame))
+    }
+
+    fn bpe(&self) -> Result<Bpe> {
+        #[derive(Deserialize)]
+        struct File {
+            model: Bpe,
+        }
+        match self.outline.model.algorithm.as_deref() {
+            None | Some("BPE") => Ok(json::parse::<File>(&self.path, &self.bytes)?.model),
+            Some(other) => Err(Error::unsupported(&self.path, format!("a tokenizer of type {other:?}"))),
+        }
+    }
+
+    fn normalizers(&self) -> Vec<&Value> {
+        steps(&self.outline.normalizer, "normalizers")
+    }
+
+    fn splitters(&self) -> Vec<&Value> {
+        steps(&self.outline.pre_tokenizer, "pretokenizers")
+    }
+
+    fn metaspace(&self) -> Option<&Value> {
+        self.splitters().into_iter().find(|step| step["type"] == "Metaspace")
+    }
+
+    fn check_step(&self, stage: &str, step: &Value, supported: bool) -> Result<()> {
+        if supported { Ok(()) } else { Err(self.unsupported_step(stage, step)) }
+    }
+
+    fn unsupported_step(&self, stage: &str, step: &Value) -> Error {
+        Error::unsupported(&self.path, format!("a tokenizer with this {stage} of type {}", step["type"]))
+    }
+}
+
+/// The steps of a stage, which is null, one step, or a sequence with its steps under `key`.
+fn steps<'a>(stage: &'a Value, key: &str) -> Vec<&'a Value> {
+    match &stage[key] {
+        Value::Array(inner) => inner.iter().flat_map(|step| steps(step, key)).collect(),
+        _ if stage.is_null() => Vec::new(),
+        _ => vec![stage],
+    }
+}

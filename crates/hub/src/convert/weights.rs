@@ -1,0 +1,111 @@
+//! The tensors of a folder's safetensors files.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use chaski_gguf::{BlockType, MappedFile, Source, Tensor, TensorInfo};
+use safetensors::{Dtype, SafeTensors};
+
+use super::json::Object;
+use super::{Error, Result};
+
+pub const INDEX: &str = "model.safetensors.index.json";
+
+/// The names of the folder's safetensors files: those that its index lists, or else `model.safetensors`.
+pub fn weight_files(folder: &Path) -> Result<Vec<String>> {
+    let index = Object::read(folder, INDEX)?;
+    if !index.path.exists() {
+        return Ok(vec!["model.safetensors".to_owned()]);
+    }
+    let names: BTreeSet<_> = index.get::<BTreeMap<String, String>>("weight_map")?.into_values().collect();
+    let inside = |name: &str| Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
+    match names.iter().find(|name| !inside(name) || !name.ends_with(".safetensors")) {
+        Some(name) => Err(index.damaged(format!("{name:?} is not a safetensors file inside the folder"))),
+        None => Ok(names.into_iter().collect()),
+    }
+}
+
+/// The tensors not taken yet, by their names within the text model, such as `layers.0.mlp.up_proj.weight`.
+pub struct Weights {
+    /// The file to blame for a missing tensor.
+    listing: PathBuf,
+    tensors: BTreeMap<String, Stored>,
+}
+
+struct Stored {
+    path: PathBuf,
+    file: Arc<MappedFile>,
+    name: String,
+    dtype: Dtype,
+    shape: Vec<usize>,
+    offset: u64,
+}
+
+impl Weights {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let paths: Vec<_> = weight_files(folder)?.iter().map(|name| folder.join(name)).collect();
+        let mut tensors = BTreeMap::new();
+        for path in &paths {
+            tensors.extend(read_file(path)?.into_iter().map(|stored| (inner_name(&stored.name).to_owned(), stored)));
+        }
+        let listing = if let [only] = &paths[..] { only.clone() } else { folder.join(INDEX) };
+        Ok(Self { listing, tensors })
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.tensors.contains_key(name)
+    }
+
+    /// `shape` has the length of a row first.
+    pub fn take(&mut self, name: &str, shape: Vec<usize>) -> Result<Tensor> {
+        const ADVICE: &str = "check that config.json and the weights belong to the same model";
+        let missing = || Error::new(&self.listing, format!("tensor {name:?} is missing; {ADVICE}"));
+        let Stored { path, file, name, dtype, shape: found, offset } = self.tensors.remove(name).ok_or_else(missing)?;
+        let block_type = match dtype {
+            Dtype::F32 => BlockType::F32,
+            Dtype::F16 => BlockType::F16,
+            Dtype::BF16 => BlockType::BF16,
+            _ => return Err(Error::new(&path, format!("tensor {name:?} is {dtype}; use F32, F16 or BF16 weights"))),
+        };
+        let expected: Vec<_> = shape.iter().copied().rev().collect();
+        if found != expected {
+            let cause = format!("tensor {name:?} has the shape {found:?} instead of {expected:?}; {ADVICE}");
+            return Err(Error::new(&path, cause));
+        }
+        let tensor = TensorInfo::new(name, shape, block_type).and_then(|info| Tensor::new(info, file, offset));
+        tensor.map_err(|cause| Error::new(&path, cause))
+    }
+
+    /// The stored names of the tensors that are left.
+    pub fn unused(&self) -> impl Iterator<Item = &str> {
+        self.tensors.values().map(|stored| stored.name.as_str())
+    }
+}
+
+fn read_file(path: &Path) -> Result<Vec<Stored>> {
+    let file = Arc::new(MappedFile::open(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Error::new(path, "is missing; get all of the model's weights, as safetensors"),
+        _ => Error::new(path, error),
+    })?);
+    let bytes = file.read(0, file.size() as usize).map_err(|error| Error::new(path, error))?;
+    Error::check_not_pointer(path, &bytes)?;
+    let (header_len, header) = SafeTensors::read_metadata(&bytes)
+        .map_err(|cause| Error::new(path, format!("is truncated or not safetensors ({cause}); download it again")))?;
+    let data_start = size_of::<u64>() + header_len;
+    let stored = header.tensors().into_iter().map(|(name, info)| Stored {
+        path: path.to_owned(),
+        file: file.clone(),
+        name,
+        dtype: info.dtype,
+        shape: info.shape.clone(),
+        offset: (data_start + info.data_offsets.0) as u64,
+    });
+    Ok(stored.collect())
+}
+
+/// Classes, and versions of transformers, wrap the text model in these modules in different orders.
+fn inner_name(name: &str) -> &str {
+    name.strip_prefix("model.").or_else(|| name.strip_prefix("language_model.")).map_or(name, inner_name)
+}
