@@ -1,0 +1,61 @@
+//! Models in the user's own folders, which are only ever read.
+
+use std::fs;
+use std::path::{self, Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use crate::error::At;
+use crate::hub::Goal;
+use crate::name::with_tag;
+use crate::pick::{self, Choice};
+use crate::store::{Entry, IMPORTS};
+use crate::{Error, Hub, Result, convert, disk};
+
+pub fn find(hub: &Hub, folder: &Path, tag: Option<&str>, goal: Goal) -> Result<PathBuf> {
+    let name = folder.display().to_string();
+    let imports = imports(hub, folder);
+    let files = disk::files_under(folder, 1);
+    // Safetensors come first here: a GGUF file beside them is likely to be an old conversion.
+    let choice = if pick::has_safetensors(&files) {
+        Choice::Import(pick::import_type(&name, tag)?)
+    } else if let Some(import) = imports.import(tag).filter(|_| goal != Goal::Source) {
+        return Ok(import.path);
+    } else if folder.try_exists().at(folder)? {
+        fs::read_dir(folder).at(folder)?;
+        pick::choose(&name, &files, tag)?
+    } else {
+        return Err(Error::Missing(with_tag(name, tag)));
+    };
+    match choice {
+        Choice::Gguf(parts) => Ok(folder.join(&parts[0])),
+        Choice::Import(_) if goal == Goal::Source => Ok(folder.to_owned()),
+        Choice::Import(quantization) => {
+            imports.import_once(hub, quantization, &fingerprint(folder, &files)?, || Ok(folder.to_owned()))
+        }
+    }
+}
+
+/// The same entry however the folder is spelt, and also once it is deleted.
+pub fn imports(hub: &Hub, folder: &Path) -> Entry {
+    let absolute = path::absolute(folder).unwrap_or_else(|_| folder.to_owned());
+    let real = absolute.ancestors().find_map(|existing| {
+        let mut real = existing.canonicalize().ok()?;
+        real.extend(absolute.strip_prefix(existing).ok()?);
+        Some(real)
+    });
+    Entry::new(hub, IMPORTS, real.unwrap_or(absolute).display().to_string())
+}
+
+/// Changes when a file that the importer reads is added, removed or written.
+fn fingerprint(folder: &Path, files: &[String]) -> Result<String> {
+    let is_read =
+        |name: &&String| !name.contains('/') && name.ends_with(".safetensors") || convert::is_model_file(name);
+    let mut description = String::new();
+    for name in files.iter().filter(is_read) {
+        let path = folder.join(name);
+        let metadata = path.metadata().at(&path)?;
+        let modified = metadata.modified().at(&path)?.duration_since(UNIX_EPOCH).unwrap_or_default();
+        description += &format!("{name} {} {}\n", metadata.len(), modified.as_nanos());
+    }
+    Ok(disk::short_hash(&description))
+}

@@ -1,0 +1,103 @@
+//! The way from a MODEL argument to a file.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::http::Client;
+use crate::name::Name;
+use crate::{Result, Settings, folder, repo, web};
+
+/// Finds models on disk, on the Hugging Face hub and on the web, and keeps what it fetches.
+#[derive(Clone)]
+pub struct Hub {
+    pub(crate) hub_cache: PathBuf,
+    pub(crate) own_cache: PathBuf,
+    pub(crate) client: Client,
+    progress: Arc<dyn Fn(Progress<'_>) + Send + Sync>,
+}
+
+/// How far one download or import has come.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress<'a> {
+    /// The kind of work.
+    pub stage: Stage,
+    /// The file being downloaded, or the model being imported.
+    pub name: &'a str,
+    /// Bytes so far. A resumed download starts above zero, and one that has to start over falls back.
+    pub done: u64,
+    /// Bytes in all, or zero if the server does not say.
+    pub total: u64,
+}
+
+/// The kinds of work that take long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Fetching a file.
+    Download,
+    /// Turning safetensors into GGUF.
+    Import,
+}
+
+/// What the caller wants of a model.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Goal {
+    /// A GGUF file, from the cache if possible.
+    Gguf,
+    /// A GGUF file of the newest revision.
+    Newest,
+    /// The files as published, from the cache if possible.
+    Source,
+}
+
+impl Hub {
+    /// Takes its settings from `HF_HOME`, `HF_TOKEN` and the other environment variables.
+    pub fn from_env() -> Result<Self> {
+        Self::new(Settings::from_variables(|name| std::env::var_os(name))?)
+    }
+
+    /// Touches neither disk nor network until a model is asked for.
+    pub fn new(settings: Settings) -> Result<Self> {
+        let client = Client::new(&settings)?;
+        Ok(Self { hub_cache: settings.hub_cache, own_cache: settings.own_cache, client, progress: Arc::new(|_| ()) })
+    }
+
+    /// Reports downloads and imports as they advance.
+    pub fn with_progress(self, progress: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
+        Self { progress: Arc::new(progress), ..self }
+    }
+
+    /// `true` forbids the network. `false` changes nothing, so that an absent flag leaves `HF_HUB_OFFLINE` in force.
+    pub fn offline(mut self, offline: bool) -> Self {
+        self.client.offline |= offline;
+        self
+    }
+
+    /// The model as a GGUF file, downloaded and imported if need be. A cached model needs no network.
+    pub fn resolve(&self, model: impl AsRef<OsStr>) -> Result<PathBuf> {
+        self.find(model.as_ref(), Goal::Gguf)
+    }
+
+    /// Like [`resolve`](Self::resolve), but asks the server whether there is a newer version.
+    pub fn pull(&self, model: impl AsRef<OsStr>) -> Result<PathBuf> {
+        self.find(model.as_ref(), Goal::Newest)
+    }
+
+    /// The model as it was published, a safetensors folder or a GGUF file, downloaded if need be.
+    pub fn source(&self, model: impl AsRef<OsStr>) -> Result<PathBuf> {
+        self.find(model.as_ref(), Goal::Source)
+    }
+
+    fn find(&self, model: &OsStr, goal: Goal) -> Result<PathBuf> {
+        match Name::parse(model)? {
+            Name::File(path) => Ok(path),
+            Name::Folder { path, tag } => folder::find(self, &path, tag.as_deref(), goal),
+            Name::Repo { repo, tag } => repo::find(self, &repo, tag.as_deref(), goal),
+            Name::Url(url) => web::find(self, &url, goal),
+        }
+    }
+
+    pub(crate) fn report(&self, stage: Stage, name: &str, done: u64, total: u64) {
+        (self.progress)(Progress { stage, name, done, total });
+    }
+}

@@ -1,0 +1,125 @@
+//! Lists and removes cached models.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use crate::name::{Name, Repo, with_tag};
+use crate::pick::{self, Ggufs};
+use crate::repo_cache::RepoCache;
+use crate::store::{Entry, IMPORTS, URLS};
+use crate::{Error, Hub, Result, convert, disk, folder, web};
+
+/// A model that needs no download.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CachedModel {
+    /// What to give as MODEL.
+    pub name: String,
+    /// The size of its files.
+    pub bytes: u64,
+    /// Its first GGUF file, or the folder of safetensors that have not been imported at their own precision.
+    pub path: PathBuf,
+}
+
+impl CachedModel {
+    /// Nothing if one of the files is missing.
+    fn of(name: String, files: &[PathBuf]) -> Option<Self> {
+        let bytes = files.iter().map(|file| disk::size(file)).sum::<Option<u64>>()?;
+        Some(Self { name, bytes, path: files.first()?.clone() })
+    }
+}
+
+impl Hub {
+    /// Every whole model in the caches, sorted by name. Those that other programs downloaded count too.
+    pub fn list(&self) -> Result<Vec<CachedModel>> {
+        let mut found = Vec::new();
+        for entry in Entry::all(self, IMPORTS) {
+            let name = |tag: &Option<String>| with_tag(&entry.source, tag.as_deref());
+            found.extend(entry.imports().filter_map(|import| CachedModel::of(name(&import.tag), &[import.path])));
+        }
+        for entry in Entry::all(self, URLS) {
+            let files = entry.source.parse().ok().and_then(|url| web::cached(self, &url));
+            found.extend(files.and_then(|files| CachedModel::of(entry.source, &files)));
+        }
+        found.extend(RepoCache::ids(self).iter().flat_map(|id| self.models_in(id)));
+
+        // A repo's safetensors share their name with the import at their own precision.
+        let mut by_name = BTreeMap::<_, CachedModel>::new();
+        for model in found {
+            by_name.entry(model.name.clone()).and_modify(|same| same.bytes += model.bytes).or_insert(model);
+        }
+        Ok(by_name.into_values().collect())
+    }
+
+    fn models_in(&self, id: &str) -> Vec<CachedModel> {
+        let cache = RepoCache::new(self, id);
+        let (mut models, mut seen) = (Vec::new(), HashSet::new());
+        // A file that several revisions share is listed under the first.
+        let mut is_new =
+            |files: &Vec<PathBuf>| seen.insert(Vec::from_iter(files.iter().map(|f| f.canonicalize().ok())));
+        for (revision, commit) in cache.revisions() {
+            let Some(repo) = Repo::parse(&format!("{id}@{revision}")) else { continue };
+            let (folder, files) = (cache.snapshot(&commit), cache.files(&commit));
+            let paths = |names: &[String]| names.iter().map(|name| folder.join(name)).collect::<Vec<_>>();
+            let ggufs = Ggufs::among(&cache.listing(&commit).map_or_else(|| files.clone(), |listing| listing.names()));
+            for model in ggufs.models() {
+                let name = with_tag(&repo, Some(&ggufs.tag_of(model)));
+                models.extend(
+                    Some(paths(&model.parts)).filter(&mut is_new).and_then(|parts| CachedModel::of(name, &parts)),
+                );
+            }
+            if pick::has_safetensors(&files) && convert::check_supported(&folder).is_ok() {
+                let weights = convert::weight_files(&folder).ok().map(|names| paths(&names)).filter(&mut is_new);
+                let model = weights.and_then(|weights| CachedModel::of(repo.to_string(), &weights));
+                models.extend(model.map(|model| CachedModel { path: folder, ..model }));
+            }
+        }
+        models
+    }
+
+    /// Removes one type of a model, or without a type all that is cached for it. Returns the bytes freed.
+    pub fn remove(&self, model: impl AsRef<OsStr>) -> Result<u64> {
+        let name = model.as_ref().display().to_string();
+        let freed = match Name::parse(model.as_ref())? {
+            Name::File(_) => return Err(Error::OwnFile(name)),
+            Name::Folder { path, tag } => folder::imports(self, &path).remove(tag.as_deref())?,
+            Name::Repo { repo, tag } => self.remove_from_repo(&repo, tag.as_deref())?,
+            Name::Url(url) => web::entry(self, &url).remove(None)?,
+        };
+        freed.ok_or(Error::NotCached(name))
+    }
+
+    /// Without a revision, all revisions are meant.
+    fn remove_from_repo(&self, repo: &Repo, tag: Option<&str>) -> Result<Option<u64>> {
+        let cache = RepoCache::new(self, &repo.id);
+        let mut freed = Vec::new();
+        for entry in Entry::all(self, IMPORTS) {
+            let name = repo.to_string();
+            if entry.source.strip_prefix(&name).is_some_and(|rest| rest.is_empty() || rest.starts_with('@')) {
+                freed.extend(entry.remove(tag)?);
+            }
+        }
+        let commits = match (&repo.revision, tag) {
+            (None, None) => {
+                freed.extend(cache.remove()?);
+                Vec::new()
+            }
+            (None, Some(_)) => cache.revisions().into_iter().map(|(_, commit)| commit).collect(),
+            (Some(revision), _) => Vec::from_iter(cache.commit(revision)),
+        };
+        for commit in commits {
+            let mut files = cache.files(&commit);
+            if tag.is_some() {
+                let known = cache.listing(&commit).map_or_else(|| files.clone(), |listing| listing.names());
+                match Ggufs::among(&known).pick(&repo.to_string(), tag) {
+                    Err(error @ Error::Ambiguous { .. }) => return Err(error),
+                    picked => files.retain(|file| picked.as_ref().is_ok_and(|parts| parts.contains(file))),
+                }
+            }
+            if !files.is_empty() {
+                freed.push(cache.remove_files(&commit, &files)?);
+            }
+        }
+        Ok(freed.into_iter().reduce(|sum, bytes| sum + bytes))
+    }
+}

@@ -1,0 +1,176 @@
+//! Models in a repo on the hub: from the cache, else from the hub, else from whatever the cache has left.
+
+use std::path::PathBuf;
+
+use crate::download::Download;
+use crate::hub::Goal;
+use crate::listing::{self, Listing};
+use crate::name::{Repo, with_tag};
+use crate::pick::{self, Choice, Ggufs};
+use crate::repo_cache::RepoCache;
+use crate::store::{Entry, IMPORTS};
+use crate::{Error, Hub, Result, convert, disk};
+
+/// The state of an import from a snapshot that could not be compared with the hub's listing.
+const UNCHECKED: &str = "unchecked";
+
+pub fn find(hub: &Hub, repo: &Repo, tag: Option<&str>, goal: Goal) -> Result<PathBuf> {
+    let (cache, imports) = (RepoCache::new(hub, &repo.id), Entry::new(hub, IMPORTS, repo.to_string()));
+    let search = Search { hub, repo, tag, goal, name: &with_tag(repo, tag), cache: &cache, imports: &imports };
+    if goal != Goal::Newest
+        && let Some(path) = search.cached()?
+    {
+        return Ok(path);
+    }
+    match search.ask_hub() {
+        Ok((commit, listing)) => search.take(&commit, &listing),
+        Err(error) if goal == Goal::Newest => Err(error),
+        Err(error) => {
+            tracing::info!("looking for a cached copy after: {error}");
+            search.leftover()?.ok_or(error)
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Search<'a> {
+    hub: &'a Hub,
+    repo: &'a Repo,
+    tag: Option<&'a str>,
+    goal: Goal,
+    /// The model, as errors name it.
+    name: &'a str,
+    cache: &'a RepoCache,
+    imports: &'a Entry,
+}
+
+impl Search<'_> {
+    /// The model, if the cache is known to hold all of it.
+    fn cached(&self) -> Result<Option<PathBuf>> {
+        let import = self.imports.import(self.tag).filter(|import| import.is_current && import.state != UNCHECKED);
+        if let Some(import) = import.filter(|_| self.goal == Goal::Gguf) {
+            return Ok(Some(import.path));
+        }
+        let Some(commit) = self.cache.commit(self.repo.revision()) else { return Ok(None) };
+        let Some(listing) = self.cache.listing(&commit) else {
+            // Another program filled this snapshot. A GGUF file's name tells all its parts, but nothing tells
+            // which file is the default, or which files belong with the safetensors.
+            return Ok(self.tag.and_then(|_| self.whole_gguf(&commit)));
+        };
+        match (Search { hub: &self.hub.clone().offline(true), ..*self }).take(&commit, &listing) {
+            Err(Error::Offline(_) | Error::NoSuchType { .. } | Error::NoModel(_) | Error::Incomplete { .. }) => {
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
+    }
+
+    fn ask_hub(&self) -> Result<(String, Listing)> {
+        let commit = listing::newest_commit(&self.hub.client, self.name, self.repo)?;
+        if let Some(listing) = self.cache.listing(&commit) {
+            return Ok((commit, listing));
+        }
+        let listing = Listing::fetch(&self.hub.client, self.name, self.repo, &commit)?;
+        self.cache.save_listing(&commit, &listing)?;
+        Ok((commit, listing))
+    }
+
+    /// The model at this commit. The revision moves to the commit only once its files are whole, so a failed pull
+    /// leaves the old model in use.
+    fn take(&self, commit: &str, listing: &Listing) -> Result<PathBuf> {
+        match pick::choose(&self.repo.to_string(), &listing.names(), self.tag)? {
+            Choice::Gguf(parts) => {
+                self.fetch(commit, listing, &parts)?;
+                self.cache.set_commit(self.repo.revision(), commit)?;
+                // An import from before the repo had this file would hide it.
+                if let Some(import) = self.imports.import(self.tag).filter(|_| self.goal == Goal::Newest) {
+                    disk::remove(&import.path)?;
+                }
+                Ok(self.cache.snapshot(commit).join(&parts[0]))
+            }
+            Choice::Import(_) if self.goal == Goal::Source => self.fetch_safetensors(commit, listing),
+            Choice::Import(quantization) => {
+                self.imports.import_once(self.hub, quantization, commit, || self.fetch_safetensors(commit, listing))
+            }
+        }
+    }
+
+    /// The small files come first, so that an unsupported model is refused before gigabytes are spent on it.
+    fn fetch_safetensors(&self, commit: &str, listing: &Listing) -> Result<PathBuf> {
+        let folder = self.cache.snapshot(commit);
+        let small: Vec<_> = listing.names().into_iter().filter(|name| convert::is_model_file(name)).collect();
+        self.fetch(commit, listing, &small)?;
+        convert::check_supported(&folder)?;
+        self.fetch(commit, listing, &convert::weight_files(&folder)?)?;
+        self.cache.set_commit(self.repo.revision(), commit)?;
+        Ok(folder)
+    }
+
+    /// Completes the snapshot with these files.
+    fn fetch(&self, commit: &str, listing: &Listing, names: &[String]) -> Result<()> {
+        if let Some(file) = names.iter().find(|name| !listing.files.contains_key(*name)) {
+            return Err(Error::Incomplete { model: self.name.to_owned(), file: file.clone() });
+        }
+        for name in names {
+            let (info, client) = (&listing.files[name], &self.hub.client);
+            let (pointer, blob) = (self.cache.snapshot(commit).join(name), self.cache.blob(info));
+            let is_whole = |path| disk::size(path) == Some(info.size);
+            if is_whole(&pointer) {
+                continue;
+            }
+            if !is_whole(&blob) {
+                client.require_online(self.name)?;
+            }
+            let _lock = self.cache.lock(info)?;
+            // Another process may have done the work while this one waited.
+            if is_whole(&pointer) {
+                continue;
+            }
+            if !is_whole(&blob) {
+                let url = &client.hub_url(self.repo.id.split('/').chain(["resolve", commit]).chain(name.split('/')));
+                let what = &format!("{} ({name})", self.repo);
+                Download { hub: self.hub, what, name, url, target: &blob, listed: Some(info) }.run()?;
+            }
+            self.cache.link(commit, name, info)?;
+        }
+        Ok(())
+    }
+
+    /// The best that the cache can do without the hub: an older import, a GGUF file of an earlier commit, or
+    /// safetensors that look whole.
+    fn leftover(&self) -> Result<Option<PathBuf>> {
+        if let Some(import) = self.imports.import(self.tag).filter(|_| self.goal == Goal::Gguf) {
+            return Ok(Some(import.path));
+        }
+        let Some(commit) = self.cache.commit(self.repo.revision()) else { return Ok(None) };
+        if let Some(path) = self.whole_gguf(&commit) {
+            return Ok(Some(path));
+        }
+        let mut unnamed = self.cache.revisions().into_iter().filter(|(revision, commit)| revision == commit);
+        if self.repo.revision.is_none()
+            && let Some(path) = unnamed.find_map(|(_, commit)| self.whole_gguf(&commit))
+        {
+            tracing::warn!("{}: using the cached file of another revision, {}", self.name, path.display());
+            return Ok(Some(path));
+        }
+        let (folder, files) = (self.cache.snapshot(&commit), self.cache.files(&commit));
+        let looks_whole = self.cache.listing(&commit).is_none()
+            && ["config.json", "tokenizer_config.json"].iter().all(|name| folder.join(name).is_file())
+            && convert::weight_files(&folder).is_ok_and(|weights| weights.iter().all(|name| files.contains(name)));
+        if !looks_whole || self.goal == Goal::Source {
+            return Ok(looks_whole.then_some(folder));
+        }
+        let quantization = pick::import_type(&self.repo.to_string(), self.tag)?;
+        self.imports.import_once(self.hub, quantization, UNCHECKED, || Ok(folder)).map(Some)
+    }
+
+    fn whole_gguf(&self, commit: &str) -> Option<PathBuf> {
+        let (folder, listing) = (self.cache.snapshot(commit), self.cache.listing(commit));
+        let parts = Ggufs::among(&self.cache.files(commit)).pick(self.name, self.tag).ok()?;
+        let is_whole = |part: &String| {
+            let listed = listing.as_ref().and_then(|listing| listing.files.get(part));
+            disk::size(&folder.join(part)).is_some_and(|size| listed.is_none_or(|listed| listed.size == size))
+        };
+        parts.iter().all(is_whole).then(|| folder.join(&parts[0]))
+    }
+}

@@ -1,0 +1,126 @@
+//! One repo's folder in the Hugging Face cache, laid out as `huggingface_hub` does it.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as symlink;
+use std::path::{Path, PathBuf};
+
+use crate::error::At;
+use crate::listing::{FileInfo, Listing, is_commit};
+use crate::{Hub, Result, disk};
+
+pub struct RepoCache {
+    folder: PathBuf,
+    locks: PathBuf,
+    /// Ours are kept apart: one in `trees/` makes `huggingface_hub` reject, offline, a snapshot that it accepted.
+    listings: PathBuf,
+}
+
+impl RepoCache {
+    pub fn new(hub: &Hub, id: &str) -> Self {
+        let name = format!("models--{}", id.replace('/', "--"));
+        Self {
+            folder: hub.hub_cache.join(&name),
+            locks: hub.hub_cache.join(".locks").join(&name),
+            listings: hub.own_cache.join("listings").join(&name),
+        }
+    }
+
+    /// The ids of all model repos in the cache.
+    pub fn ids(hub: &Hub) -> Vec<String> {
+        let id = |folder: &PathBuf| Some(disk::file_name(folder).strip_prefix("models--")?.replace("--", "/"));
+        disk::children(&hub.hub_cache).iter().filter_map(id).collect()
+    }
+
+    /// The commit that a revision stood for when it was last fetched.
+    pub fn commit(&self, revision: &str) -> Option<String> {
+        if is_commit(revision) {
+            return Some(revision.to_owned());
+        }
+        let commit = fs::read_to_string(self.folder.join("refs").join(revision)).ok()?;
+        Some(commit.trim().to_owned()).filter(|commit| is_commit(commit))
+    }
+
+    pub fn set_commit(&self, revision: &str, commit: &str) -> Result<()> {
+        if revision == commit { Ok(()) } else { disk::write(&self.folder.join("refs").join(revision), commit) }
+    }
+
+    /// A revision for each snapshot, with its commit: `main` first, and the bare commit where no ref names it.
+    pub fn revisions(&self) -> Vec<(String, String)> {
+        let refs = disk::files_under(&self.folder.join("refs"), usize::MAX);
+        let snapshots = disk::children(&self.folder.join("snapshots"));
+        let commits = snapshots.iter().map(|snapshot| disk::file_name(snapshot).to_owned());
+        let mut seen = HashSet::new();
+        let revisions = ["main".to_owned()].into_iter().chain(refs).chain(commits);
+        let revisions = revisions.filter_map(|revision| self.commit(&revision).map(|commit| (revision, commit)));
+        revisions.filter(|(_, commit)| seen.insert(commit.clone())).collect()
+    }
+
+    pub fn snapshot(&self, commit: &str) -> PathBuf {
+        self.folder.join("snapshots").join(commit)
+    }
+
+    /// The files that a snapshot holds, which may be any part of the commit's.
+    pub fn files(&self, commit: &str) -> Vec<String> {
+        disk::files_under(&self.snapshot(commit), usize::MAX)
+    }
+
+    pub fn listing(&self, commit: &str) -> Option<Listing> {
+        let name = format!("{commit}.json");
+        Listing::load(&self.listings.join(&name)).or_else(|| Listing::load(&self.folder.join("trees").join(&name)))
+    }
+
+    pub fn save_listing(&self, commit: &str, listing: &Listing) -> Result<()> {
+        listing.save(&self.listings.join(format!("{commit}.json")))
+    }
+
+    pub fn blob(&self, info: &FileInfo) -> PathBuf {
+        self.folder.join("blobs").join(info.blob())
+    }
+
+    /// Takes the lock that `huggingface_hub` takes for this blob.
+    pub fn lock(&self, info: &FileInfo) -> Result<File> {
+        disk::lock(&self.locks.join(format!("{}.lock", info.blob())))
+    }
+
+    /// Gives a blob its name in a snapshot. Where links are not allowed, the blob moves there.
+    pub fn link(&self, commit: &str, name: &str, info: &FileInfo) -> Result<()> {
+        let pointer = self.snapshot(commit).join(name);
+        disk::create_parent(&pointer)?;
+        disk::remove(&pointer)?;
+        let up = name.split('/').map(|_| "..");
+        let relative: PathBuf = up.chain(["..", "blobs", info.blob()]).collect();
+        symlink(relative, &pointer).or_else(|_| fs::rename(self.blob(info), &pointer)).at(&pointer)
+    }
+
+    /// Takes files out of a snapshot, with the blobs that nothing else uses. Returns the bytes freed.
+    pub fn remove_files(&self, commit: &str, names: &[String]) -> Result<u64> {
+        let pointers: Vec<_> = names.iter().map(|name| self.snapshot(commit).join(name)).collect();
+        let blobs: Vec<_> = pointers.iter().filter_map(|pointer| self.blob_behind(pointer)).collect();
+        let mut freed = pointers.iter().map(|pointer| disk::remove(pointer)).sum::<Result<u64>>()?;
+        let snapshots = self.folder.join("snapshots");
+        let left = disk::files_under(&snapshots, usize::MAX);
+        let in_use: HashSet<_> = left.iter().filter_map(|name| self.blob_behind(&snapshots.join(name))).collect();
+        for blob in blobs.iter().filter(|blob| !in_use.contains(*blob)) {
+            freed += disk::remove(blob)?;
+        }
+        if left.is_empty() && disk::children(&self.folder.join("blobs")).is_empty() {
+            self.remove()?;
+        }
+        Ok(freed)
+    }
+
+    /// Removes the whole repo. Returns the bytes freed, or nothing if it was not there.
+    pub fn remove(&self) -> Result<Option<u64>> {
+        disk::remove(&self.listings)?;
+        self.folder.exists().then(|| disk::remove(&self.folder)).transpose()
+    }
+
+    /// Always a path in this repo's `blobs/`, wherever the link points.
+    fn blob_behind(&self, pointer: &Path) -> Option<PathBuf> {
+        Some(self.folder.join("blobs").join(fs::read_link(pointer).ok()?.file_name()?))
+    }
+}

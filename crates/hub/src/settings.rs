@@ -1,0 +1,79 @@
+//! Where the hub and the caches are, from the variables that `huggingface_hub` reads.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{env, fs};
+
+use crate::{Error, Result};
+
+/// Everything that a [`Hub`](crate::Hub) takes from its surroundings.
+#[derive(Clone)]
+pub struct Settings {
+    /// The Hugging Face cache, shared with other programs.
+    pub hub_cache: PathBuf,
+    /// chaski's own folder: imports, downloads from other sites, and repo listings.
+    pub own_cache: PathBuf,
+    /// The hub's address.
+    pub endpoint: String,
+    /// Sent to the endpoint, and to no other host.
+    pub token: Option<String>,
+    /// Never use the network.
+    pub offline: bool,
+    /// Go through the proxy that `HTTPS_PROXY` and its kin name.
+    pub use_proxy: bool,
+    /// How long a server may stay silent.
+    pub stall_timeout: Duration,
+    /// The pause before the first retry. It doubles with each further one.
+    pub retry_pause: Duration,
+}
+
+impl Settings {
+    /// The defaults, with both caches under `hf_home`, no token and no proxy.
+    pub fn new(hf_home: impl Into<PathBuf>) -> Self {
+        let hf_home = hf_home.into();
+        Self {
+            hub_cache: hf_home.join("hub"),
+            own_cache: hf_home.join("assets").join("chaski"),
+            endpoint: "https://huggingface.co".to_owned(),
+            token: None,
+            offline: false,
+            use_proxy: false,
+            stall_timeout: Duration::from_secs(30),
+            retry_pause: Duration::from_secs(1),
+        }
+    }
+
+    /// Reads environment variables through `lookup`. An empty one counts as unset.
+    pub fn from_variables(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Self> {
+        let text = |name| lookup(name).and_then(|value| trimmed(&value.to_string_lossy()));
+        let path = |name| lookup(name).filter(|value| !value.is_empty()).map(|value| expand_home(value.into()));
+        let hf_home = path("HF_HOME")
+            .or_else(|| Some(path("XDG_CACHE_HOME")?.join("huggingface")))
+            .or_else(|| Some(env::home_dir()?.join(".cache").join("huggingface")))
+            .ok_or_else(|| Error::Settings("there is no home folder for the model cache; set HF_HOME".to_owned()))?;
+        let token_file = path("HF_TOKEN_PATH").unwrap_or_else(|| hf_home.join("token"));
+        let is_true = |value: String| ["1", "ON", "YES", "TRUE"].contains(&value.to_uppercase().as_str());
+        let seconds = |value: String| Duration::try_from_secs_f64(value.parse().ok()?).ok().filter(|d| !d.is_zero());
+        let defaults = Self::new(hf_home);
+        Ok(Self {
+            hub_cache: path("HF_HUB_CACHE").or_else(|| path("HUGGINGFACE_HUB_CACHE")).unwrap_or(defaults.hub_cache),
+            own_cache: path("HF_ASSETS_CACHE").map_or(defaults.own_cache, |assets| assets.join("chaski")),
+            endpoint: text("HF_ENDPOINT").unwrap_or(defaults.endpoint),
+            token: text("HF_TOKEN").or_else(|| trimmed(&fs::read_to_string(token_file).ok()?)),
+            offline: text("HF_HUB_OFFLINE").is_some_and(is_true),
+            use_proxy: true,
+            stall_timeout: text("HF_HUB_DOWNLOAD_TIMEOUT").and_then(seconds).unwrap_or(defaults.stall_timeout),
+            ..defaults
+        })
+    }
+}
+
+fn trimmed(text: &str) -> Option<String> {
+    Some(text.trim_start_matches('\u{feff}').trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+/// No shell expands `~` in a Dockerfile or a service unit.
+fn expand_home(path: PathBuf) -> PathBuf {
+    path.strip_prefix("~").ok().and_then(|rest| Some(env::home_dir()?.join(rest))).unwrap_or(path)
+}

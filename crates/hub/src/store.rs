@@ -1,0 +1,134 @@
+//! chaski's own cache: a folder for each source that was imported, and for each URL.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use crate::convert::{self, IMPORT_VERSION, Quantization};
+use crate::name::with_tag;
+use crate::{Hub, Result, Stage, disk};
+
+pub const IMPORTS: &str = "imports";
+pub const URLS: &str = "urls";
+const SOURCE_FILE: &str = "source";
+const OWN_PRECISION: &str = "original";
+
+/// What is kept for one source.
+pub struct Entry {
+    /// A repo, an absolute path or a URL, as it is given for MODEL.
+    pub source: String,
+    pub folder: PathBuf,
+    lock: PathBuf,
+}
+
+/// An imported model, in a file named `TYPE.vVERSION.STATE.gguf`.
+pub struct Import {
+    pub path: PathBuf,
+    /// Nothing for the source's own precision.
+    pub tag: Option<String>,
+    /// Whether this version of the importer made it.
+    pub is_current: bool,
+    /// What the source was then: a commit, or a fingerprint of a folder.
+    pub state: String,
+}
+
+impl Import {
+    fn parse(path: PathBuf) -> Option<Self> {
+        let [kind, version, state, "gguf"] = disk::file_name(&path).split('.').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let tag = (kind != OWN_PRECISION).then(|| kind.to_owned());
+        let is_current = version.strip_prefix('v')?.parse::<u32>().ok()? == IMPORT_VERSION;
+        Some(Self { tag, is_current, state: state.to_owned(), path })
+    }
+
+    pub fn has_tag(&self, tag: Option<&str>) -> bool {
+        self.tag.as_deref() == tag.map(str::to_uppercase).as_deref()
+    }
+}
+
+impl Entry {
+    /// `shelf` is [`IMPORTS`] or [`URLS`].
+    pub fn new(hub: &Hub, shelf: &str, source: String) -> Self {
+        let name = disk::short_hash(&source);
+        let lock = hub.own_cache.join("locks").join(format!("{name}.lock"));
+        Self { folder: hub.own_cache.join(shelf).join(name), lock, source }
+    }
+
+    pub fn all(hub: &Hub, shelf: &str) -> Vec<Self> {
+        let folders = disk::children(&hub.own_cache.join(shelf));
+        let sources = folders.iter().filter_map(|folder| fs::read_to_string(folder.join(SOURCE_FILE)).ok());
+        sources.map(|source| Self::new(hub, shelf, source)).collect()
+    }
+
+    /// Makes the folder, and keeps other writers out of it until the lock is dropped.
+    pub fn open_for_writing(&self) -> Result<File> {
+        let lock = disk::lock(&self.lock)?;
+        disk::write(&self.folder.join(SOURCE_FILE), &self.source)?;
+        Ok(lock)
+    }
+
+    pub fn imports(&self) -> impl Iterator<Item = Import> {
+        disk::children(&self.folder).into_iter().filter_map(Import::parse)
+    }
+
+    /// The import of this type, however old.
+    pub fn import(&self, tag: Option<&str>) -> Option<Import> {
+        self.imports().filter(|import| import.has_tag(tag)).max_by_key(|import| import.is_current)
+    }
+
+    /// The import of the source in this state. If there is none, `fetch` gives the folder to make it from.
+    pub fn import_once(
+        &self,
+        hub: &Hub,
+        quantization: Option<Quantization>,
+        state: &str,
+        fetch: impl FnOnce() -> Result<PathBuf>,
+    ) -> Result<PathBuf> {
+        let tag = quantization.map(|quantization| quantization.to_string());
+        let tag = tag.as_deref();
+        let target = self.folder.join(format!("{}.v{IMPORT_VERSION}.{state}.gguf", tag.unwrap_or(OWN_PRECISION)));
+        if target.is_file() {
+            return Ok(target);
+        }
+        let source = fetch()?;
+        let _lock = self.open_for_writing()?;
+        if !target.is_file() {
+            self.remove_debris()?;
+            let name = with_tag(&self.source, tag);
+            convert::convert(&source, &target, quantization, &|done, total| {
+                hub.report(Stage::Import, &name, done, total);
+            })?;
+        }
+        for stale in self.imports().filter(|import| import.has_tag(tag) && import.path != target) {
+            // Windows refuses while a running model has the file mapped.
+            if let Err(error) = disk::remove(&stale.path) {
+                tracing::warn!("an outdated import stays: {error}");
+            }
+        }
+        Ok(target)
+    }
+
+    /// Removes the import of one type, or without a tag everything. Returns the bytes freed if there was anything.
+    pub fn remove(&self, tag: Option<&str>) -> Result<Option<u64>> {
+        if !self.folder.exists() || tag.is_some() && self.import(tag).is_none() {
+            return Ok(None);
+        }
+        let _lock = disk::lock(&self.lock)?;
+        let doomed = self.imports().filter(|import| tag.is_none() || import.has_tag(tag));
+        let mut freed = doomed.map(|import| disk::remove(&import.path)).sum::<Result<u64>>()?;
+        if self.imports().next().is_none() {
+            disk::remove(&self.folder.join(SOURCE_FILE))?;
+            freed += disk::remove(&self.folder)?;
+        }
+        Ok(Some(freed))
+    }
+
+    /// An import that was killed leaves its temporary file behind.
+    fn remove_debris(&self) -> Result<()> {
+        let is_debris = |path: &Path| disk::file_name(path) != SOURCE_FILE && Import::parse(path.to_owned()).is_none();
+        disk::children(&self.folder)
+            .iter()
+            .filter(|path| is_debris(path))
+            .try_for_each(|path| disk::remove(path).map(drop))
+    }
+}
