@@ -53,12 +53,7 @@ impl Name {
         if text.split_once('/').is_some_and(|(host, _)| HUB_HOSTS.contains(&host)) {
             return Self::parse_url(&format!("https://{text}"), text);
         }
-        // A colon near the start belongs to a Windows drive.
-        let (base, tag) = if text.rfind(':').is_some_and(|colon| colon > 1) || text.starts_with(".:") {
-            split_tag(text)
-        } else {
-            (text, None)
-        };
+        let (base, tag) = split_tag(text);
         let local = Path::new(base);
         if local.is_file() {
             return if tag.is_some() { Err(Error::TypeOnFile(text.to_owned())) } else { Ok(Self::File(base.into())) };
@@ -102,7 +97,8 @@ impl Name {
 }
 
 fn split_tag(text: &str) -> (&str, Option<String>) {
-    let (base, tag) = text.rsplit_once(':').unwrap_or((text, ""));
+    // A colon before a separator belongs to a Windows drive.
+    let (base, tag) = text.rsplit_once(':').filter(|(_, tag)| !tag.starts_with(['/', '\\'])).unwrap_or((text, ""));
     (base, Some(tag.to_owned()).filter(|tag| !tag.is_empty()))
 }
 

@@ -1,0 +1,9 @@
+//! Tests of finding, downloading and importing models.
+
+mod cache;
+mod convert;
+mod faults;
+mod imports;
+mod names;
+mod server;
+mod urls;
