@@ -5,8 +5,8 @@ use std::fmt::Write;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, Value};
-use regex_automata::meta::Regex;
 
+use super::source::prepare;
 use super::{json, python};
 use crate::{Error, Result};
 
@@ -44,19 +44,6 @@ pub(super) fn render(environment: &Environment, variables: &serde_json::Value, n
             None => Error::Render(describe(&error)),
         }
     })
-}
-
-/// Reads line breaks as Jinja does, and turns `generation` blocks, which only open a scope, into `with` blocks.
-fn prepare(source: &str) -> String {
-    let mut source = source.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n");
-    if source.contains("endgeneration") {
-        let tag = Regex::new(r"\{%[-+]?\s*(?:end)?generation\s*[-+]?%\}").expect("the pattern is valid");
-        for range in Vec::from_iter(tag.find_iter(&source).map(|found| found.range())).into_iter().rev() {
-            let replacement = source[range.clone()].replace("generation", "with");
-            source.replace_range(range, &replacement);
-        }
-    }
-    source
 }
 
 fn raise_exception(message: &Value) -> Result<Value, minijinja::Error> {

@@ -3,11 +3,11 @@
 use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs, from_args};
 use minijinja::{Error, Value};
 
-use super::python::{float_repr, invalid};
+use super::objects::{Dict, Generator};
+use super::python::{argument, float_repr, indentation, invalid};
 
 /// Deeper than any JSON that `serde_json` parses. A namespace that holds itself is deeper still.
 const MAX_DEPTH: usize = 200;
-const MAX_INDENT: i64 = 256;
 
 pub(super) fn import(json: &serde_json::Value) -> Value {
     use serde_json::Value as Json;
@@ -17,7 +17,9 @@ pub(super) fn import(json: &serde_json::Value) -> Value {
         Json::Number(number) => number.as_i128().map_or_else(|| number.as_f64().into(), Value::from),
         Json::String(text) => text.into(),
         Json::Array(items) => items.iter().map(import).collect(),
-        Json::Object(fields) => Value::from_pairs(fields.iter().map(|(key, value)| (key, import(value)))),
+        Json::Object(fields) => {
+            Value::from_object(Dict(Value::from_pairs(fields.iter().map(|(key, value)| (key, import(value))))))
+        }
     }
 }
 
@@ -25,10 +27,7 @@ pub(super) fn import(json: &serde_json::Value) -> Value {
 pub(super) fn tojson(value: &Value, arguments: Rest<ValueOrKwargs>) -> Result<String, Error> {
     let arguments = arguments.into_values();
     let (positional, keywords): (&[Value], Kwargs) = from_args(&arguments)?;
-    let argument = |at: usize, name: &str| match positional.get(at) {
-        Some(value) => Ok(Some(value.clone()).filter(|value| !value.is_none())),
-        None => keywords.get::<Option<Value>>(name),
-    };
+    let argument = |at, name| argument(positional, &keywords, at, name);
     let ensure_ascii = argument(0, "ensure_ascii")?.is_some_and(|flag| flag.is_true());
     let indent = argument(1, "indent")?.map(indentation).transpose()?;
     let (comma, colon) = match argument(2, "separators")? {
@@ -41,14 +40,6 @@ pub(super) fn tojson(value: &Value, arguments: Rest<ValueOrKwargs>) -> Result<St
     let mut writer = Writer { ensure_ascii, indent, comma, colon, sort_keys, out: String::new() };
     writer.value(value, 0)?;
     Ok(writer.out)
-}
-
-fn indentation(indent: Value) -> Result<String, Error> {
-    match (indent.as_str(), indent.as_i64()) {
-        (Some(text), _) => Ok(text.to_owned()),
-        (_, Some(width @ ..=MAX_INDENT)) => Ok(" ".repeat(width.max(0) as usize)),
-        _ => Err(invalid(format!("tojson cannot indent by {indent}"))),
-    }
 }
 
 struct Writer {
@@ -64,6 +55,9 @@ impl Writer {
     fn value(&mut self, value: &Value, depth: usize) -> Result<(), Error> {
         match value.kind() {
             _ if depth > MAX_DEPTH => return Err(invalid("a value is nested too deeply for tojson")),
+            _ if value.downcast_object_ref::<Generator>().is_some() => {
+                return Err(invalid("tojson cannot write a generator"));
+            }
             ValueKind::String => self.string(value.as_str().unwrap_or_default()),
             ValueKind::Seq | ValueKind::Iterable => {
                 self.container(['[', ']'], value.try_iter()?.collect(), depth, |this, item| {

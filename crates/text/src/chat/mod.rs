@@ -3,8 +3,10 @@
 mod content;
 mod environment;
 mod json;
+mod objects;
 mod python;
 mod quote;
+mod source;
 
 use chaski_gguf::Metadata;
 use minijinja::Environment;
@@ -60,7 +62,7 @@ impl ChatTemplate {
         Ok(template)
     }
 
-    /// The prompt as text, in which a quoted control token looks like any other: use [`encode`](Self::encode) for a model.
+    /// The prompt as text, in which a quoted control token looks like any other. Give a model [`Self::encode`].
     pub fn render(&self, chat: &Chat) -> Result<String> {
         environment::render(&self.environment, &variables(chat, self.shape), chat.now)
     }

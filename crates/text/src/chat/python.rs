@@ -1,7 +1,11 @@
 //! Python's behaviour, where templates rely on it and MiniJinja's differs.
 
-use minijinja::value::{Kwargs, Tuple, ValueKind, from_args};
-use minijinja::{Environment, Error, ErrorKind, State, Value};
+use minijinja::value::{Kwargs, Rest, Tuple, ValueKind, ValueOrKwargs, from_args};
+use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
+
+use super::objects::Generator;
+
+const MAX_INDENT: i64 = 256;
 
 pub(super) fn install(environment: &mut Environment) {
     environment.set_unknown_method_callback(call_method);
@@ -12,12 +16,53 @@ pub(super) fn install(environment: &mut Environment) {
     });
     environment
         .add_filter("trim", |value: &Value, set: Option<&str>| display(value).trim_matches(stripped(set)).to_owned());
+    environment.add_filter("indent", indent);
+    environment.add_filter(
+        "int",
+        |state: &State, value: &Value, default: Option<Value>, base: Option<u32>, keywords: Kwargs| {
+            let default = default.or(keywords.get("default")?).unwrap_or(0.into());
+            filters::int(state, value, Some(default), base, keywords)
+        },
+    );
+    environment.add_filter("loop_subject", |value: Value| match value.kind() {
+        ValueKind::None => Err(invalid("cannot loop over none")),
+        _ => Ok(value),
+    });
+    for (name, filter) in [
+        ("map", Value::from_function(filters::map)),
+        ("select", Value::from_function(filters::select)),
+        ("reject", Value::from_function(filters::reject)),
+        ("selectattr", Value::from_function(filters::selectattr)),
+        ("rejectattr", Value::from_function(filters::rejectattr)),
+    ] {
+        environment.add_filter(name, move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
+            let items = filter.call(state, &arguments.into_values())?.try_iter()?.collect();
+            Ok::<_, Error>(Value::from_object(Generator(items)))
+        });
+    }
     environment.add_test("sequence", |value: &Value| value.is_undefined() || value.len().is_some());
     environment.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
 }
 
 pub(super) fn invalid(detail: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidOperation, detail.into())
+}
+
+/// An argument that may be given by position or by name. `none` counts as absent.
+pub(super) fn argument(positional: &[Value], keywords: &Kwargs, at: usize, name: &str) -> Result<Option<Value>, Error> {
+    match positional.get(at) {
+        Some(value) => Ok(Some(value.clone()).filter(|value| !value.is_none())),
+        None => keywords.get(name),
+    }
+}
+
+/// One level of indentation, given as text or as a number of spaces.
+pub(super) fn indentation(indent: Value) -> Result<String, Error> {
+    match (indent.as_str(), indent.as_i64()) {
+        (Some(text), _) => Ok(text.to_owned()),
+        (_, Some(width @ ..=MAX_INDENT)) => Ok(" ".repeat(width.max(0) as usize)),
+        _ => Err(invalid(format!("cannot indent by {indent}"))),
+    }
 }
 
 /// `str.isspace`
@@ -40,6 +85,22 @@ fn display(value: &Value) -> String {
         ValueKind::Number if !value.is_integer() => value.clone().try_into().map(float_repr).unwrap_or_default(),
         _ => value.to_string(),
     }
+}
+
+/// The filter `indent(width=4, first=False, blank=False)`, which keeps a final line break.
+fn indent(text: &str, arguments: Rest<ValueOrKwargs>) -> Result<String, Error> {
+    let arguments = arguments.into_values();
+    let (positional, keywords): (&[Value], Kwargs) = from_args(&arguments)?;
+    let argument = |at, name| argument(positional, &keywords, at, name);
+    let margin = indentation(argument(0, "width")?.unwrap_or(4.into()))?;
+    let first = argument(1, "first")?.is_some_and(|flag| flag.is_true());
+    let blank = argument(2, "blank")?.is_some_and(|flag| flag.is_true());
+    keywords.assert_all_used()?;
+    let indent_line = |(at, line): (usize, &str)| {
+        let is_indented = if at == 0 { first } else { blank || !line.is_empty() };
+        if is_indented { [&margin, line].concat() } else { line.to_owned() }
+    };
+    Ok(Vec::from_iter(format!("{text}\n").lines().enumerate().map(indent_line)).join("\n"))
 }
 
 /// What `strip` removes.

@@ -13,7 +13,7 @@ use crate::{Error, Tokenizer};
 pub(super) struct Sentinel(String);
 
 impl Sentinel {
-    /// The digits come from a hash of the data, so the data cannot be written to contain them, and no entropy is needed.
+    /// The digits come from a hash of the data, so no request can be written to contain them.
     pub fn absent_from(data: &Value) -> Self {
         let data = data.to_string();
         let mut hasher = DefaultHasher::new();
