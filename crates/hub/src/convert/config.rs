@@ -76,7 +76,7 @@ impl Config {
             ("attention.head_count_kv", kv_heads.into()),
             ("attention.key_length", head_len.into()),
             ("attention.value_length", head_len.into()),
-            ("attention.layer_norm_rms_epsilon", fields.get::<f32>("rms_norm_eps")?.into()),
+            ("attention.layer_norm_rms_epsilon", (fields.number("rms_norm_eps")? as f32).into()),
             ("rope.dimension_count", head_len.into()),
         ];
         keys.extend(window_keys(&fields, architecture.windows, layers)?);
@@ -188,8 +188,7 @@ fn window_keys(fields: &Object, windows: Windows, layers: u32) -> Result<Keys> {
 
 /// Gemma 3's configuration also has `attn_logit_softcapping`, which transformers does not apply.
 fn gemma_keys(fields: &Object) -> Result<Keys> {
-    let key = "query_pre_attn_scalar";
-    let scale = fields.required(key, fields.positive(key)?)?.powf(-0.5);
+    let scale = fields.number("query_pre_attn_scalar")?.powf(-0.5);
     let cap = fields.positive("final_logit_softcapping")?.map(|cap| ("final_logit_softcapping", (cap as f32).into()));
     Ok([("attention.scale", (scale as f32).into())].into_iter().chain(cap).collect())
 }

@@ -28,7 +28,6 @@ pub fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
 }
 
 /// A JSON object, whose errors name the file and the field.
-#[derive(Clone)]
 pub struct Object {
     pub path: PathBuf,
     pub fields: Map<String, Value>,
@@ -64,6 +63,11 @@ impl Object {
             }
             x => Ok(x),
         }
+    }
+
+    /// A [`Self::positive`] number that must be present.
+    pub fn number(&self, key: &str) -> Result<f64> {
+        self.required(key, self.positive(key)?)
     }
 
     /// A count from 1 to `limit`.

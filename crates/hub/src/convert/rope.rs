@@ -41,7 +41,7 @@ pub fn read(config: &Object, architecture: &Architecture, head_len: u32, context
     match kind(&rope)?.as_str() {
         "default" => {}
         "linear" => {
-            let factor = number(&rope, "factor")?;
+            let factor = rope.number("factor")?;
             keys.extend([("rope.scaling.type", "linear".into()), float("rope.scaling.factor", factor)]);
         }
         "yarn" => keys.extend(yarn_keys(&rope, original_context, context)?),
@@ -59,11 +59,7 @@ fn kind(rope: &Object) -> Result<String> {
 }
 
 fn base(rope: &Object, config: &Object, older_key: &str) -> Result<f64> {
-    rope.positive("rope_theta")?.map_or_else(|| number(config, older_key), Ok)
-}
-
-fn number(object: &Object, key: &str) -> Result<f64> {
-    object.required(key, object.positive(key)?)
+    rope.positive("rope_theta")?.map_or_else(|| config.number(older_key), Ok)
 }
 
 fn float(key: &'static str, x: f64) -> (&'static str, chaski_gguf::Value) {
@@ -97,8 +93,8 @@ fn yarn_keys(rope: &Object, original_context: u32, context: u32) -> Result<Keys>
 
 /// Pairs that turn seldom within the original context are slowed by `factor`, those that turn often are left alone.
 fn llama3_divisors(rope: &Object, base: f64, head_len: u32, original_context: u32) -> Result<Vec<f32>> {
-    let factor = number(rope, "factor")?;
-    let (seldom, often) = (number(rope, "low_freq_factor")?, number(rope, "high_freq_factor")?);
+    let factor = rope.number("factor")?;
+    let (seldom, often) = (rope.number("low_freq_factor")?, rope.number("high_freq_factor")?);
     let divisor = |pair| {
         let turns = f64::from(original_context) / (TAU * base.powf(f64::from(2 * pair) / f64::from(head_len)));
         let kept = if turns <= seldom { 0.0 } else { ((turns - seldom) / (often - seldom).max(0.0)).min(1.0) };

@@ -49,6 +49,9 @@ impl Tokenizer {
 
         let sources = special::Sources { folder, config: &config, generation: &generation, model: &model.fields };
         sources.record(pipeline.as_ref(), &vocabulary, &mut metadata)?;
+        if let Some(cleans) = config.optional::<bool>("clean_up_tokenization_spaces")? {
+            metadata.set("tokenizer.ggml.clean_spaces", cleans);
+        }
         template::record(folder, &config, &mut metadata)?;
         record_sampling(&generation, &mut metadata)?;
         Ok(Self { vocabulary, metadata })
