@@ -125,8 +125,8 @@ macro_rules! values {
                 match u32::decode(cursor)? {
                     $($tag => decode_items(cursor).map(Self::$name),)*
                     ARRAY_TAG if depth < MAX_NESTING => {
-                        let items = (0..cursor.count("an array's length", 12)?).map(|_| Self::decode(cursor, depth + 1));
-                        items.collect::<Result<_>>().map(Self::Nested)
+                        let count = cursor.count("an array's length", 12)?;
+                        (0..count).map(|_| Self::decode(cursor, depth + 1)).collect::<Result<_>>().map(Self::Nested)
                     }
                     ARRAY_TAG => Err(Error::Damaged(format!("arrays are nested more than {MAX_NESTING} deep"))),
                     tag => Err(unknown_tag(tag)),
