@@ -83,11 +83,11 @@ def settings(fields: dict[str, Any]) -> dict[str, Any]:
     elif rope["rope_type"] == "linear":
         found["rope.scaling.factor"] = rope["factor"]
     if rope["rope_type"] == "yarn":
-        magnitude = model.rotary_emb.attention_scaling
-        usual = np.isclose(magnitude, 1 + 0.1 * np.log(found["rope.scaling.factor"]))
+        correction = model.rotary_emb.attention_scaling / (1 + 0.1 * np.log(found["rope.scaling.factor"]))
         found |= {
             "rope.scaling.original_context_length": rope["original_max_position_embeddings"],
-            "rope.scaling.yarn_attn_factor": None if usual else magnitude,
+            "rope.scaling.attn_factor": None if np.isclose(correction, 1) else correction,
+            "rope.scaling.yarn_attn_factor": None,
             "rope.scaling.yarn_beta_fast": rope.get("beta_fast"),
             "rope.scaling.yarn_beta_slow": rope.get("beta_slow"),
         }
@@ -122,7 +122,7 @@ def mix(llama_quantize: str, folder: Path, layers: int, width: int, tied: bool) 
     columns = []
     for quantization in QUANTIZATIONS:
         out = folder / f"{quantization}.gguf"
-        subprocess.run([llama_quantize, str(folder / "in.gguf"), str(out), quantization], check=True, capture_output=True)
+        subprocess.run([llama_quantize, folder / "in.gguf", out, quantization], check=True, capture_output=True)
         reader = gguf.GGUFReader(out)
         column = {tensor.name: tensor.tensor_type.name for tensor in reader.tensors}
         columns.append(column | {"": f"{quantization}={reader.fields['general.file_type'].contents()}"})

@@ -84,8 +84,7 @@ fn yarn_keys(rope: &Object, original_context: u32, context: u32) -> Result<Keys>
     let magnitude = |strength: f64| 1.0 + 0.1 * strength * factor.ln().max(0.0);
     let ratio = given("mscale")?.zip(given("mscale_all_dim")?).map(|(some, all)| magnitude(some) / magnitude(all));
     if let Some(wanted) = rope.positive("attention_factor")?.or(ratio) {
-        keys.push(float("rope.scaling.yarn_attn_factor", wanted));
-        // llama.cpp reads only this key, as a correction to the usual magnitude.
+        // A correction to the usual magnitude. llama.cpp ignores `yarn_attn_factor`, which would give it outright.
         keys.push(float("rope.scaling.attn_factor", wanted / magnitude(1.0)));
     }
     Ok(keys)
