@@ -1,0 +1,22 @@
+//! Why a model did not load. The caller adds the file's name.
+
+/// The result of loading a model.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A fault in a model file, in the options, or in the device.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages document the variants")]
+pub enum Error {
+    #[error(transparent)]
+    Model(#[from] chaski_models::Error),
+    #[error(transparent)]
+    Text(#[from] chaski_text::Error),
+    #[error(transparent)]
+    Backend(#[from] chaski_graph::Error),
+    #[error(
+        "the tokenizer has {tokens} tokens, but token_embd.weight has {rows} rows; download or convert the model again"
+    )]
+    Vocabulary { tokens: usize, rows: usize },
+    #[error("the {name} is {value}; it must be at most {limit}")]
+    Option { name: &'static str, value: usize, limit: usize },
+}

@@ -1,0 +1,84 @@
+//! Chooses an instruction set at run time.
+
+use std::fmt;
+use std::str::FromStr;
+
+use chaski_graph::{Backend, Error, Graph, Result};
+
+use crate::backend::Cpu;
+use crate::simd::Portable;
+#[cfg(target_arch = "x86_64")]
+use crate::simd::{Avx2, Avx512};
+
+/// The environment variable that forces an instruction set.
+const VARIABLE: &str = "CHASKI_CPU";
+
+/// An instruction set that this processor has.
+#[derive(Clone, Copy, Debug)]
+pub struct Isa(Proof);
+
+#[derive(Clone, Copy, Debug)]
+enum Proof {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2),
+    Portable,
+}
+
+impl Isa {
+    /// All that this processor has, the fastest first.
+    pub fn available() -> Vec<Self> {
+        let detected = [
+            #[cfg(target_arch = "x86_64")]
+            Avx512::detect().map(Proof::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            Avx2::detect().map(Proof::Avx2),
+            Some(Proof::Portable),
+        ];
+        detected.into_iter().flatten().map(Self).collect()
+    }
+
+    /// The one that `CHASKI_CPU` names, or else the fastest.
+    pub fn from_env() -> Result<Self> {
+        match std::env::var_os(VARIABLE).filter(|name| !name.is_empty()) {
+            Some(name) => name.to_string_lossy().parse(),
+            None => Ok(Self::available()[0]),
+        }
+    }
+
+    /// Repacks the graph's weights, and starts `threads - 1` workers beside the calling thread.
+    pub fn load(self, graph: &Graph, threads: usize) -> Result<Box<dyn Backend>> {
+        Ok(match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Proof::Avx512(simd) => Box::new(Cpu::new(simd, graph, threads)?),
+            #[cfg(target_arch = "x86_64")]
+            Proof::Avx2(simd) => Box::new(Cpu::new(simd, graph, threads)?),
+            Proof::Portable => Box::new(Cpu::new(Portable, graph, threads)?),
+        })
+    }
+}
+
+impl FromStr for Isa {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let available = Self::available();
+        available.iter().copied().find(|isa| isa.to_string().eq_ignore_ascii_case(name)).ok_or_else(|| {
+            let names = Vec::from_iter(available.iter().map(Self::to_string)).join(", ");
+            Error::Device(format!("this processor cannot run {VARIABLE}={name:?}; unset it, or choose from {names}"))
+        })
+    }
+}
+
+impl fmt::Display for Isa {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Proof::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Proof::Avx2(_) => "avx2",
+            Proof::Portable => "portable",
+        })
+    }
+}

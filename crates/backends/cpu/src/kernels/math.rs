@@ -1,0 +1,67 @@
+//! Functions of one float, without branches or tables, so that the compiler vectorises a loop over them and its tail
+//! gives the same bits as its body.
+
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
+
+use chaski_graph::Activation;
+
+use crate::simd::Simd;
+
+/// Adding this rounds a small float to the nearest integer, and leaves that integer in the low bits.
+pub const ROUNDER: f32 = 12_582_912.0;
+
+/// Within 3e-7 of eˣ, relatively. It is exactly zero below -87, and stops growing at 88.
+#[inline(always)]
+pub fn exp<S: Simd>(x: f32) -> f32 {
+    /// ln 2 in two parts, the first short enough for its multiples to be exact.
+    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+    let bounded = x.clamp(-87.0, 88.0);
+    let rounded = S::mul_add(bounded, LOG2_E, ROUNDER);
+    let doublings = rounded - ROUNDER;
+    let rest = S::mul_add(doublings, -LN_2[1], S::mul_add(doublings, -LN_2[0], bounded));
+    let mut series = 1.0 / 720.0;
+    for coefficient in [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
+        series = S::mul_add(series, rest, coefficient);
+    }
+    let power = f32::from_bits(rounded.to_bits().wrapping_add(127) << 23);
+    if x < -87.0 { 0.0 } else { series * power }
+}
+
+/// `cap × tanh(x / cap)`.
+#[inline(always)]
+pub fn soft_cap<S: Simd>(x: f32, cap: f32) -> f32 {
+    let x = x / cap;
+    let square = x * x;
+    // Near zero the closed form loses its digits to cancellation.
+    let series = x * S::mul_add(square, S::mul_add(square, 2.0 / 15.0, -1.0 / 3.0), 1.0);
+    let closed = 1.0 - 2.0 / (exp::<S>(2.0 * x) + 1.0);
+    cap * if square < 0.02 { series } else { closed }
+}
+
+/// Writes `activation(gate) × up`.
+#[inline(always)]
+pub fn glu<S: Simd>(activation: Activation, gate: &[f32], up: &[f32], out: &mut [f32]) {
+    // Both are x × sigmoid(a x + b x³), since (1 + tanh(y)) / 2 is sigmoid(2 y).
+    const GELU_SLOPE: f32 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+    let (a, b) = match activation {
+        Activation::Silu => (1.0, 0.0),
+        Activation::Gelu => (GELU_SLOPE, GELU_SLOPE * 0.044715),
+    };
+    for ((out, &x), up) in out.iter_mut().zip(gate).zip(up) {
+        *out = x / (1.0 + exp::<S>(-x * S::mul_add(b * x, x, a))) * up;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::Portable;
+
+    #[test]
+    fn exp_follows_the_standard_library() {
+        for x in (-87_000..88_000).map(|step| step as f32 / 1000.0) {
+            assert!((f64::from(exp::<Portable>(x)) / f64::from(x).exp() - 1.0).abs() < 3e-7, "at {x}");
+        }
+        assert_eq!([f32::NEG_INFINITY, -90.0, 0.0].map(exp::<Portable>), [0.0, 0.0, 1.0]);
+    }
+}

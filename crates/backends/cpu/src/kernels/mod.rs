@@ -1,0 +1,13 @@
+//! The arithmetic. Each kernel is written once, over [`Simd`](crate::simd::Simd).
+//!
+//! A result's bits must not depend on which tile, task or thread computed it. So vector lanes run across outputs, sums
+//! go in one fixed order, and no sum is split between threads.
+
+pub mod attention;
+mod floats;
+pub mod linear;
+pub mod math;
+mod quantize;
+mod quantized;
+pub mod rowwise;
+mod tiles;

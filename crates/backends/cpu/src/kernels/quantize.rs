@@ -1,0 +1,82 @@
+//! Rounds a product's inputs to 8 bits. Each block depends on its own values alone.
+
+use bytemuck::{Zeroable, cast};
+
+use super::math::ROUNDER;
+
+/// 32 inputs, for weights in blocks of 32.
+#[derive(Clone, Copy, Zeroable)]
+pub struct ShortBlock {
+    /// Signed codes, four to a word.
+    pub quads: [i32; 8],
+    pub scale: f32,
+    /// The sum of the codes, which pays for the weights' offset or minimum.
+    pub sum: i32,
+}
+
+/// 256 inputs, for the K types.
+#[derive(Clone, Copy, Zeroable)]
+pub struct LongBlock {
+    /// Signed codes, four to a word.
+    pub quads: [[i32; 8]; 8],
+    pub scale: f32,
+    /// The sums of each 16 codes, in 16-bit pairs: 0 with 2, 1 with 3, 4 with 6, and so on.
+    pub sums_of_16: [i32; 8],
+    /// The sums of each 32 codes, paired in the same way.
+    pub sums_of_32: [i32; 4],
+}
+
+/// A block of inputs.
+pub trait InputBlock: Copy + Zeroable + Send {
+    const LEN: usize;
+    fn new(values: &[f32]) -> Self;
+}
+
+impl InputBlock for ShortBlock {
+    const LEN: usize = 32;
+
+    #[inline(always)]
+    fn new(values: &[f32]) -> Self {
+        let (scale, codes) = round::<32>(values);
+        Self { quads: cast(codes), scale, sum: sum(&codes).into() }
+    }
+}
+
+impl InputBlock for LongBlock {
+    const LEN: usize = 256;
+
+    #[inline(always)]
+    fn new(values: &[f32]) -> Self {
+        let (scale, codes) = round::<256>(values);
+        let (mut of_16, mut of_32) = ([0; 16], [0; 8]);
+        let paired = |group: usize| group / 4 * 4 + [0, 2, 1, 3][group % 4];
+        for (group, codes) in codes.as_chunks::<16>().0.iter().enumerate() {
+            of_16[paired(group)] = sum(codes);
+            of_32[paired(group / 2)] += sum(codes);
+        }
+        Self { quads: cast(codes), scale, sums_of_16: cast(of_16), sums_of_32: cast(of_32) }
+    }
+}
+
+/// The scale, and codes from -127 to 127.
+#[inline(always)]
+fn round<const LEN: usize>(values: &[f32]) -> (f32, [i8; LEN]) {
+    let values = &values[..LEN];
+    // Magnitudes order as their bits do, and a maximum of integers vectorises. A NaN wins, and so spreads.
+    let mut largest = 0;
+    for value in values {
+        largest = largest.max(value.abs().to_bits());
+    }
+    let scale = f32::from_bits(largest) / 127.0;
+    let inverse = if scale.is_normal() { scale.recip() } else { 0.0 };
+    let mut codes = [0; LEN];
+    for (code, value) in codes.iter_mut().zip(values) {
+        *code = (value * inverse + ROUNDER).to_bits() as i8;
+    }
+    (scale, codes)
+}
+
+#[inline(always)]
+fn sum(codes: &[i8]) -> i16 {
+    codes.iter().map(|&code| i16::from(code)).sum()
+}

@@ -1,0 +1,96 @@
+//! The ops that work on each row, or each value, by itself.
+
+use chaski_graph::{Norm, Pairing, Position, Rope, Unary};
+
+use super::math;
+use crate::pool::Pool;
+use crate::simd::{Floats, LANES, Simd};
+
+/// The fewest values that are worth a task. Less than this stays on the calling thread.
+pub const TASK_LEN: usize = 1 << 14;
+
+/// Calls `kernel` with the index and the content of each row of `out`. It must be `#[inline(always)]`.
+pub fn for_rows<S: Simd>(
+    simd: S,
+    pool: &mut Pool,
+    out: &mut [f32],
+    width: usize,
+    kernel: impl Fn(usize, &mut [f32]) + Sync,
+) {
+    let task_rows = TASK_LEN.div_ceil(width);
+    pool.for_chunks(out, task_rows * width, |task, rows| {
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                for (index, row) in rows.chunks_mut(width).enumerate() {
+                    kernel(task * task_rows + index, row);
+                }
+            },
+        );
+    });
+}
+
+#[inline(always)]
+pub fn sum(a: &[f32], b: &[f32], out: &mut [f32]) {
+    for ((out, a), b) in out.iter_mut().zip(a).zip(b) {
+        *out = a + b;
+    }
+}
+
+#[inline(always)]
+pub fn unary<S: Simd>(function: Unary, x: &[f32], out: &mut [f32]) {
+    for (out, &x) in out.iter_mut().zip(x) {
+        *out = match function {
+            Unary::Scale(factor) => x * factor,
+            Unary::SoftCap(cap) => math::soft_cap::<S>(x, cap),
+        };
+    }
+}
+
+/// Normalises one group.
+#[inline(always)]
+pub fn rms_norm<S: Simd>(simd: S, Norm { weight, epsilon }: &Norm, x: &[f32], out: &mut [f32]) {
+    let (vectors, tail) = x[..weight.len()].as_chunks::<LANES>();
+    let mut squares = simd.splat(0.0);
+    for vector in vectors {
+        squares = simd.load(vector).mul_add(simd.load(vector), squares);
+    }
+    let total = squares.to_array().iter().sum::<f32>() + tail.iter().map(|x| x * x).sum::<f32>();
+    let scale = (total / weight.len() as f32 + epsilon).sqrt().recip();
+    for ((out, x), weight) in out.iter_mut().zip(x).zip(weight) {
+        *out = x * scale * weight;
+    }
+}
+
+/// Writes a position's cosine for each pair, and then its sines. Every layer and head shares them.
+pub fn rope_angles(rope: &Rope, position: &Position, out: &mut [f32]) {
+    let (cosines, sines) = out.split_at_mut(rope.rotations.len());
+    for ((rotation, cosine), sine) in rope.rotations.iter().zip(cosines).zip(sines) {
+        let (sin, cos) = (position[rotation.axis] as f32 * rotation.frequency).sin_cos();
+        (*cosine, *sine) = (cos * rope.magnitude, sin * rope.magnitude);
+    }
+}
+
+/// Rotates each head of one row.
+#[inline(always)]
+pub fn rope(rope: &Rope, angles: &[f32], x: &[f32], out: &mut [f32]) {
+    let pairs = rope.rotations.len();
+    let turns = || angles[..pairs].iter().zip(&angles[pairs..]);
+    let turn = |[x, y]: [f32; 2], (cos, sin): (&f32, &f32)| [x * cos - y * sin, x * sin + y * cos];
+    out.copy_from_slice(&x[..out.len()]);
+    for head in out.chunks_exact_mut(rope.head_len) {
+        match rope.pairing {
+            Pairing::Adjacent => {
+                for (pair, angle) in head.as_chunks_mut().0.iter_mut().zip(turns()) {
+                    *pair = turn(*pair, angle);
+                }
+            }
+            Pairing::Halves => {
+                let (firsts, seconds) = head.split_at_mut(pairs);
+                for ((x, y), angle) in firsts.iter_mut().zip(seconds).zip(turns()) {
+                    [*x, *y] = turn([*x, *y], angle);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! Runs a graph on the CPU, with results that do not depend on the batch, the chunking or the number of threads.
+//!
+//! Internal to chaski: this API may change in any release.
+
+mod backend;
+mod cache;
+mod isa;
+mod kernels;
+mod matrix;
+mod memory;
+mod plan;
+mod pool;
+mod simd;
+
+pub use isa::Isa;

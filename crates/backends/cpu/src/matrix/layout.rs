@@ -1,0 +1,145 @@
+//! Where the blocks of a quantized type go in a panel.
+//!
+//! The 32 rows' blocks for the same columns make one *record*, as large as they are in the file:
+//!
+//! ```text
+//! 32 scales (f16) | 32 minimums (f16), if the type has them | rows 0..16: factors, codes | rows 16..32: factors, codes
+//! ```
+//!
+//! The factors, which only the K types have, are the groups' scales and then their minimums. Codes come in chunks of 32.
+
+use chaski_gguf::{Block, BlockType, Coding};
+use half::f16;
+
+use super::PANEL_ROWS;
+use super::planes::Planes;
+use crate::memory::Line;
+use crate::simd::LANES;
+
+/// The number of codes that are packed together.
+pub const CHUNK_LEN: usize = 32;
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub block_type: BlockType,
+    pub coding: Coding,
+    /// The number of groups in a block.
+    pub groups: usize,
+    pub factors: Planes,
+    /// What is added to a group's scale to make it unsigned.
+    pub scale_bias: u8,
+    /// One chunk of codes. Codes of 8 bits are stored signed.
+    pub codes: Planes,
+}
+
+impl Layout {
+    pub const fn of(block_type: BlockType) -> Self {
+        let coding = block_type.coding().expect("a quantized type");
+        let groups = block_type.block_len() / coding.group_len;
+        let (bits, scale_bias) = match block_type {
+            BlockType::Q2_K => (4, 0),
+            BlockType::Q3_K => (6, 32),
+            BlockType::Q4_K | BlockType::Q5_K => (6, 0),
+            _ => (8, 128),
+        };
+        let factors = Planes { bits, quads: groups / 4 * (1 + coding.has_min as usize) };
+        Self {
+            block_type,
+            coding,
+            groups,
+            factors,
+            scale_bias,
+            codes: Planes { bits: coding.bits, quads: CHUNK_LEN / 4 },
+        }
+    }
+
+    pub const fn chunks(self) -> usize {
+        self.block_type.block_len() / CHUNK_LEN
+    }
+
+    /// The lines of factors and codes for 16 rows.
+    pub const fn half_lines(self) -> usize {
+        self.factors.lines() + self.chunks() * self.codes.lines()
+    }
+
+    /// Where in a record the first or the second 16 rows start.
+    pub const fn half_start(self, half: usize) -> usize {
+        1 + self.coding.has_min as usize + half * self.half_lines()
+    }
+
+    pub const fn record_lines(self) -> usize {
+        self.half_start(2)
+    }
+
+    /// Where in a half a chunk's codes start.
+    pub const fn chunk_start(self, chunk: usize) -> usize {
+        self.factors.lines() + chunk * self.codes.lines()
+    }
+
+    const fn sign_flip(self) -> u8 {
+        if self.coding.bits == 8 { 0x80 } else { 0 }
+    }
+
+    /// Puts one row's block into a record.
+    #[inline(always)]
+    pub fn pack(self, block: &Block, record: &mut [Line], row: usize) {
+        record[0].view_mut::<[f16; PANEL_ROWS]>()[row] = block.scale;
+        if self.coding.has_min {
+            record[1].view_mut::<[f16; PANEL_ROWS]>()[row] = block.min;
+        }
+        let (half, lane) = (&mut record[self.half_start(row / LANES)..][..self.half_lines()], row % LANES);
+        let mut factors = [0; 32];
+        factors[..16].copy_from_slice(&block.group_scales.map(|scale| self.scale_bias.wrapping_add_signed(scale)));
+        factors[self.groups..][..16].copy_from_slice(&block.group_mins);
+        self.factors.pack(&factors, half, lane);
+        for (chunk, codes) in block.codes.as_chunks::<CHUNK_LEN>().0[..self.chunks()].iter().enumerate() {
+            self.codes.pack(&codes.map(|code| code ^ self.sign_flip()), &mut half[self.chunk_start(chunk)..], lane);
+        }
+    }
+
+    /// Takes one row's block out of a record. `block` is new, or last held the same type.
+    #[inline(always)]
+    pub fn unpack(self, record: &[Line], row: usize, block: &mut Block) {
+        block.scale = record[0].view::<[f16; PANEL_ROWS]>()[row];
+        if self.coding.has_min {
+            block.min = record[1].view::<[f16; PANEL_ROWS]>()[row];
+        }
+        let (half, lane) = (&record[self.half_start(row / LANES)..], row % LANES);
+        if self.groups > 1 {
+            let mut factors = [0; 32];
+            self.factors.unpack(half, lane, &mut factors);
+            block.group_scales =
+                std::array::from_fn(|group| factors[group].wrapping_sub(self.scale_bias).cast_signed());
+            block.group_mins.copy_from_slice(&factors[self.groups..][..16]);
+        }
+        for (chunk, codes) in block.codes.as_chunks_mut::<CHUNK_LEN>().0[..self.chunks()].iter_mut().enumerate() {
+            self.codes.unpack(&half[self.chunk_start(chunk)..], lane, codes);
+            *codes = codes.map(|code| code ^ self.sign_flip());
+        }
+    }
+}
+
+/// A quantized type as a compile-time constant, so that each gets its own code from one source.
+pub trait Format {
+    const LAYOUT: Layout;
+}
+
+/// Evaluates `$float` for a float type, and otherwise `$quantized` with `$format` as the type's [`Format`].
+macro_rules! with_format {
+    ($block_type:expr, float => $float:expr, $format:ident => $quantized:expr) => {
+        with_format!($block_type, $float, $format, $quantized, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K)
+    };
+    ($block_type:expr, $float:expr, $format:ident, $quantized:expr, $($name:ident)*) => {
+        match $block_type {
+            BlockType::F32 | BlockType::F16 | BlockType::BF16 => $float,
+            $(BlockType::$name => {
+                struct $format;
+                impl $crate::matrix::Format for $format {
+                    const LAYOUT: $crate::matrix::Layout = $crate::matrix::Layout::of(BlockType::$name);
+                }
+                $quantized
+            })*
+        }
+    };
+}
+pub(crate) use with_format;

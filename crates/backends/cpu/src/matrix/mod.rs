@@ -1,0 +1,151 @@
+//! Weights, repacked without loss into panels of 32 rows. In a panel each row is a vector lane, so a product needs no
+//! sum across lanes, and a panel is read from front to back exactly once.
+//!
+//! A float panel holds its 32 values for column 0, then for column 1, and so on. For the other types see [`layout`].
+
+mod layout;
+mod planes;
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use chaski_gguf::{Block, BlockType, Tensor};
+use chaski_graph::Result;
+pub(crate) use layout::with_format;
+pub use layout::{CHUNK_LEN, Format, Layout};
+
+use crate::memory::{Arena, Line};
+use crate::pool::Pool;
+use crate::simd::{LANES, Simd};
+
+pub const PANEL_ROWS: usize = 2 * LANES;
+
+/// A thread repacks this much of a file before it lets go of those pages.
+const REPACK_BYTES: usize = 1 << 20;
+
+/// A matrix's shape, and its place in the [`Arena`].
+#[derive(Clone, Copy)]
+pub struct Matrix {
+    pub block_type: BlockType,
+    pub rows: usize,
+    pub width: usize,
+    start: usize,
+}
+
+impl Matrix {
+    /// The number of panels. The last is filled up with zeros.
+    pub fn panels(&self) -> usize {
+        self.rows.div_ceil(PANEL_ROWS)
+    }
+
+    pub fn panel<'a>(&self, arena: &'a [Line], index: usize) -> &'a [Line] {
+        &arena[self.start + index * self.panel_lines()..][..self.panel_lines()]
+    }
+
+    /// Writes the values of one row.
+    pub fn read_row(&self, arena: &[Line], row: usize, values: &mut [f32]) {
+        assert!(row < self.rows);
+        let (panel, row) = (self.panel(arena, row / PANEL_ROWS), row % PANEL_ROWS);
+        with_format!(self.block_type,
+            float => {
+                let size = self.block_type.block_bytes();
+                for (column, value) in bytemuck::cast_slice(panel).chunks(PANEL_ROWS * size).zip(values.chunks_mut(1)) {
+                    self.block_type.dequantize(&column[row * size..][..size], value);
+                }
+            },
+            F => {
+                let mut block = Block::default();
+                for (record, values) in panel.chunks(F::LAYOUT.record_lines()).zip(values.chunks_mut(self.block_type.block_len())) {
+                    F::LAYOUT.unpack(record, row, &mut block);
+                    block.dequantize(self.block_type, values);
+                }
+            }
+        )
+    }
+
+    fn panel_lines(&self) -> usize {
+        self.block_type.bytes_for(self.width) * PANEL_ROWS / size_of::<Line>()
+    }
+
+    /// Fills a panel from up to 32 rows as the file has them.
+    fn pack_panel<S: Simd>(&self, simd: S, rows: &[u8], panel: &mut [Line]) {
+        with_format!(self.block_type,
+            float => match self.block_type {
+                BlockType::F32 => transpose::<4>(rows, self.width, panel),
+                _ => transpose::<2>(rows, self.width, panel),
+            },
+            F => simd.vectorize(#[inline(always)] || pack_blocks::<F>(rows, self.width, panel))
+        )
+    }
+}
+
+fn transpose<const SIZE: usize>(rows: &[u8], width: usize, panel: &mut [Line]) {
+    let (values, _) = rows.as_chunks::<SIZE>();
+    let (slots, _) = bytemuck::cast_slice_mut::<_, u8>(panel).as_chunks_mut::<SIZE>();
+    // A few columns at a time, so that their lines stay in the cache from row to row.
+    for (stretch, slots) in slots.chunks_mut(64 * PANEL_ROWS).enumerate() {
+        for (row, values) in values.chunks(width).enumerate() {
+            slots
+                .chunks_exact_mut(PANEL_ROWS)
+                .zip(&values[64 * stretch..])
+                .for_each(|(column, value)| column[row] = *value);
+        }
+    }
+}
+
+#[inline(always)]
+fn pack_blocks<F: Format>(rows: &[u8], width: usize, panel: &mut [Line]) {
+    let block_type = F::LAYOUT.block_type;
+    let mut block = Block::default();
+    for (index, record) in panel.chunks_exact_mut(F::LAYOUT.record_lines()).enumerate() {
+        for (row, bytes) in rows.chunks_exact(block_type.bytes_for(width)).enumerate() {
+            block.decode(block_type, &bytes[index * block_type.block_bytes()..]);
+            F::LAYOUT.pack(&block, record, row);
+        }
+    }
+}
+
+/// Gives each tensor a place, and then repacks them all into one arena.
+#[derive(Default)]
+pub struct Packer<'a> {
+    placed: Vec<(&'a Tensor, Matrix)>,
+    by_name: HashMap<&'a str, Matrix>,
+    lines: usize,
+}
+
+impl<'a> Packer<'a> {
+    /// A tensor that is used twice, as tied embeddings are, is held once.
+    pub fn place(&mut self, tensor: &'a Tensor) -> Matrix {
+        *self.by_name.entry(tensor.name()).or_insert_with(|| {
+            let (block_type, rows, width) = (tensor.block_type(), tensor.rows(), tensor.width());
+            let matrix = Matrix { block_type, rows, width, start: self.lines };
+            self.lines += matrix.panels() * matrix.panel_lines();
+            self.placed.push((tensor, matrix));
+            matrix
+        })
+    }
+
+    pub fn pack<S: Simd>(self, simd: S, pool: &mut Pool) -> Result<Arena> {
+        let mut arena = Arena::new(self.lines)?;
+        for (tensor, matrix) in self.placed {
+            let (panel_lines, panel_bytes) = (matrix.panel_lines(), PANEL_ROWS * tensor.row_bytes());
+            let panels_at_once = REPACK_BYTES.div_ceil(panel_bytes);
+            let rows_at_once = panels_at_once * PANEL_ROWS;
+            let failure = OnceLock::new();
+            let lines = &mut arena.lines_mut()[matrix.start..][..matrix.panels() * panel_lines];
+            pool.for_chunks(lines, panels_at_once * panel_lines, |index, lines| {
+                let rows = index * rows_at_once..matrix.rows.min((index + 1) * rows_at_once);
+                match tensor.read_rows(rows.clone()) {
+                    Ok(bytes) => (bytes.chunks(panel_bytes).zip(lines.chunks_mut(panel_lines)))
+                        .for_each(|(rows, panel)| matrix.pack_panel(simd, rows, panel)),
+                    Err(error) => _ = failure.set(error),
+                }
+                tensor.release_rows(rows);
+            });
+            // The system maps more than is asked for, so some pages came back after their release.
+            tensor.release_rows(0..matrix.rows);
+            failure.into_inner().map_or(Ok(()), Err)?;
+        }
+        Ok(arena)
+    }
+}

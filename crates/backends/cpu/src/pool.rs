@@ -1,0 +1,218 @@
+//! A pool of threads for jobs that last microseconds. Workers spin briefly between jobs, then sleep.
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::thread::{self, JoinHandle};
+
+use chaski_graph::{Error, Result};
+
+/// Space that a thread keeps from task to task.
+pub type Scratch = Vec<f32>;
+
+type Task<'a> = dyn Fn(usize, &mut Scratch) + Sync + 'a;
+
+/// Some hundreds of microseconds: longer than the engine takes between two steps.
+const SPINS_BEFORE_SLEEP: u32 = 1 << 14;
+/// A waiting thread offers its core this often, in case the thread that it waits for has none.
+const SPINS_BEFORE_YIELD: u32 = 1 << 8;
+
+// `Shared::state` holds the job's number, whether workers may still join it, and how many are in it.
+const JOB_UNIT: u64 = 1 << 32;
+const OPEN: u64 = 1 << 31;
+const JOINED: u64 = OPEN - 1;
+
+/// One thread's run of tasks. Runs are contiguous so that each thread streams its own stretch of memory.
+#[derive(Default)]
+#[repr(align(128))]
+struct Share {
+    next: AtomicUsize,
+    end: AtomicUsize,
+}
+
+struct Shared {
+    state: AtomicU64,
+    task: UnsafeCell<Option<&'static Task<'static>>>,
+    shares: Vec<Share>,
+    sleepers: AtomicUsize,
+    panicked: AtomicBool,
+    stopping: AtomicBool,
+}
+
+// SAFETY: `task` is written only while the job is closed and empty, and read only by workers that have joined it.
+unsafe impl Sync for Shared {}
+
+impl Shared {
+    /// Runs this thread's share, then whatever the others have not started.
+    fn work(&self, thread: usize, task: &Task<'_>, scratch: &mut Scratch) {
+        let (before, from_own) = self.shares.split_at(thread);
+        let run = AssertUnwindSafe(|| {
+            for share in from_own.iter().chain(before) {
+                let end = share.end.load(Relaxed);
+                while let Ok(index) = share.next.try_update(Relaxed, Relaxed, |next| (next < end).then_some(next + 1)) {
+                    task(index, scratch);
+                }
+            }
+        });
+        if catch_unwind(run).is_err() {
+            self.panicked.store(true, Relaxed);
+        }
+    }
+
+    fn serve(&self, thread: usize) {
+        let (mut scratch, mut last_job, mut spins) = (Scratch::new(), 0, 0);
+        while !self.stopping.load(SeqCst) {
+            let is_new = |state: u64| state & OPEN != 0 && state / JOB_UNIT != last_job;
+            if let Ok(state) = self.state.try_update(SeqCst, SeqCst, |state| is_new(state).then_some(state + 1)) {
+                // SAFETY: we have joined the job, so `task` is neither written nor dropped until we leave.
+                let task = unsafe { *self.task.get() }.expect("an open job has a task");
+                self.work(thread, task, &mut scratch);
+                self.state.fetch_sub(1, SeqCst);
+                (last_job, spins) = (state / JOB_UNIT, 0);
+            } else if spins < SPINS_BEFORE_SLEEP {
+                pause(&mut spins);
+            } else {
+                self.sleepers.fetch_add(1, SeqCst);
+                if !is_new(self.state.load(SeqCst)) {
+                    thread::park();
+                }
+                self.sleepers.fetch_sub(1, SeqCst);
+                spins = 0;
+            }
+        }
+    }
+}
+
+fn pause(spins: &mut u32) {
+    *spins = spins.wrapping_add(1);
+    if spins.is_multiple_of(SPINS_BEFORE_YIELD) { thread::yield_now() } else { std::hint::spin_loop() }
+}
+
+pub struct Pool {
+    shared: Arc<Shared>,
+    workers: Vec<JoinHandle<()>>,
+    scratch: Scratch,
+}
+
+impl Pool {
+    /// A pool in which the caller of [`run`](Self::run) is one of `threads`.
+    pub fn new(threads: usize) -> Result<Self> {
+        let shared = Shared {
+            state: AtomicU64::new(0),
+            task: UnsafeCell::new(None),
+            shares: (0..threads.max(1)).map(|_| Share::default()).collect(),
+            sleepers: AtomicUsize::new(0),
+            panicked: AtomicBool::new(false),
+            stopping: AtomicBool::new(false),
+        };
+        let mut pool = Self { shared: Arc::new(shared), workers: Vec::new(), scratch: Scratch::new() };
+        for index in 1..threads {
+            let shared = pool.shared.clone();
+            let worker = thread::Builder::new().name(format!("chaski-cpu-{index}")).spawn(move || shared.serve(index));
+            let failed = |error| Error::Device(format!("cannot start {threads} threads ({error}); ask for fewer"));
+            pool.workers.push(worker.map_err(failed)?);
+        }
+        Ok(pool)
+    }
+
+    /// Calls `task` once with each index below `count`. A worker that is slow to wake is not waited for.
+    pub fn run(&mut self, count: usize, task: &Task<'_>) {
+        if count <= 1 || self.workers.is_empty() {
+            return (0..count).for_each(|index| task(index, &mut self.scratch));
+        }
+        let shared = &*self.shared;
+        for (thread, share) in shared.shares.iter().enumerate() {
+            share.next.store((count * thread).div_ceil(shared.shares.len()), Relaxed);
+            share.end.store((count * (thread + 1)).div_ceil(shared.shares.len()), Relaxed);
+        }
+        // SAFETY: the last job is closed and empty, so nobody reads `task` now. The borrow outlives its use, since
+        // nothing below unwinds or returns before this job too is closed and empty.
+        unsafe { *shared.task.get() = Some(std::mem::transmute::<&Task<'_>, &'static Task<'static>>(task)) };
+        shared.state.fetch_add(JOB_UNIT + OPEN, SeqCst);
+        if shared.sleepers.load(SeqCst) > 0 {
+            self.workers.iter().for_each(|worker| worker.thread().unpark());
+        }
+        shared.work(0, task, &mut self.scratch);
+        shared.state.fetch_sub(OPEN, SeqCst);
+        let mut spins = 0;
+        while shared.state.load(SeqCst) & JOINED != 0 {
+            pause(&mut spins);
+        }
+        assert!(!shared.panicked.swap(false, Relaxed), "a task panicked");
+    }
+
+    /// Calls `task` with the index and the content of each chunk of `items`.
+    pub fn for_chunks<T: Send>(&mut self, items: &mut [T], chunk_len: usize, task: impl Fn(usize, &mut [T]) + Sync) {
+        let len = items.len();
+        let items = Disjoint::new(items);
+        self.run(len.div_ceil(chunk_len), &|index, _| {
+            // SAFETY: each index comes once, and chunks do not overlap.
+            task(index, unsafe { items.slice(index * chunk_len..len.min((index + 1) * chunk_len)) });
+        });
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.shared.stopping.store(true, SeqCst);
+        for worker in self.workers.drain(..) {
+            worker.thread().unpark();
+            // Workers catch the panics of their tasks, so there is nothing to report.
+            let _ = worker.join();
+        }
+    }
+}
+
+/// A slice of which several threads each write their own parts.
+pub struct Disjoint<'a, T> {
+    items: *mut [T],
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: sharing it only lets threads take parts that no other holds, which is like sending them `&mut [T]`.
+unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
+
+impl<'a, T> Disjoint<'a, T> {
+    pub fn new(items: &'a mut [T]) -> Self {
+        Self { items, borrow: PhantomData }
+    }
+
+    /// # Safety
+    /// No part that overlaps `range` may be in use at the same time.
+    #[inline(always)]
+    pub unsafe fn slice(&self, range: Range<usize>) -> &'a mut [T] {
+        assert!(range.start <= range.end && range.end <= self.items.len());
+        // SAFETY: the range is in bounds, the whole is borrowed for `'a`, and the caller rules out overlap.
+        unsafe { std::slice::from_raw_parts_mut(self.items.cast::<T>().add(range.start), range.len()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_task_runs_once_whatever_the_number_of_threads() {
+        for threads in [1, 2, 5] {
+            let mut pool = Pool::new(threads).unwrap();
+            for len in (0..2000).map(|job| job % 37) {
+                let mut calls = vec![0; len];
+                pool.for_chunks(&mut calls, 3, |index, chunk| chunk.iter_mut().for_each(|sum| *sum += index + 1));
+                assert_eq!(calls, Vec::from_iter((0..len).map(|i| i / 3 + 1)));
+            }
+        }
+    }
+
+    #[test]
+    fn a_panic_reaches_the_caller_and_leaves_the_pool_usable() {
+        let mut pool = Pool::new(3).unwrap();
+        assert!(catch_unwind(AssertUnwindSafe(|| pool.run(9, &|index, _| assert_ne!(index, 7)))).is_err());
+        let calls = AtomicUsize::new(0);
+        pool.run(9, &|_, _| _ = calls.fetch_add(1, Relaxed));
+        assert_eq!(calls.into_inner(), 9);
+    }
+}

@@ -1,0 +1,191 @@
+//! AVX2 with FMA and F16C. A vector is two registers.
+
+use std::arch::x86_64::*;
+
+use bytemuck::cast;
+use half::{bf16, f16};
+
+use super::{Floats, Ints, LANES, Simd, operators};
+use crate::memory::Line;
+
+/// Proof that the processor has AVX2, FMA and F16C.
+#[derive(Clone, Copy, Debug)]
+pub struct Avx2(());
+
+impl Avx2 {
+    pub fn detect() -> Option<Self> {
+        let found =
+            is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
+        found.then_some(Self(()))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct F32x16([__m256; 2]);
+
+#[derive(Clone, Copy)]
+pub struct I32x16([__m256i; 2]);
+
+/// Evaluates intrinsics for both registers, with `$i` as the register's index.
+macro_rules! both {
+    ($vector:ident, |$i:pat_param| $register:expr) => {
+        // SAFETY: a vector or an `Avx2` is at hand, which proves the instructions, and none of them touches memory.
+        unsafe {
+            $vector([
+                {
+                    let $i = 0;
+                    $register
+                },
+                {
+                    let $i = 1;
+                    $register
+                },
+            ])
+        }
+    };
+}
+
+operators! { F32x16:
+    Add<Self>::add = |a, b| both!(F32x16, |i| _mm256_add_ps(a.0[i], b.0[i]));
+    Sub<Self>::sub = |a, b| both!(F32x16, |i| _mm256_sub_ps(a.0[i], b.0[i]));
+    Mul<Self>::mul = |a, b| both!(F32x16, |i| _mm256_mul_ps(a.0[i], b.0[i]));
+}
+
+operators! { I32x16:
+    Sub<Self>::sub = |a, b| both!(I32x16, |i| _mm256_sub_epi32(a.0[i], b.0[i]));
+    BitAnd<Self>::bitand = |a, b| both!(I32x16, |i| _mm256_and_si256(a.0[i], b.0[i]));
+    BitOr<Self>::bitor = |a, b| both!(I32x16, |i| _mm256_or_si256(a.0[i], b.0[i]));
+    Shl<usize>::shl = |a, bits| both!(I32x16, |i| _mm256_sll_epi32(a.0[i], _mm_cvtsi32_si128(bits as i32)));
+    Shr<usize>::shr = |a, bits| both!(I32x16, |i| _mm256_srl_epi32(a.0[i], _mm_cvtsi32_si128(bits as i32)));
+}
+
+impl Floats for F32x16 {
+    #[inline(always)]
+    fn mul_add(self, a: Self, b: Self) -> Self {
+        both!(F32x16, |i| _mm256_fmadd_ps(self.0[i], a.0[i], b.0[i]))
+    }
+
+    #[inline(always)]
+    fn max(self, other: Self) -> Self {
+        both!(F32x16, |i| _mm256_max_ps(self.0[i], other.0[i]))
+    }
+
+    #[inline(always)]
+    fn to_array(self) -> [f32; LANES] {
+        cast(self.0)
+    }
+}
+
+impl Ints for I32x16 {
+    #[inline(always)]
+    fn sub_pairs(self, other: Self) -> Self {
+        both!(I32x16, |i| _mm256_sub_epi16(self.0[i], other.0[i]))
+    }
+}
+
+/// Hides a value from the optimiser, which would otherwise reorder a chain of sums and run out of registers.
+#[target_feature(enable = "avx2")]
+#[inline]
+fn pinned(mut sum: __m256i) -> __m256i {
+    // SAFETY: the assembly is empty.
+    unsafe { std::arch::asm!("/* {0} */", inout(ymm_reg) sum, options(nomem, nostack, preserves_flags)) };
+    sum
+}
+
+impl Simd for Avx2 {
+    type Floats = F32x16;
+    type Ints = I32x16;
+
+    const MANY_REGISTERS: bool = false;
+    const NARROW_SUMS: bool = true;
+    const SIGNED_BIAS: i32 = 0;
+
+    #[inline(always)]
+    fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2,fma,f16c")]
+        #[inline(never)]
+        fn enabled<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
+        // SAFETY: `self` proves these features.
+        unsafe { enabled(kernel) }
+    }
+
+    #[inline(always)]
+    fn mul_add(a: f32, b: f32, c: f32) -> f32 {
+        a.mul_add(b, c)
+    }
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> F32x16 {
+        both!(F32x16, |_| _mm256_set1_ps(value))
+    }
+
+    #[inline(always)]
+    fn load(self, values: &[f32; LANES]) -> F32x16 {
+        F32x16(cast(*values))
+    }
+
+    #[inline(always)]
+    fn load_f16(self, values: &[f16; LANES]) -> F32x16 {
+        let halves: [__m128i; 2] = cast(*values);
+        both!(F32x16, |i| _mm256_cvtph_ps(halves[i]))
+    }
+
+    #[inline(always)]
+    fn load_bf16(self, values: &[bf16; LANES]) -> F32x16 {
+        let halves: [__m128i; 2] = cast(*values);
+        both!(F32x16, |i| _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(halves[i]))))
+    }
+
+    #[inline(always)]
+    fn splat_int(self, value: i32) -> I32x16 {
+        both!(I32x16, |_| _mm256_set1_epi32(value))
+    }
+
+    #[inline(always)]
+    fn load_ints(self, line: &Line) -> I32x16 {
+        I32x16(*line.view())
+    }
+
+    #[inline(always)]
+    fn to_floats(self, ints: I32x16) -> F32x16 {
+        both!(F32x16, |i| _mm256_cvtepi32_ps(ints.0[i]))
+    }
+
+    #[inline(always)]
+    fn dot(self, partial: I32x16, weights: I32x16, inputs: I32x16) -> I32x16 {
+        both!(I32x16, |i| pinned(_mm256_add_epi16(partial.0[i], _mm256_maddubs_epi16(weights.0[i], inputs.0[i]))))
+    }
+
+    #[inline(always)]
+    fn add_partial(self, total: I32x16, partial: I32x16) -> I32x16 {
+        self.dot_pairs(total, partial, self.splat_int(0x0001_0001))
+    }
+
+    #[inline(always)]
+    fn add_scaled_partial(self, total: I32x16, partial: I32x16, factor: I32x16) -> I32x16 {
+        self.dot_pairs(total, partial, factor)
+    }
+
+    #[inline(always)]
+    fn factor(self, pairs: I32x16, high: bool) -> I32x16 {
+        let first = if high { 0x0302_0302 } else { 0x0100_0100 };
+        let order: __m256i = cast([0, 1, 2, 3, 0, 1, 2, 3].map(|lane: u32| first + lane * 0x0404_0404));
+        both!(I32x16, |i| _mm256_shuffle_epi8(pairs.0[i], order))
+    }
+
+    /// The weights' signs move to the inputs. Two products then reach 2 × 128 × 127 at most, which does not saturate.
+    #[inline(always)]
+    fn dot_signed(self, total: I32x16, weights: I32x16, inputs: I32x16) -> I32x16 {
+        let (w, x) = (weights.0, inputs.0);
+        let pairs = both!(I32x16, |i| _mm256_maddubs_epi16(_mm256_abs_epi8(w[i]), _mm256_sign_epi8(x[i], w[i])));
+        let total = self.add_partial(total, pairs);
+        both!(I32x16, |i| pinned(total.0[i]))
+    }
+
+    #[inline(always)]
+    fn dot_pairs(self, total: I32x16, a: I32x16, b: I32x16) -> I32x16 {
+        both!(I32x16, |i| _mm256_add_epi32(total.0[i], _mm256_madd_epi16(a.0[i], b.0[i])))
+    }
+}

@@ -1,0 +1,101 @@
+//! The `chaski` command.
+
+mod bench;
+mod cache;
+mod chat;
+mod convert;
+mod flags;
+mod input;
+mod inspect;
+mod moments;
+mod opened;
+mod perplexity;
+mod run;
+mod sampling;
+mod terminal;
+mod tokenize;
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use clap::{ArgAction, Parser, Subcommand};
+
+use crate::terminal::note;
+
+/// Runs language models: fast, and with the same answer every time.
+///
+/// MODEL is a GGUF file, a Hugging Face folder, a URL, or owner/repo[:TYPE] on the Hugging Face hub.
+#[derive(Parser)]
+#[command(version, args_override_self = true, max_term_width = 110)]
+#[command(
+    after_help = "Example:\n  chaski run HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0 \"What is the capital of France?\""
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Log to standard error; twice for more
+    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Logs")]
+    verbose: u8,
+
+    /// Show no logs, not even warnings
+    #[arg(long, global = true, help_heading = "Logs")]
+    log_disable: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Answer a prompt, or chat
+    Run(Box<run::Args>),
+    /// Download a model, or its newest version, and print the path of its GGUF file
+    Pull(flags::ModelFlags),
+    /// List the models in the cache
+    #[command(visible_alias = "ls")]
+    List,
+    /// Remove models from the cache
+    Rm(cache::RemoveArgs),
+    /// Show a model's metadata, its tensors and the memory that it needs
+    Inspect(inspect::Args),
+    /// Write a model as a GGUF file, quantized if you like
+    Convert(convert::Args),
+    /// Split a text into a model's tokens
+    Tokenize(tokenize::Args),
+    /// Measure how well a model predicts a text
+    Perplexity(perplexity::Args),
+    /// Measure the speed of reading a prompt and of generating
+    Bench(bench::Args),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse_from(flags::expand_short_forms(std::env::args_os()));
+    if !cli.log_disable {
+        terminal::show_logs(cli.verbose);
+    }
+    let result = match cli.command {
+        Command::Run(args) => run::main(*args),
+        Command::Pull(model) => cache::pull(&model),
+        Command::List => cache::list(),
+        Command::Rm(args) => cache::remove(&args),
+        Command::Inspect(args) => inspect::main(&args),
+        Command::Convert(args) => convert::main(&args),
+        Command::Tokenize(args) => tokenize::main(args),
+        Command::Perplexity(args) => perplexity::main(&args),
+        Command::Bench(args) => bench::main(&args),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has all that it wants, as `head` does.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            note!("error: {}", terminal::one_line(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[test]
+fn the_flags_are_consistent() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
+}

@@ -1,0 +1,77 @@
+//! The API's one error type.
+
+use std::fmt;
+use std::path::Path;
+
+/// The result of loading or running a model.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure. It displays as one line that names the file, the cause and the way out.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// Where a failure lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The model could not be found, downloaded or imported.
+    Fetch,
+    /// The model file is damaged or not supported.
+    Model,
+    /// The options or the messages cannot be used. The model is still good.
+    InvalidInput,
+    /// The prompt is longer than the context. The model is still good.
+    PromptTooLong,
+    /// The device failed, or ran out of memory.
+    Device,
+}
+
+impl Error {
+    /// Where the failure lies.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, path: &Path, cause: impl fmt::Display) -> Self {
+        Self { kind, message: format!("{}: {cause}", path.display()) }
+    }
+
+    pub(crate) fn fetching(cause: chaski_hub::Error) -> Self {
+        Self { kind: ErrorKind::Fetch, message: cause.to_string() }
+    }
+
+    pub(crate) fn loading(path: &Path, cause: chaski_api::Error) -> Self {
+        let kind = match cause {
+            chaski_api::Error::Backend(_) => ErrorKind::Device,
+            chaski_api::Error::Option { .. } => ErrorKind::InvalidInput,
+            _ => ErrorKind::Model,
+        };
+        Self::new(kind, path, cause)
+    }
+
+    pub(crate) fn prompting(path: &Path, cause: chaski_text::Error) -> Self {
+        let is_input = matches!(cause, chaski_text::Error::Refused(_) | chaski_text::Error::Render(_));
+        Self::new(if is_input { ErrorKind::InvalidInput } else { ErrorKind::Model }, path, cause)
+    }
+
+    pub(crate) fn running(path: &Path, cause: chaski_engine::Error) -> Self {
+        let kind = match cause {
+            chaski_engine::Error::PromptTooLong { .. } => ErrorKind::PromptTooLong,
+            chaski_engine::Error::Backend(_) => ErrorKind::Device,
+            chaski_engine::Error::NoToken => ErrorKind::Model,
+            _ => ErrorKind::InvalidInput,
+        };
+        Self::new(kind, path, cause)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,33 @@
+//! Runs language models from GGUF files and from the Hugging Face hub.
+//!
+//! ```no_run
+//! use chaski::{LoadOptions, Message, Model, ReplyOptions};
+//!
+//! let model = Model::load("HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0", &LoadOptions::new())?;
+//! let question = [Message::user("What is the capital of France?")];
+//!
+//! let reply = model.chat(&question, &ReplyOptions::new().temperature(0.0))?;
+//! println!("{}", reply.text);
+//!
+//! for delta in model.stream(&question, &ReplyOptions::new().seed(7))? {
+//!     print!("{}", delta?.text);
+//! }
+//! # Ok::<(), chaski::Error>(())
+//! ```
+//!
+//! On one machine, the same messages and options give the same reply, provided that it is greedy or has a seed. Threads,
+//! batch size, the cache and other requests make no difference. Logs go to [`tracing`].
+
+mod error;
+mod message;
+mod model;
+mod options;
+mod reply;
+mod shared_engine;
+
+pub use chaski_api::LoadOptions;
+pub use error::{Error, ErrorKind, Result};
+pub use message::Message;
+pub use model::Model;
+pub use options::ReplyOptions;
+pub use reply::{Delta, FinishReason, Reply, Stream, Usage};

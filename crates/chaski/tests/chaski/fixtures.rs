@@ -1,0 +1,114 @@
+//! Each architecture against transformers, and against itself.
+
+use std::path::Path;
+
+use chaski_cpu::Isa;
+use chaski_engine::{Engine, Event, Limits, Request, Sampling};
+use chaski_gguf::Gguf;
+use chaski_graph::{Backend, Batch, Interpreter};
+use chaski_hub::convert::{Quantization, convert};
+use chaski_hub::{Hub, Settings};
+use chaski_models::Model;
+
+use crate::common::{FIXTURES, Sandbox, expected, fixture, model};
+
+const TOLERANCE: f32 = 0.02;
+
+fn open(path: impl AsRef<Path>) -> Model {
+    Model::new(&Gguf::open(path.as_ref()).unwrap()).unwrap()
+}
+
+fn assert_matches_transformers(name: &str, model: &Model, backend: Box<dyn Backend>, label: &str) {
+    let expected = expected(name);
+    let limits = Limits { vocab_size: model.vocab_size, context_len: 64, batch_len: 512, cache_len: 64 };
+    let mut engine = Engine::new(backend, limits);
+    let request = Request {
+        prompt: expected.prompt,
+        max_tokens: Some(expected.tokens.len()),
+        sampling: Sampling { temperature: 0.0, ..Sampling::default() },
+        logprobs: Some(model.vocab_size),
+        ..Request::default()
+    };
+    engine.add(request).unwrap();
+    let (mut tokens, mut worst) = (Vec::new(), 0f32);
+    while !engine.is_idle() {
+        let step = engine.step(|_, event| {
+            if let Event::Token(token, Some(logprobs)) = event {
+                for (id, logprob) in &expected.top[tokens.len()] {
+                    let (_, found) = logprobs.top.iter().find(|(token, _)| token == id).unwrap();
+                    worst = worst.max((found - logprob).abs());
+                }
+                tokens.push(token);
+            }
+        });
+        pollster::block_on(step).unwrap();
+    }
+    println!("{name}, {label}: largest logprob error {worst:.5}");
+    assert_eq!(tokens, expected.tokens, "{name}, {label}");
+    assert!(worst <= TOLERANCE, "{name}, {label}: {worst}");
+}
+
+#[test]
+fn gguf_files_match_transformers() {
+    for name in FIXTURES {
+        let model = open(model(name));
+        assert_matches_transformers(name, &model, Box::new(Interpreter::new(model.graph.clone())), "interpreter");
+        for isa in Isa::available() {
+            assert_matches_transformers(name, &model, isa.load(&model.graph, 2).unwrap(), &isa.to_string());
+        }
+    }
+}
+
+#[test]
+fn imported_folders_match_transformers() {
+    let sandbox = Sandbox::new();
+    let hub = Hub::new(Settings::new(sandbox.path("cache"))).unwrap();
+    for name in FIXTURES {
+        let model = open(hub.resolve(fixture(name, "hf")).unwrap());
+        for isa in Isa::available() {
+            assert_matches_transformers(name, &model, isa.load(&model.graph, 2).unwrap(), &format!("imported, {isa}"));
+        }
+    }
+}
+
+/// The bits of the logits after each token, with the prompt fed in chunks of these lengths in turn.
+fn logit_bits(model: &Model, isa: Isa, threads: usize, prompt: &[u32], chunks: &[usize]) -> Vec<u32> {
+    let (mut backend, pages) = (isa.load(&model.graph, threads).unwrap(), Vec::from_iter(0..prompt.len()));
+    let (mut bits, mut past) = (Vec::new(), 0);
+    for &chunk in chunks.iter().cycle() {
+        let (mut batch, rows) = (Batch::default(), chunk.min(prompt.len() - past));
+        if rows == 0 {
+            break;
+        }
+        batch.push(&prompt[past..][..rows], past, &pages, rows);
+        backend.submit(&batch).unwrap();
+        bits.extend(backend.outputs().iter().map(|logit| logit.to_bits()));
+        past += rows;
+    }
+    assert_eq!(bits.len(), prompt.len() * model.vocab_size);
+    bits
+}
+
+pub fn assert_same_bits(path: &Path, isas: &[Isa], prompt: &[u32]) {
+    let model = open(path);
+    for &isa in isas {
+        let whole = logit_bits(&model, isa, 1, prompt, &[prompt.len()]);
+        for (threads, chunks) in [(2, &[prompt.len()][..]), (1, &[7, 33, 1, 13]), (2, &[5, 101]), (2, &[1])] {
+            let same = logit_bits(&model, isa, threads, prompt, chunks) == whole;
+            assert!(same, "{} on {isa}, with {threads} threads and chunks of {chunks:?}", path.display());
+        }
+    }
+}
+
+#[test]
+fn threads_and_chunks_do_not_change_a_bit() {
+    let sandbox = Sandbox::new();
+    for name in FIXTURES {
+        let prompt = expected(name).prompt.repeat(6);
+        for quantization in [Quantization::F32, Quantization::Q8_0, Quantization::Q4_K_M] {
+            let path = sandbox.path(&format!("{name}-{quantization}.gguf"));
+            convert(Path::new(&model(name)), &path, Some(quantization), &|_, _| ()).unwrap();
+            assert_same_bits(&path, &Isa::available(), &prompt);
+        }
+    }
+}

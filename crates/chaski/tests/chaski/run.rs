@@ -1,0 +1,103 @@
+//! `chaski run` with a prompt.
+
+use std::process::Stdio;
+
+use crate::common::{FIXTURES, Sandbox, TEMPLATE, fixture, model};
+
+const GREEDY: [&str; 4] = ["-n", "12", "--temp", "0"];
+
+fn answer(sandbox: &Sandbox, input: &str, args: &[&str]) -> String {
+    sandbox.pipe(input, &[&["run"], &GREEDY[..], args].concat()).text()
+}
+
+#[test]
+fn a_folder_answers_as_its_gguf_file_does() {
+    let sandbox = Sandbox::new();
+    for name in FIXTURES {
+        let [gguf, folder] =
+            [model(name), fixture(name, "hf")].map(|model| answer(&sandbox, "", &[&model, "The ferry"]));
+        assert!(gguf.trim().len() >= 6, "{name}: {gguf:?}");
+        assert_eq!(gguf, folder, "{name}");
+    }
+}
+
+#[test]
+fn every_way_to_give_a_prompt_gives_the_same_answer() {
+    let sandbox = Sandbox::with_chat_model();
+    sandbox.write("saved on Windows.txt", "\u{feff}The ferry\r\n\r\nleaves\r\n");
+    let prompt = "The ferry\n\nleaves";
+    let plain = answer(&sandbox, "", &["chat.gguf", prompt]);
+    assert_eq!(answer(&sandbox, "", &["-m", "chat.gguf", prompt]), plain);
+    assert_eq!(answer(&sandbox, "", &["-hf", "chat.gguf", "-p", prompt, "-t", "1", "-ub", "3", "-ngl", "0"]), plain);
+    assert_eq!(answer(&sandbox, "", &["chat.gguf", "-f", "saved on Windows.txt"]), plain);
+    assert_eq!(answer(&sandbox, "The ferry\n\nleaves\n", &["chat.gguf"]), plain);
+    assert_eq!(answer(&sandbox, "The ferry\n", &["chat.gguf", "leaves"]), plain);
+    assert_ne!(answer(&sandbox, "", &["chat.gguf", "leaves"]), plain);
+}
+
+#[test]
+fn a_chat_is_the_completion_of_its_template() {
+    let sandbox = Sandbox::with_chat_model();
+    sandbox.write("system.txt", "Be brief.\n");
+    sandbox.write("template.jinja", format!("\u{feff}{TEMPLATE}\r\n"));
+    let text = "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\nWhy?<|im_end|>\n<|im_start|>assistant\n";
+    let completion = answer(&sandbox, "", &["chat.gguf", "-no-cnv", text]);
+    assert_eq!(answer(&sandbox, "", &["chat.gguf", "Why?", "--system-prompt", "Be brief."]), completion);
+    assert_eq!(answer(&sandbox, "", &["chat.gguf", "Why?", "-sysf", "system.txt"]), completion);
+    let with_template = [&model("qwen3"), "Why?", "-sys", "Be brief.", "--chat-template-file", "template.jinja"];
+    assert_eq!(answer(&sandbox, "", &with_template), completion);
+}
+
+#[test]
+fn text_goes_to_stdout_and_the_rest_to_stderr() {
+    let output = Sandbox::new().run(&["run", &model("qwen2"), "a", "-n", "5", "-l", "64+100", "-v"]);
+    assert!(
+        ["reply: 5 tokens", "tokens/s", "loaded the model"].iter().all(|words| output.stderr.contains(words)),
+        "{output:?}"
+    );
+    assert_eq!(output.text(), "aaaaa\n");
+}
+
+#[test]
+fn the_last_of_a_repeated_flag_wins() {
+    let args =
+        ["run", "-m", "absent.gguf", "-m", &model("qwen2"), "-p", "b", "-p", "a", "-n", "9", "-n", "2", "-l", "64+100"];
+    assert_eq!(Sandbox::new().run(&args).text(), "aa\n");
+}
+
+#[test]
+fn each_sampling_flag_has_its_effect() {
+    let sandbox = Sandbox::new();
+    let run = |flags: &str| {
+        let model = model("qwen2");
+        let args = ["run", &model, "The ferry", "-n", "60", "--ignore-eos", "--seed", "1"];
+        sandbox.run(&Vec::from_iter(args.into_iter().chain(flags.split_whitespace()))).text()
+    };
+    let (sampled, greedy) = (run(""), run("--temp 0"));
+    assert_eq!(run(""), sampled);
+    assert!(run("--seed 2") != sampled && greedy != sampled);
+    for only_the_best in ["--top-k 1", "--top-p 0", "--min-p 1"] {
+        assert_eq!(run(only_the_best), greedy, "{only_the_best}");
+    }
+    for penalty in ["--repeat-penalty 3", "--presence-penalty 3", "--frequency-penalty 3"] {
+        assert_ne!(run(&format!("--temp 0 {penalty}")), greedy, "{penalty}");
+        assert_eq!(run(&format!("--temp 0 {penalty} --repeat-last-n 0")), greedy, "{penalty}");
+    }
+}
+
+#[test]
+fn a_full_context_ends_the_reply_and_says_so() {
+    let output = Sandbox::new().run(&["run", &model("qwen2"), "a", "-c", "4", "-l", "64+100"]);
+    assert!(output.stderr.contains("context is full"), "{output:?}");
+    assert_eq!(output.text(), "aaaa\n");
+}
+
+#[test]
+fn a_closed_pipe_ends_the_reply_quietly() {
+    let sandbox = Sandbox::new();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut command = sandbox.command(&["run", &model("qwen2"), "a", "--ignore-eos"]);
+    let output = command.stdin(Stdio::null()).stdout(writer).output().unwrap();
+    assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]));
+}

@@ -1,0 +1,26 @@
+//! Why a request was refused, or failed.
+
+use chaski_graph::Token;
+
+/// The result of the engine's work.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A fault in a request, or in running it.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages document the variants")]
+pub enum Error {
+    #[error("the prompt is empty; give at least one token")]
+    EmptyPrompt,
+    #[error(
+        "the prompt has {prompt_len} tokens, but the context holds {context_len}; shorten it or raise the context size"
+    )]
+    PromptTooLong { prompt_len: usize, context_len: usize },
+    #[error("token {token} is outside the model's vocabulary; use ids below {vocab_size}")]
+    UnknownToken { token: Token, vocab_size: usize },
+    #[error("{name} is {value}, but must be {rule}")]
+    Setting { name: &'static str, value: f32, rule: &'static str },
+    #[error("no token has a finite score; the weights are damaged, or the logit bias bans every token")]
+    NoToken,
+    #[error(transparent)]
+    Backend(#[from] chaski_graph::Error),
+}

@@ -1,0 +1,174 @@
+//! Hands out the cache's pages, and remembers what they hold so that a prompt's start is computed only once.
+//!
+//! Computed pages form a tree: each is filed under its predecessor and its own tokens. The index is ordered, so the
+//! page that shares the longest start with some tokens is next to where those tokens would go. Pages that no sequence
+//! uses stay filed until they are needed, and go least recently used first.
+
+use std::collections::BTreeMap;
+
+use chaski_graph::{PAGE_LEN, PageId, Token};
+
+/// Stands for all tokens up to the end of a filed page. Unlike a [`PageId`], it is never used again.
+type Prefix = u64;
+type Key = (Prefix, Vec<Token>);
+
+/// One sequence's pages.
+#[derive(Default)]
+pub struct Table {
+    pub pages: Vec<PageId>,
+    /// How many tokens the pages hold.
+    pub computed: usize,
+    /// How many pages are full and filed, and the prefix that they make.
+    filed: usize,
+    prefix: Prefix,
+}
+
+#[derive(Default)]
+struct Page {
+    users: usize,
+    key: Option<Key>,
+    /// Its key in `idle`, while it has no users.
+    idle_since: u64,
+}
+
+pub struct Pages {
+    capacity: usize,
+    pages: Vec<Page>,
+    index: BTreeMap<Key, (PageId, Prefix)>,
+    /// Pages that hold nothing of use.
+    blank: Vec<PageId>,
+    /// Filed pages without users, the oldest first.
+    idle: BTreeMap<u64, PageId>,
+    /// The source of prefixes and times. Zero is the empty prefix.
+    counter: u64,
+}
+
+impl Pages {
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, pages: vec![], index: BTreeMap::new(), blank: vec![], idle: BTreeMap::new(), counter: 0 }
+    }
+
+    /// The number of pages that sequences are using.
+    pub fn in_use(&self) -> usize {
+        self.pages.len() - self.blank.len() - self.idle.len()
+    }
+
+    /// A table with room for `tokens`, in which as many as possible of the first `reusable` are computed already.
+    /// That holds once the caller has made the copy, if one is returned. `None` if there are too few pages.
+    pub fn open(&mut self, tokens: &[Token], reusable: usize) -> Option<(Table, Option<[PageId; 2]>)> {
+        let mut table = Table::default();
+        let mut partial = None;
+        for chunk in tokens[..reusable].chunks(PAGE_LEN) {
+            match self.closest(table.prefix, chunk) {
+                Some((PAGE_LEN, page, prefix)) => {
+                    self.acquire(page);
+                    table.pages.push(page);
+                    (table.computed, table.filed, table.prefix) = (table.computed + PAGE_LEN, table.filed + 1, prefix);
+                }
+                found => {
+                    partial = found;
+                    break;
+                }
+            }
+        }
+        if tokens.len().div_ceil(PAGE_LEN) - table.pages.len() > self.capacity - self.in_use() {
+            self.close(table, tokens);
+            return None;
+        }
+
+        let mut copy = None;
+        if let Some((shared, source, _)) = partial {
+            // A page that we only add to, as the next turn of a chat does, is taken over.
+            let extends = self.pages[source].key.as_ref().is_some_and(|(_, held)| held.len() == shared);
+            let own = if extends { self.reclaim(source) } else { self.allocate()? };
+            copy = (own != source).then_some([source, own]);
+            table.pages.push(own);
+            table.computed += shared;
+        }
+        self.reserve(&mut table, tokens.len());
+        Some((table, copy))
+    }
+
+    /// Makes room for `len` tokens, if there are enough pages.
+    pub fn reserve(&mut self, table: &mut Table, len: usize) -> bool {
+        while table.pages.len() * PAGE_LEN < len {
+            let Some(page) = self.allocate() else { return false };
+            table.pages.push(page);
+        }
+        true
+    }
+
+    /// Records that `count` more of `tokens` were computed. Pages that this fills can be shared at once.
+    pub fn advance(&mut self, table: &mut Table, tokens: &[Token], count: usize) {
+        table.computed += count;
+        while (table.filed + 1) * PAGE_LEN <= table.computed {
+            table.prefix = self.file(table, &tokens[table.filed * PAGE_LEN..][..PAGE_LEN]);
+            table.filed += 1;
+        }
+    }
+
+    /// Gives back the pages of a sequence of `tokens`.
+    pub fn close(&mut self, table: Table, tokens: &[Token]) {
+        let rest = &tokens[table.filed * PAGE_LEN..table.computed];
+        if !rest.is_empty() {
+            self.file(&table, rest);
+        }
+        // The last page goes idle first, so that a sequence is evicted from its end.
+        for id in table.pages.into_iter().rev() {
+            let page = &mut self.pages[id];
+            page.users -= 1;
+            if page.users == 0 && page.key.is_some() {
+                self.counter += 1;
+                page.idle_since = self.counter;
+                self.idle.insert(self.counter, id);
+            } else if page.users == 0 {
+                self.blank.push(id);
+            }
+        }
+    }
+
+    /// The page after `prefix` that shares the longest start with `tokens`, with that length and its own prefix.
+    fn closest(&self, prefix: Prefix, tokens: &[Token]) -> Option<(usize, PageId, Prefix)> {
+        let key = (prefix, tokens.to_vec());
+        let neighbours = [self.index.range(&key..).next(), self.index.range(..&key).next_back()];
+        let siblings = neighbours.into_iter().flatten().filter(|((parent, _), _)| *parent == prefix);
+        let shared = |held: &[Token]| held.iter().zip(tokens).take_while(|(held, token)| held == token).count();
+        let matches = siblings.map(|((_, held), &(page, prefix))| (shared(held), page, prefix));
+        matches.filter(|(shared, ..)| *shared > 0).max_by_key(|(shared, ..)| *shared)
+    }
+
+    /// Files the table's next page, unless a twin of it is filed already.
+    fn file(&mut self, table: &Table, tokens: &[Token]) -> Prefix {
+        let filed = self.index.entry((table.prefix, tokens.to_vec())).or_insert_with_key(|key| {
+            let page = table.pages[table.filed];
+            self.pages[page].key = Some(key.clone());
+            self.counter += 1;
+            (page, self.counter)
+        });
+        filed.1
+    }
+
+    /// A page for one user, with any content. Used memory is preferred to new, unless it holds something.
+    fn allocate(&mut self) -> Option<PageId> {
+        if self.blank.is_empty() && self.pages.len() < self.capacity {
+            self.blank.push(self.pages.len());
+            self.pages.push(Page::default());
+        }
+        let page = self.blank.pop().or_else(|| self.idle.values().next().copied())?;
+        Some(self.reclaim(page))
+    }
+
+    /// Takes a page that has no users out of the index, for one user to write to.
+    fn reclaim(&mut self, page: PageId) -> PageId {
+        if let Some(key) = self.pages[page].key.take() {
+            self.index.remove(&key);
+        }
+        self.acquire(page);
+        page
+    }
+
+    fn acquire(&mut self, page: PageId) {
+        self.idle.remove(&self.pages[page].idle_since);
+        self.pages[page].users += 1;
+    }
+}

@@ -1,0 +1,107 @@
+//! Builds a [`Graph`]. Shapes that do not fit are a bug in the caller, which has checked the file, and so they panic.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use chaski_gguf::Tensor;
+
+use crate::{Activation, Attention, Graph, Node, Op, Rope, Rows, Unary, Value};
+
+/// The weights of a projection.
+#[derive(Clone, Debug)]
+pub struct Linear {
+    /// One row for each output.
+    pub weight: Tensor,
+    /// One value for each output.
+    pub bias: Option<Vec<f32>>,
+}
+
+/// The weights of an RMS norm.
+#[derive(Clone, Debug)]
+pub struct Norm {
+    /// A factor for each value of a group.
+    pub weight: Vec<f32>,
+    /// Added to the mean square.
+    pub epsilon: f32,
+}
+
+/// Adds one node for each call; see [`Op`]. It works through `&self`, so that calls can nest.
+#[derive(Default)]
+pub struct Builder {
+    nodes: RefCell<Vec<Node>>,
+}
+
+#[allow(missing_docs, reason = "each method is documented by the op that it adds")]
+impl Builder {
+    pub fn embed(&self, table: Tensor) -> Value {
+        self.push((Rows::All, table.width()), Op::Embed { table })
+    }
+
+    pub fn gather_outputs(&self, x: Value) -> Value {
+        self.push((Rows::Outputs, self.width_of_all_rows(x)), Op::GatherRows { x })
+    }
+
+    pub fn linear(&self, x: Value, linear: Linear) -> Value {
+        let (rows, width) = self.shape(x);
+        assert_eq!(width, linear.weight.width());
+        assert!(linear.bias.as_ref().is_none_or(|bias| bias.len() == linear.weight.rows()));
+        self.push((rows, linear.weight.rows()), Op::Linear { x, linear })
+    }
+
+    pub fn rms_norm(&self, x: Value, norm: Norm) -> Value {
+        assert!(self.shape(x).1.is_multiple_of(norm.weight.len()));
+        self.push(self.shape(x), Op::Norm { x, norm })
+    }
+
+    pub fn unary(&self, x: Value, function: Unary) -> Value {
+        self.push(self.shape(x), Op::Unary { x, function })
+    }
+
+    pub fn add(&self, a: Value, b: Value) -> Value {
+        assert_eq!(self.shape(a), self.shape(b));
+        self.push(self.shape(a), Op::Add { a, b })
+    }
+
+    pub fn glu(&self, gate: Value, up: Value, activation: Activation) -> Value {
+        assert_eq!(self.shape(gate), self.shape(up));
+        self.push(self.shape(gate), Op::Glu { gate, up, activation })
+    }
+
+    pub fn rope(&self, x: Value, rope: &Arc<Rope>) -> Value {
+        assert!(self.width_of_all_rows(x).is_multiple_of(rope.head_len));
+        assert!((1..=rope.head_len / 2).contains(&rope.rotations.len()));
+        self.push(self.shape(x), Op::Rope { x, rope: rope.clone() })
+    }
+
+    pub fn attention(&self, q: Value, k: Value, v: Value, attention: Attention) -> Value {
+        let Attention { heads, kv_heads, key_len, value_len, window, .. } = attention;
+        assert!(heads.is_multiple_of(kv_heads) && window != Some(0));
+        let widths = [q, k, v].map(|value| self.width_of_all_rows(value));
+        assert_eq!(widths, [heads * key_len, kv_heads * key_len, kv_heads * value_len]);
+        self.push((Rows::All, heads * value_len), Op::Attention { q, k, v, attention })
+    }
+
+    /// The graph that ends in `output`, which is the value added last.
+    pub fn finish(self, output: Value) -> Graph {
+        let graph = Graph { nodes: self.nodes.into_inner() };
+        assert!(output == graph.output() && graph[output].rows == Rows::Outputs);
+        graph
+    }
+
+    fn shape(&self, value: Value) -> (Rows, usize) {
+        let node = &self.nodes.borrow()[value.0];
+        (node.rows, node.width)
+    }
+
+    fn width_of_all_rows(&self, value: Value) -> usize {
+        let (rows, width) = self.shape(value);
+        assert_eq!(rows, Rows::All);
+        width
+    }
+
+    fn push(&self, (rows, width): (Rows, usize), op: Op) -> Value {
+        let mut nodes = self.nodes.borrow_mut();
+        nodes.push(Node { op, width, rows });
+        Value(nodes.len() - 1)
+    }
+}

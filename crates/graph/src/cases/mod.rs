@@ -1,0 +1,77 @@
+//! Small graphs that put every op, block type and awkward shape through a back end, against the [`Interpreter`].
+
+mod attention;
+mod linear;
+mod random;
+mod rowwise;
+
+use std::task::{Context, Waker};
+
+pub use random::Random;
+
+use crate::{Backend, Batch, Builder, Graph, Interpreter, PAGE_LEN, Result, Token, Value};
+
+/// The error that sums of a few thousand f32 products stay well within, as a share of a row's largest value.
+const FLOAT_TOLERANCE: f32 = 2e-5;
+
+/// A graph, and the steps to run on it.
+pub struct Case {
+    /// The op under test, and what is particular about the case.
+    pub name: String,
+    /// The graph. Its inputs are rows of tables, picked by the tokens.
+    pub graph: Graph,
+    /// The steps, in order.
+    pub batches: Vec<Batch>,
+    /// The largest error allowed, as a share of the largest value in the row.
+    pub tolerance: f32,
+}
+
+/// Every case.
+pub fn all() -> Vec<Case> {
+    let random = &mut Random::new(0);
+    [linear::cases(random), rowwise::cases(random), attention::cases(random)].into_iter().flatten().collect()
+}
+
+impl Case {
+    /// Builds the graph with `build`. One step of each length in `steps` is run, with the tokens 0, 1, 2 and so on.
+    fn new(name: String, steps: &[usize], build: impl FnOnce(&Builder) -> Value) -> Self {
+        let g = Builder::default();
+        let output = build(&g);
+        let batch = |&rows: &usize| {
+            let mut batch = Batch::default();
+            batch.push(&Vec::from_iter(0..rows as Token), 0, &Vec::from_iter(0..rows.div_ceil(PAGE_LEN)), rows);
+            batch
+        };
+        Self { name, graph: g.finish(output), batches: steps.iter().map(batch).collect(), tolerance: FLOAT_TOLERANCE }
+    }
+
+    /// The outputs of all steps, one after the other. It spins until each step is done.
+    pub fn run(&self, backend: &mut dyn Backend) -> Result<Vec<f32>> {
+        let mut outputs = Vec::new();
+        for batch in &self.batches {
+            backend.submit(batch)?;
+            while backend.poll_done(&mut Context::from_waker(Waker::noop()))?.is_pending() {}
+            outputs.extend_from_slice(backend.outputs());
+        }
+        Ok(outputs)
+    }
+
+    /// The interpreter's outputs.
+    pub fn expected(&self) -> Result<Vec<f32>> {
+        self.run(&mut Interpreter::new(self.graph.clone()))
+    }
+
+    /// Describes the first value that is out of tolerance.
+    pub fn mismatch(&self, expected: &[f32], found: &[f32]) -> Option<String> {
+        if found.len() != expected.len() {
+            return Some(format!("{}: {} values instead of {}", self.name, found.len(), expected.len()));
+        }
+        let width = self.graph[self.graph.output()].width;
+        expected.chunks(width).zip(found.chunks(width)).enumerate().find_map(|(row, (expected, found))| {
+            let allowed = self.tolerance * expected.iter().fold(0.0, |largest, x| x.abs().max(largest));
+            let close = |column: &usize| (expected[*column] - found[*column]).abs() <= allowed;
+            let column = (0..width).find(|column| !close(column))?;
+            Some(format!("{}: [{row}, {column}] is {} instead of {}", self.name, found[column], expected[column]))
+        })
+    }
+}

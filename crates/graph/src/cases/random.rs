@@ -1,0 +1,97 @@
+//! Seeded tensors for the cases.
+
+use std::sync::Arc;
+
+use chaski_gguf::{BlockType, Tensor, TensorInfo};
+use half::{bf16, f16};
+use rand::{Rng, RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+
+/// A seeded source of test data.
+pub struct Random {
+    generator: Pcg64,
+    tensors_made: usize,
+}
+
+impl Random {
+    /// The same seed gives the same data.
+    pub fn new(seed: u64) -> Self {
+        Self { generator: Pcg64::seed_from_u64(seed), tensors_made: 0 }
+    }
+
+    /// Values between `-limit` and `limit`.
+    pub fn values(&mut self, len: usize, limit: f32) -> Vec<f32> {
+        (0..len).map(|_| self.generator.random_range(-limit..limit)).collect()
+    }
+
+    /// Values that rounding to 8 bits leaves as they are, whether 32 or 256 of them share a scale.
+    pub fn int8_values(&mut self, rows: usize, width: usize) -> Vec<f32> {
+        let value = |index: usize| {
+            let (row, column) = (index / width, index % width);
+            let code = if column % 32 == row % 32 { -127 } else { self.generator.random_range(-127..=127) };
+            code as f32 / (64 << ((row + column / 256) % 3)) as f32
+        };
+        (0..rows * width).map(value).collect()
+    }
+
+    /// An F32 tensor of these values.
+    pub fn table(&mut self, width: usize, values: &[f32]) -> Tensor {
+        self.tensor(BlockType::F32, width, values.iter().flat_map(|x| x.to_le_bytes()).collect())
+    }
+
+    /// A matrix whose codes and group scales take every value that the type allows.
+    pub fn matrix(&mut self, block_type: BlockType, rows: usize, width: usize) -> Tensor {
+        let floats = self.values(rows * width, 1.0).into_iter();
+        let bytes = match block_type {
+            BlockType::F32 => floats.flat_map(f32::to_le_bytes).collect(),
+            BlockType::F16 => floats.flat_map(|x| f16::from_f32(x).to_le_bytes()).collect(),
+            BlockType::BF16 => floats.flat_map(|x| bf16::from_f32(x).to_le_bytes()).collect(),
+            _ => return self.blocks(block_type, rows, width, |_, block, generator| generator.fill_bytes(block)),
+        };
+        self.tensor(block_type, width, bytes)
+    }
+
+    /// A quantized matrix in which each row repeats one byte, so that sums of products reach their bounds.
+    pub fn extreme_matrix(&mut self, block_type: BlockType, width: usize) -> Tensor {
+        const BYTES: [u8; 5] = [0xff, 0x00, 0x7f, 0x80, 0x81];
+        self.blocks(block_type, BYTES.len(), width, |row, block, _| block.fill(BYTES[row]))
+    }
+
+    fn blocks(
+        &mut self,
+        block_type: BlockType,
+        rows: usize,
+        width: usize,
+        fill: fn(usize, &mut [u8], &mut Pcg64),
+    ) -> Tensor {
+        let mut bytes = vec![0; block_type.bytes_for(rows * width)];
+        for (index, block) in bytes.chunks_mut(block_type.block_bytes()).enumerate() {
+            fill(index * block_type.block_len() / width, block, &mut self.generator);
+            for &at in scale_offsets(block_type) {
+                block[at..at + 2].copy_from_slice(&f16::from_f32(self.values(1, 0.01)[0]).to_le_bytes());
+            }
+        }
+        self.tensor(block_type, width, bytes)
+    }
+
+    fn tensor(&mut self, block_type: BlockType, width: usize, bytes: Vec<u8>) -> Tensor {
+        self.tensors_made += 1;
+        let shape = vec![width, bytes.len() / block_type.bytes_for(width)];
+        TensorInfo::new(format!("random.{}", self.tensors_made), shape, block_type)
+            .and_then(|info| Tensor::new(info, Arc::new(bytes), 0))
+            .expect("the rows are whole blocks")
+    }
+}
+
+/// Where a block has f16 fields, in which random bytes could be NaN.
+fn scale_offsets(block_type: BlockType) -> &'static [usize] {
+    use BlockType::*;
+    match block_type {
+        F32 | F16 | BF16 => &[],
+        Q4_0 | Q5_0 | Q8_0 => &[0],
+        Q4_1 | Q5_1 | Q4_K | Q5_K => &[0, 2],
+        Q2_K => &[80, 82],
+        Q3_K => &[108],
+        Q6_K => &[208],
+    }
+}

@@ -1,0 +1,65 @@
+//! Cases for the ops that work on each row by itself.
+
+use std::sync::Arc;
+
+use super::{Case, Random};
+use crate::{Activation, Batch, Builder, Norm, Pairing, Rope, Rotation, Unary, Value};
+
+const ROWS: usize = 70;
+
+pub fn cases(random: &mut Random) -> Vec<Case> {
+    let mut cases = Vec::new();
+    // The limits reach the flat ends of the exponentials.
+    for (width, limit) in [(6, 2.0), (64, 1e-3), (150, 8.0), (1030, 200.0)] {
+        let weights = [width, width / 2].map(|len| random.values(len, 2.0));
+        let mut case = |name: &str, build: &dyn Fn(&Builder, Value, Value) -> Value| {
+            cases.push(Case::new(format!("{name} of width {width}"), &[1, ROWS], |g| {
+                let [a, b] = [(); 2].map(|()| input(g, random, width, limit));
+                g.gather_outputs(build(g, a, b))
+            }));
+        };
+        case("add", &|g, a, b| g.add(a, b));
+        case("unary scale", &|g, a, _| g.unary(a, Unary::Scale(-1.7)));
+        case("unary soft cap", &|g, a, _| g.unary(a, Unary::SoftCap(30.0)));
+        case("glu silu", &|g, a, b| g.glu(a, b, Activation::Silu));
+        case("glu gelu", &|g, a, b| g.glu(a, b, Activation::Gelu));
+        for weight in weights {
+            let name = format!("norm in groups of {}", weight.len());
+            case(&name, &|g, a, _| g.rms_norm(a, Norm { weight: weight.clone(), epsilon: 1e-5 }));
+        }
+    }
+    for pairing in [Pairing::Adjacent, Pairing::Halves] {
+        cases.extend([(64, 32), (42, 21), (80, 10)].map(|(head_len, pairs)| rope(random, pairing, head_len, pairs)));
+    }
+    cases.push(gather(random));
+    cases
+}
+
+fn input(g: &Builder, random: &mut Random, width: usize, limit: f32) -> Value {
+    let values = random.values(ROWS * width, limit);
+    g.embed(random.table(width, &values))
+}
+
+fn rope(random: &mut Random, pairing: Pairing, head_len: usize, pairs: usize) -> Case {
+    let rotation = |pair| Rotation { frequency: 1e4f32.powf(-(pair as f32) / pairs as f32), axis: pair % 4 };
+    let rope = Arc::new(Rope { head_len, pairing, rotations: (0..pairs).map(rotation).collect(), magnitude: 1.25 });
+    let mut case = Case::new(format!("rope {pairing:?}, {pairs} pairs in {head_len}"), &[1, ROWS], |g| {
+        g.gather_outputs(g.rope(input(g, random, 3 * head_len, 1.0), &rope))
+    });
+    for (row, position) in (0..).zip(case.batches[1].positions_mut()) {
+        *position = [row * 1999, row, 7, 100_000 - row];
+    }
+    case
+}
+
+fn gather(random: &mut Random) -> Case {
+    let mut case = Case::new("gather_rows".to_owned(), &[], |g| g.gather_outputs(input(g, random, 20, 1.0)));
+    for outputs in [[1, 0, 2], [0, 0, 0], [3, 3, 3]] {
+        let mut batch = Batch::default();
+        for (page, outputs) in outputs.into_iter().enumerate() {
+            batch.push(&[9, 4, 5].map(|token| token + 10 * page as u32), 0, &[page], outputs);
+        }
+        case.batches.push(batch);
+    }
+    case
+}

@@ -1,0 +1,158 @@
+//! The definition of every op, in the plainest code and in f64. It is far too slow for real models.
+
+use std::collections::HashMap;
+
+use half::f16;
+
+use crate::{
+    Activation, Attention, Backend, Batch, Graph, Linear, Norm, Op, PAGE_LEN, PageId, Pairing, Position, Result, Rope,
+    Unary, Value,
+};
+
+type Row = Vec<f64>;
+/// A token's key and value for each attention node and slot.
+type Page = HashMap<(Value, usize), [Row; 2]>;
+
+/// The reference back end.
+pub struct Interpreter {
+    graph: Graph,
+    pages: HashMap<PageId, Page>,
+    outputs: Vec<f32>,
+}
+
+impl Interpreter {
+    /// A back end for `graph`, with an empty cache.
+    pub fn new(graph: Graph) -> Self {
+        Self { graph, pages: HashMap::new(), outputs: Vec::new() }
+    }
+}
+
+impl Backend for Interpreter {
+    fn submit(&mut self, batch: &Batch) -> Result<()> {
+        let mut values: Vec<Vec<Row>> = Vec::new();
+        for (value, node) in self.graph.nodes() {
+            let rows = |value: &Value| &values[value.index()];
+            let pairwise = |a, b, function: &dyn Fn(f64, f64) -> f64| {
+                let row = |(a, b): (&Row, &Row)| a.iter().zip(b).map(|(&a, &b)| function(a, b)).collect();
+                rows(a).iter().zip(rows(b)).map(row).collect()
+            };
+            let result = match &node.op {
+                Op::Embed { table } => {
+                    let row = |&token| Ok(widen(&table.dequantize_rows(token as usize..token as usize + 1)?));
+                    batch.tokens().iter().map(row).collect::<Result<_>>()?
+                }
+                Op::GatherRows { x } => batch.outputs().iter().map(|&row| rows(x)[row].clone()).collect(),
+                Op::Linear { x, linear } => project(rows(x), linear)?,
+                Op::Norm { x, norm } => rows(x).iter().map(|row| normalize(row, norm)).collect(),
+                Op::Unary { x, function } => pairwise(x, x, &|x, _| apply(*function, x)),
+                Op::Add { a, b } => pairwise(a, b, &|a, b| a + b),
+                Op::Glu { gate, up, activation } => pairwise(gate, up, &|gate, up| activate(*activation, gate) * up),
+                Op::Rope { x, rope } => {
+                    rows(x).iter().zip(batch.positions()).map(|(row, position)| rotate(row, rope, position)).collect()
+                }
+                Op::Attention { q, k, v, attention } => {
+                    let mut result = Vec::new();
+                    for sequence in batch.sequences() {
+                        let page = |index: usize| batch.pages(sequence)[index / PAGE_LEN];
+                        for row in sequence.rows.clone() {
+                            let index = sequence.index_of(row);
+                            let entry = [k, v].map(|cached| round_to_f16(&rows(cached)[row]));
+                            self.pages.entry(page(index)).or_default().insert((value, index % PAGE_LEN), entry);
+                            let seen = attention.visible(index).map(|i| &self.pages[&page(i)][&(value, i % PAGE_LEN)]);
+                            result.push(attend(&rows(q)[row], &Vec::from_iter(seen), attention));
+                        }
+                    }
+                    result
+                }
+            };
+            values.push(result);
+        }
+        self.outputs = values[self.graph.output().index()].iter().flatten().map(|&x| x as f32).collect();
+        Ok(())
+    }
+
+    fn outputs(&mut self) -> &mut [f32] {
+        &mut self.outputs
+    }
+
+    fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
+        self.pages.insert(to, self.pages[&from].clone());
+        Ok(())
+    }
+}
+
+fn widen(values: &[f32]) -> Row {
+    values.iter().map(|&x| x.into()).collect()
+}
+
+/// The cache saturates, so that one huge value does not become an infinity.
+fn round_to_f16(row: &Row) -> Row {
+    row.iter().map(|&x| f16::from_f32(x as f32).clamp(f16::MIN, f16::MAX).into()).collect()
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+fn project(rows: &[Row], Linear { weight, bias }: &Linear) -> Result<Vec<Row>> {
+    let weights = widen(&weight.dequantize()?);
+    let bias = |output: usize| bias.as_ref().map_or(0.0, |bias| f64::from(bias[output]));
+    let project = |row: &Row| weights.chunks(row.len()).enumerate().map(|(i, w)| dot(w, row) + bias(i)).collect();
+    Ok(rows.iter().map(project).collect())
+}
+
+fn normalize(row: &Row, Norm { weight, epsilon }: &Norm) -> Row {
+    let groups = row.chunks(weight.len()).flat_map(|group| {
+        let rms = (dot(group, group) / group.len() as f64 + f64::from(*epsilon)).sqrt();
+        group.iter().zip(weight).map(move |(x, &weight)| x / rms * f64::from(weight))
+    });
+    groups.collect()
+}
+
+fn apply(function: Unary, x: f64) -> f64 {
+    match function {
+        Unary::Scale(factor) => x * f64::from(factor),
+        Unary::SoftCap(cap) => f64::from(cap) * (x / f64::from(cap)).tanh(),
+    }
+}
+
+fn activate(activation: Activation, x: f64) -> f64 {
+    match activation {
+        Activation::Silu => x / (1.0 + (-x).exp()),
+        Activation::Gelu => 0.5 * x * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh()),
+    }
+}
+
+fn rotate(row: &Row, rope: &Rope, position: &Position) -> Row {
+    let mut row = row.clone();
+    for head in row.chunks_mut(rope.head_len) {
+        for (pair, rotation) in rope.rotations.iter().enumerate() {
+            let (i, j) = match rope.pairing {
+                Pairing::Adjacent => (2 * pair, 2 * pair + 1),
+                Pairing::Halves => (pair, pair + rope.rotations.len()),
+            };
+            // The angle is rounded to f32, as it is when the models are trained.
+            let (sin, cos) = f64::from(position[rotation.axis] as f32 * rotation.frequency).sin_cos();
+            let [x, y] = [head[i], head[j]].map(|value| value * f64::from(rope.magnitude));
+            (head[i], head[j]) = (x * cos - y * sin, x * sin + y * cos);
+        }
+    }
+    row
+}
+
+fn attend(queries: &Row, seen: &[&[Row; 2]], attention: &Attention) -> Row {
+    let Attention { heads, kv_heads, key_len, value_len, scale, soft_cap, .. } = *attention;
+    let mut result = Row::new();
+    for (head, query) in queries.chunks(key_len).enumerate() {
+        let kv_head = head / (heads / kv_heads);
+        let scores = seen.iter().map(|[keys, _]| dot(query, &keys[kv_head * key_len..]) * f64::from(scale));
+        let scores: Row = scores.map(|score| soft_cap.map_or(score, |cap| apply(Unary::SoftCap(cap), score))).collect();
+        let highest = scores.iter().copied().fold(f64::MIN, f64::max);
+        let weights: Row = scores.iter().map(|score| (score - highest).exp()).collect();
+        for column in kv_head * value_len..(kv_head + 1) * value_len {
+            let values: Row = seen.iter().map(|[_, values]| values[column]).collect();
+            result.push(dot(&weights, &values) / weights.iter().sum::<f64>());
+        }
+    }
+    result
+}

@@ -1,0 +1,17 @@
+//! What models and back ends agree on: the [`Graph`], the [`Batch`] and the [`Backend`] trait, with a scalar
+//! [`Interpreter`] that defines each op, and the [`cases`] that hold every other back end to it.
+//!
+//! Internal to chaski: this API may change in any release.
+
+mod backend;
+mod batch;
+mod builder;
+pub mod cases;
+mod graph;
+mod interpreter;
+
+pub use backend::{Backend, Error, Result};
+pub use batch::{Batch, PAGE_LEN, PageId, Position, Sequence, Token};
+pub use builder::{Builder, Linear, Norm};
+pub use graph::{Activation, Attention, Graph, Node, Op, Pairing, Rope, Rotation, Rows, Unary, Value};
+pub use interpreter::Interpreter;

@@ -1,0 +1,24 @@
+//! Why a file does not make a model. The caller adds the file's name.
+
+/// The result of building a model.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A fault in a model file, worded for the person who has to mend it.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages document the variants")]
+pub enum Error {
+    #[error(transparent)]
+    Gguf(#[from] chaski_gguf::Error),
+    #[error("the architecture {name:?} is not supported; use a model of one of these: {known}")]
+    Architecture { name: String, known: String },
+    #[error("{0} is not supported; use another model")]
+    Unsupported(String),
+    #[error("it holds no weights; a vocabulary-only file can tokenize, but running needs the whole model")]
+    NoWeights,
+    #[error("tensor {0:?} is missing; download or convert the model again")]
+    MissingTensor(String),
+    #[error("tensor {name:?} has the shape {found:?} instead of {expected:?}; download or convert the model again")]
+    Shape { name: String, expected: Vec<usize>, found: Vec<usize> },
+    #[error("metadata key {key:?} is {value}, but must be {rule}; download or convert the model again")]
+    Setting { key: String, value: String, rule: String },
+}

@@ -1,0 +1,40 @@
+//! Llama 1 to 3, and the many models of its shape: Mistral, SmolLM and others.
+
+use chaski_graph::{Activation, Attention, Builder, Pairing, Value};
+
+use crate::decoder::Decoder;
+use crate::{Result, rope};
+
+/// Where a model of this shape may differ from Llama.
+pub struct Variant {
+    pub pairing: Pairing,
+    /// Whether each query and key head is normalised before RoPE.
+    pub head_norms: bool,
+}
+
+pub fn build(g: &Builder, model: &Decoder) -> Result<Value> {
+    // Conversion to GGUF reorders Llama's query and key rows so that the two halves of a pair are adjacent.
+    build_variant(g, model, Variant { pairing: Pairing::Adjacent, head_norms: false })
+}
+
+pub fn build_variant(g: &Builder, model: &Decoder, variant: Variant) -> Result<Value> {
+    let rope = rope::scaled(model, variant.pairing)?;
+    let mut x = model.embed(g)?;
+    for w in model.layers() {
+        let h = g.rms_norm(x, w.norm("attn_norm")?);
+        let (mut q, mut k, v) = (g.linear(h, w.q()?), g.linear(h, w.k()?), g.linear(h, w.v()?));
+        if variant.head_norms {
+            q = g.rms_norm(q, w.head_norm("attn_q_norm")?);
+            k = g.rms_norm(k, w.head_norm("attn_k_norm")?);
+        }
+        let attention = Attention { window: w.window(None)?, ..model.attention };
+        let a = g.attention(g.rope(q, &rope), g.rope(k, &rope), v, attention);
+        let [residual, a] = w.keep_needed_rows(g, [x, a]);
+        x = g.add(residual, g.linear(a, w.output()?));
+
+        let h = g.rms_norm(x, w.norm("ffn_norm")?);
+        let h = g.glu(g.linear(h, w.gate()?), g.linear(h, w.up()?), Activation::Silu);
+        x = g.add(x, g.linear(h, w.down()?));
+    }
+    model.logits(g, x)
+}
