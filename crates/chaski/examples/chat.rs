@@ -7,7 +7,7 @@ use chaski::{LoadOptions, Message, Model, ReplyOptions};
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let name = std::env::args_os().nth(1).unwrap_or("HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0".into());
     let model = Model::load(name, &LoadOptions::new())?;
-    let options = ReplyOptions::new().temperature(0.0).max_tokens(100);
+    let options = ReplyOptions::new().max_tokens(100);
 
     let mut messages = vec![Message::user("What is the capital of France?")];
     let reply = model.chat(&messages, &options)?;

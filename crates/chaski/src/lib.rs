@@ -6,16 +6,16 @@
 //! let model = Model::load("HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0", &LoadOptions::new())?;
 //! let question = [Message::user("What is the capital of France?")];
 //!
-//! let reply = model.chat(&question, &ReplyOptions::new().temperature(0.0))?;
+//! let reply = model.chat(&question, &ReplyOptions::new())?;
 //! println!("{}", reply.text);
 //!
-//! for delta in model.stream(&question, &ReplyOptions::new().seed(7))? {
+//! for delta in model.stream(&question, &ReplyOptions::new().temperature(0.7).seed(1))? {
 //!     print!("{}", delta?.text);
 //! }
 //! # Ok::<(), chaski::Error>(())
 //! ```
 //!
-//! On one machine, the same messages and options give the same reply, provided that it is greedy or has a seed. Threads,
+//! On one machine, the same messages and options give the same reply, unless it is sampled without a seed. Threads,
 //! batch size, the cache and other requests make no difference. Logs go to [`tracing`].
 
 mod error;

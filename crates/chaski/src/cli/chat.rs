@@ -64,7 +64,8 @@ pub fn print_reply(mut stream: Stream<'_>, stop: &AtomicBool) -> Result<String> 
         let delta = delta?.text;
         if stream.usage().generated_tokens > tokens_seen {
             tokens_seen += 1;
-            token_times.get_or_insert((start.elapsed(), start.elapsed())).1 = start.elapsed();
+            let now = start.elapsed();
+            token_times = Some((token_times.map_or(now, |(first, _)| first), now));
         }
         write!(stdout, "{delta}")?;
         stdout.flush()?;

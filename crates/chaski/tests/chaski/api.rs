@@ -71,12 +71,12 @@ fn a_dropped_stream_leaves_no_trace() {
 }
 
 #[test]
-fn without_a_seed_replies_differ() {
+fn replies_vary_only_when_sampled_without_a_seed() {
     let (model, options) = (load(LoadOptions::new()), ReplyOptions::new().max_tokens(40).ignore_eos(true));
-    assert_ne!(
-        model.chat(&question("Why?"), &options).unwrap().text,
-        model.chat(&question("Why?"), &options).unwrap().text
-    );
+    let ask = |options: ReplyOptions| model.chat(&question("Why?"), &options).unwrap().text;
+    assert_eq!(ask(options.clone()), ask(options.clone().temperature(0.0).seed(3)));
+    assert_eq!(ask(options.clone().seed(3)), ask(options.clone().seed(3).temperature(0.8)));
+    assert_ne!(ask(options.clone().top_k(50)), ask(options.top_k(50)));
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn chaski(args: &[&str]) -> Output {
 #[test]
 #[ignore = "needs a download of 730 MB from huggingface.co"]
 fn the_command_in_the_readme_answers() {
-    let ask = ["run", "HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0", "What is the capital of France?", "--seed", "1"];
+    let ask = ["run", "HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0", "What is the capital of France?"];
     let answer = chaski(&ask).text();
     assert!(answer.contains("Paris"), "{answer}");
     assert_eq!(chaski(&[&ask[..], &["--offline", "-t", "1", "-ub", "7"]].concat()).text(), answer);

@@ -163,11 +163,12 @@ impl<S: Simd, F: Format> Product<S> for QuantizedProduct<'_, F, LongBlock> {
         for (index, lines) in self.panel.chunks_exact(layout.record_lines()).enumerate() {
             let record = Record::<F, HALVES>::new(lines, first_half);
             unroll!(for pair in 0..{ F::LAYOUT.groups / 2 } {
-                for half in 0..HALVES {
+                let first_group = pair / 2 * 4 + pair % 2;
+                unroll!(for half in 0..HALVES {
                     let scales = scale_pair::<S, F>(simd, record.factors(half), pair);
-                    factors[pair / 2 * 4 + pair % 2][half] = simd.factor(scales, false);
-                    factors[pair / 2 * 4 + pair % 2 + 2][half] = simd.factor(scales, true);
-                }
+                    factors[first_group][half] = simd.factor(scales, false);
+                    factors[first_group + 2][half] = simd.factor(scales, true);
+                });
             });
 
             let mut totals = [[simd.splat_int(0); HALVES]; ROWS];

@@ -21,14 +21,19 @@ pub trait Product<S: Simd> {
 /// Writes the products of `rows` input rows to every `stride`th item of `out`.
 pub fn multiply<S: Simd>(simd: S, product: &impl Product<S>, rows: usize, out: &mut [Products], stride: usize) {
     let mut tiles = Tiles { simd, product, rows, out, stride, done: 0 };
-    if const { S::MANY_REGISTERS } {
+    if const { S::REGISTERS >= 32 } {
         tiles.take::<2, 6>();
         tiles.take::<2, 4>();
-    } else {
+    } else if const { S::REGISTERS >= 8 } {
         tiles.take::<1, 4>();
     }
-    tiles.take::<2, 2>();
-    tiles.take::<2, 1>();
+    if const { S::REGISTERS >= 8 } {
+        tiles.take::<2, 2>();
+        tiles.take::<2, 1>();
+    } else {
+        tiles.take::<1, 2>();
+        tiles.take::<1, 1>();
+    }
 }
 
 struct Tiles<'a, S, P> {
@@ -78,7 +83,7 @@ pub fn input_rows<T, const ROWS: usize>(items: &[T], stride: usize, len: usize) 
 /// this it waits for memory far more than it computes.
 #[inline(always)]
 pub fn prefetch_after<S: Simd>(simd: S, lines: &[Line]) {
-    const LINES_AHEAD: usize = 96;
+    const LINES_AHEAD: usize = 80;
     for line in lines {
         simd.prefetch(std::ptr::from_ref(line).wrapping_add(LINES_AHEAD));
     }

@@ -76,8 +76,12 @@ impl Layout {
         self.factors.lines() + chunk * self.codes.lines()
     }
 
-    const fn sign_flip(self) -> u8 {
-        if self.coding.bits == 8 { 0x80 } else { 0 }
+    /// Turns 8-bit codes from offset into signed, or back.
+    #[inline(always)]
+    fn flip_signs(self, codes: &mut [u8; CHUNK_LEN]) {
+        if self.coding.bits == 8 {
+            codes.iter_mut().for_each(|code| *code ^= 0x80);
+        }
     }
 
     /// Puts one row's block into a record.
@@ -89,11 +93,15 @@ impl Layout {
         }
         let (half, lane) = (&mut record[self.half_start(row / LANES)..][..self.half_lines()], row % LANES);
         let mut factors = [0; 32];
-        factors[..16].copy_from_slice(&block.group_scales.map(|scale| self.scale_bias.wrapping_add_signed(scale)));
+        for (factor, &scale) in factors.iter_mut().zip(&block.group_scales) {
+            *factor = self.scale_bias.wrapping_add_signed(scale);
+        }
         factors[self.groups..][..16].copy_from_slice(&block.group_mins);
         self.factors.pack(&factors, half, lane);
         for (chunk, codes) in block.codes.as_chunks::<CHUNK_LEN>().0[..self.chunks()].iter().enumerate() {
-            self.codes.pack(&codes.map(|code| code ^ self.sign_flip()), &mut half[self.chunk_start(chunk)..], lane);
+            let mut codes = *codes;
+            self.flip_signs(&mut codes);
+            self.codes.pack(&codes, &mut half[self.chunk_start(chunk)..], lane);
         }
     }
 
@@ -114,7 +122,7 @@ impl Layout {
         }
         for (chunk, codes) in block.codes.as_chunks_mut::<CHUNK_LEN>().0[..self.chunks()].iter_mut().enumerate() {
             self.codes.unpack(&half[self.chunk_start(chunk)..], lane, codes);
-            *codes = codes.map(|code| code ^ self.sign_flip());
+            self.flip_signs(codes);
         }
     }
 }

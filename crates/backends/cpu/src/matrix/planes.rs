@@ -58,10 +58,11 @@ impl Planes {
     #[inline(always)]
     pub fn unpack(self, lines: &[Line], lane: usize, numbers: &mut [u8]) {
         for (quad, bytes) in numbers.as_chunks_mut().0[..self.quads].iter_mut().enumerate() {
-            let [low, high] = self.fields(quad).map(|Field { line, shift, place, mask }| {
-                lines[line].view::<[u32; LANES]>()[lane] >> shift << place & mask
-            });
-            *bytes = (low | high).to_le_bytes();
+            let mut word = 0;
+            for Field { line, shift, place, mask } in self.fields(quad) {
+                word |= lines[line].view::<[u32; LANES]>()[lane] >> shift << place & mask;
+            }
+            *bytes = word.to_le_bytes();
         }
     }
 

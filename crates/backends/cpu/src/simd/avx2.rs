@@ -96,7 +96,7 @@ impl Simd for Avx2 {
     type Floats = F32x16;
     type Ints = I32x16;
 
-    const MANY_REGISTERS: bool = false;
+    const REGISTERS: usize = 8;
     const NARROW_SUMS: bool = true;
     const SIGNED_BIAS: i32 = 0;
 

@@ -78,7 +78,7 @@ impl Simd for Avx512 {
     type Floats = F32x16;
     type Ints = I32x16;
 
-    const MANY_REGISTERS: bool = true;
+    const REGISTERS: usize = 32;
     const NARROW_SUMS: bool = false;
     const SIGNED_BIAS: i32 = 128;
 

@@ -27,8 +27,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     type Floats: Floats;
     type Ints: Ints;
 
-    /// Whether 32 vectors fit in the registers.
-    const MANY_REGISTERS: bool;
+    /// How many vectors fit in the registers.
+    const REGISTERS: usize;
     /// Whether [`dot`](Self::dot) sums in two 16-bit halves of a lane, which the caller must keep from overflowing.
     const NARROW_SUMS: bool;
     /// What [`dot_signed`](Self::dot_signed) adds to each weight, for the caller to take out again.

@@ -1,10 +1,9 @@
-//! Plain arrays, which the compiler vectorises for whatever the target always has.
-
-use std::array::from_fn;
+//! The 128-bit vectors that a target always has (SSE2, NEON, wasm SIMD), or else scalars, through the `wide` crate.
 
 use bytemuck::cast;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
+use wide::{f32x16, i16x32, i32x16, u32x16};
 
 use super::{Floats, Ints, LANES, Simd, operators};
 use crate::memory::Line;
@@ -14,68 +13,58 @@ use crate::memory::Line;
 pub struct Portable;
 
 #[derive(Clone, Copy)]
-pub struct F32x16([f32; LANES]);
-
-#[derive(Clone, Copy)]
-pub struct I32x16([i32; LANES]);
-
-operators! { F32x16:
-    Add<Self>::add = |a, b| Self(from_fn(|i| a.0[i] + b.0[i]));
-    Sub<Self>::sub = |a, b| Self(from_fn(|i| a.0[i] - b.0[i]));
-    Mul<Self>::mul = |a, b| Self(from_fn(|i| a.0[i] * b.0[i]));
-}
+pub struct I32x16(i32x16);
 
 operators! { I32x16:
-    Sub<Self>::sub = |a, b| Self(from_fn(|i| a.0[i] - b.0[i]));
-    BitAnd<Self>::bitand = |a, b| Self(from_fn(|i| a.0[i] & b.0[i]));
-    BitOr<Self>::bitor = |a, b| Self(from_fn(|i| a.0[i] | b.0[i]));
-    Shl<usize>::shl = |a, bits| Self(from_fn(|i| a.0[i] << bits));
-    Shr<usize>::shr = |a, bits| Self(from_fn(|i| (a.0[i].cast_unsigned() >> bits).cast_signed()));
+    Sub<Self>::sub = |a, b| Self(a.0 - b.0);
+    BitAnd<Self>::bitand = |a, b| Self(a.0 & b.0);
+    BitOr<Self>::bitor = |a, b| Self(a.0 | b.0);
+    Shl<usize>::shl = |a, bits| Self(a.0 << bits as u32);
+    Shr<usize>::shr = |a, bits| Self(cast(cast::<_, u32x16>(a.0) >> bits as u32));
 }
 
-impl Floats for F32x16 {
-    #[inline]
+impl Floats for f32x16 {
+    #[inline(always)]
     fn mul_add(self, a: Self, b: Self) -> Self {
-        Self(from_fn(|i| Portable::mul_add(self.0[i], a.0[i], b.0[i])))
+        self * a + b
     }
 
-    #[inline]
+    #[inline(always)]
     fn max(self, other: Self) -> Self {
-        Self(from_fn(|i| self.0[i].max(other.0[i])))
+        self.fast_max(other)
     }
 
-    #[inline]
+    #[inline(always)]
     fn to_array(self) -> [f32; LANES] {
-        self.0
+        cast(self)
     }
 }
 
 impl I32x16 {
-    /// Combines the 16-bit halves of three vectors. Every target multiplies those quickly.
-    #[inline]
-    fn map_halves(self, a: Self, b: Self, function: impl Fn(i16, i16, i16) -> i16) -> Self {
-        let [own, a, b]: [[i16; 2 * LANES]; 3] = cast([self.0, a.0, b.0]);
-        Self(cast::<[i16; 2 * LANES], _>(from_fn(|i| function(own[i], a[i], b[i]))))
+    #[inline(always)]
+    fn halves(self) -> i16x32 {
+        cast(self.0)
+    }
+
+    /// The signed low and high bytes of each 16-bit half.
+    #[inline(always)]
+    fn bytes(self) -> [i16x32; 2] {
+        [(self.halves() << 8u32) >> 8u32, self.halves() >> 8u32]
     }
 }
 
 impl Ints for I32x16 {
-    #[inline]
+    #[inline(always)]
     fn sub_pairs(self, other: Self) -> Self {
-        self.map_halves(other, other, |a, b, _| a - b)
+        Self(cast(self.halves() - other.halves()))
     }
 }
 
-#[inline]
-fn low_byte(half: i16) -> i16 {
-    half << 8 >> 8
-}
-
 impl Simd for Portable {
-    type Floats = F32x16;
+    type Floats = f32x16;
     type Ints = I32x16;
 
-    const MANY_REGISTERS: bool = false;
+    const REGISTERS: usize = 4;
     const NARROW_SUMS: bool = true;
     const SIGNED_BIAS: i32 = 0;
 
@@ -84,77 +73,80 @@ impl Simd for Portable {
         kernel()
     }
 
-    #[inline]
+    #[inline(always)]
     fn mul_add(a: f32, b: f32, c: f32) -> f32 {
         a * b + c
     }
 
-    #[inline]
-    fn splat(self, value: f32) -> F32x16 {
-        F32x16([value; LANES])
+    #[inline(always)]
+    fn splat(self, value: f32) -> f32x16 {
+        f32x16::splat(value)
     }
 
-    #[inline]
-    fn load(self, values: &[f32; LANES]) -> F32x16 {
-        F32x16(*values)
+    #[inline(always)]
+    fn load(self, values: &[f32; LANES]) -> f32x16 {
+        cast(*values)
     }
 
-    #[inline]
-    fn load_f16(self, values: &[f16; LANES]) -> F32x16 {
+    #[inline(always)]
+    fn load_f16(self, values: &[f16; LANES]) -> f32x16 {
         let mut floats = [0.0; LANES];
         values.convert_to_f32_slice(&mut floats);
-        F32x16(floats)
+        cast(floats)
     }
 
-    #[inline]
-    fn load_bf16(self, values: &[bf16; LANES]) -> F32x16 {
-        F32x16(from_fn(|i| f32::from_bits(u32::from(values[i].to_bits()) << 16)))
+    #[inline(always)]
+    fn load_bf16(self, values: &[bf16; LANES]) -> f32x16 {
+        let mut bits = [0; LANES];
+        bits.iter_mut().zip(values).for_each(|(bits, value)| *bits = u32::from(value.to_bits()) << 16);
+        cast(bits)
     }
 
-    #[inline]
+    #[inline(always)]
     fn splat_int(self, value: i32) -> I32x16 {
-        I32x16([value; LANES])
+        I32x16(i32x16::splat(value))
     }
 
-    #[inline]
+    #[inline(always)]
     fn load_ints(self, line: &Line) -> I32x16 {
         I32x16(*line.view())
     }
 
-    #[inline]
-    fn to_floats(self, ints: I32x16) -> F32x16 {
-        F32x16(from_fn(|i| ints.0[i] as f32))
+    #[inline(always)]
+    fn to_floats(self, ints: I32x16) -> f32x16 {
+        ints.0.round_float()
     }
 
-    #[inline]
+    #[inline(always)]
     fn dot(self, partial: I32x16, weights: I32x16, inputs: I32x16) -> I32x16 {
-        partial.map_halves(weights, inputs, |sum, w, x| sum + low_byte(w) * low_byte(x) + (w >> 8) * (x >> 8))
+        let (weights, inputs) = (weights.bytes(), inputs.bytes());
+        I32x16(cast(partial.halves() + weights[0] * inputs[0] + weights[1] * inputs[1]))
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_partial(self, total: I32x16, partial: I32x16) -> I32x16 {
-        self.add_scaled_partial(total, partial, self.splat_int(1))
+        self.dot_pairs(total, partial, self.splat_int(0x0001_0001))
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_scaled_partial(self, total: I32x16, partial: I32x16, factor: I32x16) -> I32x16 {
-        let (low, high) = (self.factor(partial, false), self.factor(partial, true));
-        I32x16(from_fn(|i| total.0[i] + (low.0[i] + high.0[i]) * factor.0[i]))
+        self.dot_pairs(total, partial, factor)
     }
 
-    #[inline]
+    #[inline(always)]
     fn factor(self, pairs: I32x16, high: bool) -> I32x16 {
-        I32x16(from_fn(|i| if high { pairs.0[i] >> 16 } else { pairs.0[i] << 16 >> 16 }))
+        let half = if high { pairs >> 16 } else { pairs & self.splat_int(0xffff) };
+        half | half << 16
     }
 
-    #[inline]
+    #[inline(always)]
     fn dot_signed(self, total: I32x16, weights: I32x16, inputs: I32x16) -> I32x16 {
-        self.add_partial(total, self.dot(self.splat_int(0), weights, inputs))
+        let (weights, inputs) = (weights.bytes(), inputs.bytes());
+        I32x16(total.0 + weights[0].dot(inputs[0]) + weights[1].dot(inputs[1]))
     }
 
-    #[inline]
+    #[inline(always)]
     fn dot_pairs(self, total: I32x16, a: I32x16, b: I32x16) -> I32x16 {
-        let product = |high: bool, i: usize| self.factor(a, high).0[i] * self.factor(b, high).0[i];
-        I32x16(from_fn(|i| total.0[i] + product(false, i) + product(true, i)))
+        I32x16(total.0 + a.halves().dot(b.halves()))
     }
 }
