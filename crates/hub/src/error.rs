@@ -71,10 +71,10 @@ pub enum Error {
 
 fn advice_for(status: ureq::http::StatusCode) -> &'static str {
     match status.as_u16() {
-        401 | 403 => "check the name, and that you have access (HF_TOKEN, for the hub) through any proxy",
+        401 | 403 => "check the spelling and any proxy; a gated or private repo needs HF_TOKEN",
         429 => "wait a few minutes and try again (on the hub, HF_TOKEN raises the limit)",
         500.. => "try again later",
-        _ => "check the address",
+        _ => "check the spelling of the name or address",
     }
 }
 

@@ -1,13 +1,13 @@
-//! GET requests: redirects, the token, retries, and what a refusal means.
+//! Requests: redirects, the token, retries, and what a refusal means.
 
 use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ureq::http::StatusCode;
+use ureq::Agent;
+use ureq::http::{Method, StatusCode};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Proxy};
-use url::Url;
+use url::{Host, Url};
 
 use crate::{Error, Result, Settings};
 
@@ -45,7 +45,7 @@ impl Client {
         let patience = Some(settings.stall_timeout);
         let config = Agent::config_builder()
             .tls_config(tls.build())
-            .proxy(Proxy::try_from_env().filter(|_| settings.use_proxy))
+            .proxy(settings.proxy.clone())
             .user_agent(concat!("chaski/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
             .max_redirects(0)
@@ -70,13 +70,40 @@ impl Client {
 
     /// One try at a successful response.
     pub fn get(&self, what: &str, url: &Url, headers: &[(&str, String)]) -> Result<Response> {
+        self.follow(Method::GET, what, url, headers, |_| false)
+    }
+
+    /// The headers that describe a file on the hub. For a large one they come with the redirect to its storage.
+    pub fn head(&self, what: &str, url: &Url) -> Result<Response> {
+        let ask = |method| self.follow(method, what, url, &[], |redirect| header(redirect, "x-linked-size").is_some());
+        self.retry(|| match ask(Method::HEAD) {
+            Err(Error::Status { status: StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_IMPLEMENTED, .. }) => {
+                ask(Method::GET)
+            }
+            outcome => outcome,
+        })
+    }
+
+    /// Follows redirects to a success, or to one that `is_enough`.
+    fn follow(
+        &self,
+        method: Method,
+        what: &str,
+        url: &Url,
+        headers: &[(&str, String)],
+        is_enough: impl Fn(&Response) -> bool,
+    ) -> Result<Response> {
         self.require_online(what)?;
         let mut url = url.clone();
         // Redirects are followed here so that the token goes with every hop to the hub, and with no other.
         for _ in 0..=MAX_REDIRECTS {
             let host = url.host_str().unwrap_or_default().to_owned();
-            tracing::debug!(host, path = url.path(), "GET");
-            let mut request = self.agent.get(url.as_str()).header("Accept-Encoding", "identity");
+            tracing::debug!(host, path = url.path(), "{method}");
+            let start = if method == Method::HEAD { Agent::head } else { Agent::get };
+            let mut request = start(&self.agent, url.as_str()).header("Accept-Encoding", "identity");
+            if is_this_machine(&url) {
+                request = request.config().proxy(None).build();
+            }
             for (name, value) in headers {
                 request = request.header(*name, value);
             }
@@ -88,6 +115,7 @@ impl Client {
             }
             let response = request.call().map_err(|error| failure(what, &host, error))?;
             match header(&response, "location").filter(|_| response.status().is_redirection()) {
+                Some(_) if is_enough(&response) => return Ok(response),
                 Some(location) => {
                     url = url.join(location).map_err(|_| bad_answer(what, "redirects to no valid URL"))?
                 }
@@ -121,6 +149,15 @@ impl Client {
         *failures += 1;
         Ok(())
     }
+}
+
+/// A proxy would take such an address to mean itself.
+fn is_this_machine(url: &Url) -> bool {
+    url.host().is_some_and(|host| match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    })
 }
 
 pub fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {

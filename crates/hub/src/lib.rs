@@ -2,6 +2,7 @@
 //!
 //! Internal to chaski: this API may change in any release.
 
+mod api;
 pub mod convert;
 mod disk;
 mod download;

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use crate::api::Api;
 use crate::download::Download;
 use crate::hub::Goal;
-use crate::listing::{self, Listing};
+use crate::listing::Listing;
 use crate::name::{Repo, with_tag};
 use crate::pick::{self, Choice, Ggufs};
 use crate::repo_cache::RepoCache;
@@ -65,12 +66,16 @@ impl Search<'_> {
         }
     }
 
+    fn api(&self) -> Api<'_> {
+        Api { client: &self.hub.client, what: self.name, repo: self.repo }
+    }
+
     fn ask_hub(&self) -> Result<(String, Listing)> {
-        let commit = listing::newest_commit(&self.hub.client, self.name, self.repo)?;
+        let commit = self.api().newest_commit()?;
         if let Some(listing) = self.cache.listing(&commit) {
             return Ok((commit, listing));
         }
-        let listing = Listing::fetch(&self.hub.client, self.name, self.repo, &commit)?;
+        let listing = self.api().listing(&commit)?;
         self.cache.save_listing(&commit, &listing)?;
         Ok((commit, listing))
     }
@@ -101,7 +106,8 @@ impl Search<'_> {
         let small: Vec<_> = listing.names().into_iter().filter(|name| convert::is_model_file(name)).collect();
         self.fetch(commit, listing, &small)?;
         convert::check_supported(&folder)?;
-        self.fetch(commit, listing, &convert::weight_files(&folder)?)?;
+        let weights = convert::weight_files_among(&folder, |name| listing.files.contains_key(name))?;
+        self.fetch(commit, listing, &weights)?;
         self.cache.set_commit(self.repo.revision(), commit)?;
         Ok(folder)
     }
@@ -127,7 +133,7 @@ impl Search<'_> {
                 continue;
             }
             if !is_whole(&blob) {
-                let url = &client.hub_url(self.repo.id.split('/').chain(["resolve", commit]).chain(name.split('/')));
+                let url = &self.api().file_url(commit, name);
                 let what = &format!("{} ({name})", self.repo);
                 Download { hub: self.hub, what, name, url, target: &blob, listed: Some(info) }.run()?;
             }

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fs};
 
+use ureq::Proxy;
+
 use crate::{Error, Result};
 
 /// Everything that a [`Hub`](crate::Hub) takes from its surroundings.
@@ -20,8 +22,8 @@ pub struct Settings {
     pub token: Option<String>,
     /// Never use the network.
     pub offline: bool,
-    /// Go through the proxy that `HTTPS_PROXY` and its kin name.
-    pub use_proxy: bool,
+    /// The way to every host but this machine.
+    pub proxy: Option<Proxy>,
     /// How long a server may stay silent.
     pub stall_timeout: Duration,
     /// The pause before the first retry. It doubles with each further one.
@@ -38,13 +40,13 @@ impl Settings {
             endpoint: "https://huggingface.co".to_owned(),
             token: None,
             offline: false,
-            use_proxy: false,
+            proxy: None,
             stall_timeout: Duration::from_secs(30),
             retry_pause: Duration::from_secs(1),
         }
     }
 
-    /// Reads environment variables through `lookup`. An empty one counts as unset.
+    /// Reads environment variables, but for the proxy's, through `lookup`. An empty one counts as unset.
     pub fn from_variables(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Self> {
         let text = |name| lookup(name).and_then(|value| trimmed(&value.to_string_lossy()));
         let path = |name| lookup(name).filter(|value| !value.is_empty()).map(|value| expand_home(value.into()));
@@ -62,7 +64,7 @@ impl Settings {
             endpoint: text("HF_ENDPOINT").unwrap_or(defaults.endpoint),
             token: text("HF_TOKEN").or_else(|| trimmed(&fs::read_to_string(token_file).ok()?)),
             offline: text("HF_HUB_OFFLINE").is_some_and(is_true),
-            use_proxy: true,
+            proxy: Proxy::try_from_env(),
             stall_timeout: text("HF_HUB_DOWNLOAD_TIMEOUT").and_then(seconds).unwrap_or(defaults.stall_timeout),
             ..defaults
         })

@@ -94,6 +94,7 @@ impl Entry {
         let _lock = self.open_for_writing()?;
         if !target.is_file() {
             self.remove_debris()?;
+            Self::sweep(hub);
             let name = with_tag(&self.source, tag);
             convert::convert(&source, &target, quantization, &|done, total| {
                 hub.report(Stage::Import, &name, done, total);
@@ -121,6 +122,16 @@ impl Entry {
             freed += disk::remove(&self.folder)?;
         }
         Ok(Some(freed))
+    }
+
+    /// Clears up after killed imports of other sources. A running one holds its lock.
+    fn sweep(hub: &Hub) {
+        for entry in Self::all(hub, IMPORTS) {
+            let idle = File::open(&entry.lock).ok().filter(|lock| lock.try_lock().is_ok());
+            if let Some(Err(error)) = idle.as_ref().map(|_| entry.remove_debris()) {
+                tracing::debug!("the remains of an import stay: {error}");
+            }
+        }
     }
 
     /// An import that was killed leaves its temporary file behind.

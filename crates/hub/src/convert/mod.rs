@@ -23,6 +23,7 @@ use output::{Edit, Model, Planned};
 pub use quantization::{Quantization, UnknownQuantization};
 use tokenizer::Tokenizer;
 pub use weights::weight_files;
+pub(crate) use weights::weight_files_among;
 
 /// Goes up whenever the same source would convert to a different file, so that cached imports can be told apart.
 pub const IMPORT_VERSION: u32 = 1;

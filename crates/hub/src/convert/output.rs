@@ -46,7 +46,11 @@ impl Model {
         let unwritable = |cause: chaski_gguf::Error| {
             Error::new(target, format!("cannot be written: {cause}; choose a folder that is writable and has room"))
         };
-        let partial = create_beside(target).map_err(|error| unwritable(io::Error::from(error.kind()).into()))?;
+        let partial = create_beside(target).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Error::new(target, "its folder does not exist; create it, or choose another"),
+            // The error itself would name the temporary file.
+            kind => unwritable(io::Error::from(kind).into()),
+        })?;
         let infos: Vec<_> = self.tensors.iter().map(|tensor| tensor.info.clone()).collect();
         let mut writer = Writer::new(BufWriter::new(partial.as_file()), &self.metadata, &infos).map_err(unwritable)?;
 

@@ -12,13 +12,20 @@ use super::json::Object;
 use super::{Error, Result};
 
 pub const INDEX: &str = "model.safetensors.index.json";
+const UNSHARDED: &str = "model.safetensors";
 
-/// The names of the folder's safetensors files: those that its index lists, or else `model.safetensors`.
+/// The names of the folder's safetensors files: `model.safetensors`, or else those that its index lists.
 pub fn weight_files(folder: &Path) -> Result<Vec<String>> {
-    let index = Object::read(folder, INDEX)?;
-    if !index.path.exists() {
-        return Ok(vec!["model.safetensors".to_owned()]);
+    weight_files_among(folder, |name| folder.join(name).exists())
+}
+
+/// The same before the weights have arrived: `exists` says which files the model has.
+pub fn weight_files_among(folder: &Path, exists: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+    // As in transformers, the single file wins: saving over a sharded model can leave the old index behind.
+    if exists(UNSHARDED) || !exists(INDEX) {
+        return Ok(vec![UNSHARDED.to_owned()]);
     }
+    let index = Object::read(folder, INDEX)?;
     let names: BTreeSet<_> = index.get::<BTreeMap<String, String>>("weight_map")?.into_values().collect();
     let inside = |name: &str| Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
     match names.iter().find(|name| !inside(name) || !name.ends_with(".safetensors")) {

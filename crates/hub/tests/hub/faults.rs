@@ -112,6 +112,7 @@ fn refusals_name_the_way_out() {
     for (route, reply, phrase) in [
         ("/revision/", Reply::new(404, "").header("X-Error-Code", "RepoNotFound"), "no such repo"),
         ("/revision/", Reply::new(401, "").header("X-Error-Message", bad_token), "rejected the token"),
+        ("/revision/", Reply::new(401, ""), "gated or private repo needs HF_TOKEN"),
         ("/revision/", Reply::new(403, ""), "403 Forbidden"),
         ("/revision/", Reply::new(200, "<html>Sign in</html>"), "sign-in page"),
         ("/tree/", Reply::new(200, starred.to_string()), "gated"),

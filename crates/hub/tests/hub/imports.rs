@@ -137,6 +137,28 @@ fn a_folder_is_imported_again_only_when_it_changes() {
 }
 
 #[test]
+fn an_index_left_beside_unsharded_weights_is_passed_over() {
+    let world = World::new();
+    let index = br#"{"weight_map": {"lm_head.weight": "model-00002-of-00002.safetensors"}}"#.to_vec();
+    world.server.publish("o/r", [files("llama"), vec![("model.safetensors.index.json".to_owned(), index)]].concat());
+    assert_eq!(architecture(&world.hub().resolve("o/r").unwrap()), "llama");
+}
+
+#[test]
+fn an_import_clears_up_after_killed_ones_but_not_running_ones() {
+    let world = World::new();
+    let import = |model: &str| world.hub().resolve(fixture(model).join("hf")).unwrap();
+    let (killed, running) = (import("llama"), import("qwen2"));
+    let [dead, alive] = [&killed, &running].map(|import| import.with_file_name("chaski-abcdef.partial"));
+    [&dead, &alive].into_iter().for_each(|partial| write(partial, b"GGUF"));
+    let id = running.parent().unwrap().file_name().unwrap();
+    let lock = File::open(world.settings().own_cache.join("locks").join(id).with_extension("lock")).unwrap();
+    lock.lock().unwrap();
+    import("qwen3");
+    assert!(killed.exists() && !dead.exists() && alive.exists());
+}
+
+#[test]
 #[ignore = "needs huggingface.co, and downloads 270 MB"]
 fn a_real_model_is_pulled_and_then_starts_offline() {
     let home = tempfile::tempdir().unwrap();

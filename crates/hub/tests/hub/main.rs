@@ -4,6 +4,7 @@ mod cache;
 mod convert;
 mod faults;
 mod imports;
+mod mirrors;
 mod names;
 mod server;
 mod urls;

@@ -21,6 +21,7 @@ type Files = BTreeMap<String, Vec<u8>>;
 
 #[derive(Clone, Debug)]
 pub struct Request {
+    pub is_head: bool,
     pub path: String,
     pub headers: BTreeMap<String, String>,
 }
@@ -64,6 +65,8 @@ pub struct State {
     repos: BTreeMap<String, Vec<(String, Files)>>,
     /// Files at plain paths.
     pub files: Files,
+    /// What a mirror leaves out: the routes `revision`, `model` and `tree`, the `details` of files, or `HEAD`.
+    pub lacks: Vec<&'static str>,
     pub requests: Vec<Request>,
     faults: VecDeque<(String, Fault)>,
 }
@@ -129,7 +132,11 @@ fn serve(mut stream: TcpStream, url: &str, state: &Mutex<State>) {
     let mut lines = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let Some(first) = lines.next() else { return };
     let headers = lines.filter_map(|line| line.split_once(": ").map(|(key, value)| (key.to_lowercase(), value.into())));
-    let mut request = Request { path: first.split(' ').nth(1).unwrap().to_owned(), headers: headers.collect() };
+    let mut request = Request {
+        is_head: first.starts_with("HEAD"),
+        path: first.split(' ').nth(1).unwrap().to_owned(),
+        headers: headers.collect(),
+    };
     let (fault, reply) = {
         let mut state = state.lock().unwrap();
         state.requests.push(request.clone());
@@ -144,6 +151,7 @@ fn serve(mut stream: TcpStream, url: &str, state: &Mutex<State>) {
     let sent = match fault {
         Some(Fault::HangUp) => return,
         Some(Fault::Cut(len) | Fault::CutUnannounced(len) | Fault::Stall(len)) => len.min(reply.body.len()),
+        _ if request.is_head => 0,
         _ => reply.body.len(),
     };
     let mut head = format!("HTTP/1.1 {} -\r\nConnection: close\r\n", reply.status);
@@ -165,9 +173,17 @@ impl State {
         let segments: Vec<_> = path.split('/').skip(1).collect();
         let (repo, route, revision, file) = match segments[..] {
             ["api", "models", owner, name, route, revision] => (format!("{owner}/{name}"), route, revision, &[][..]),
+            ["api", "models", owner, name] => (format!("{owner}/{name}"), "model", "main", &[][..]),
             [owner, name, "resolve", revision, ref file @ ..] => (format!("{owner}/{name}"), "resolve", revision, file),
             _ => return self.files.get(&*path).map_or(Reply::new(404, ""), |content| send_file(content, request)),
         };
+        if self.lacks.contains(&route) {
+            return Reply::new(404, "");
+        }
+        if request.is_head && self.lacks.contains(&"HEAD") {
+            return Reply::new(501, "");
+        }
+        let has_details = !self.lacks.contains(&"details");
         let Some(commits) = self.repos.get(&repo) else {
             return Reply::new(401, "").header("X-Error-Message", "Invalid username or password.");
         };
@@ -175,27 +191,60 @@ impl State {
             return Reply::new(404, "").header("X-Error-Code", "RevisionNotFound");
         };
         match route {
-            "revision" => Reply::new(200, json!({ "id": repo, "sha": commit }).to_string()),
+            "revision" | "model" => {
+                let has_details = has_details && query == "blobs=true";
+                let siblings = Vec::from_iter(files.iter().map(|(name, content)| sibling(name, content, has_details)));
+                Reply::new(200, json!({ "id": repo, "sha": commit, "siblings": siblings }).to_string())
+            }
             "tree" => {
                 let start = query.split_once("cursor=").map_or(0, |(_, cursor)| cursor.parse().unwrap());
                 let shown = files.iter().filter(|(name, _)| query.contains("recursive=true") || !name.contains('/'));
                 let mut page = vec![json!({ "type": "directory", "oid": git_hash(b""), "size": 0, "path": "docs" })];
-                page.extend(shown.skip(start).take(PAGE).map(|(name, content)| tree_entry(name, content)));
+                page.extend(shown.skip(start).take(PAGE).map(|(name, content)| tree_entry(name, content, has_details)));
                 let reply = Reply::new(200, json!(page).to_string());
                 let next = format!("<{url}{path}?recursive=true&cursor={}>; rel=\"next\"", start + PAGE);
                 if start + PAGE < files.len() { reply.header("Link", next) } else { reply }
             }
-            _ => send_file(&files[&file.join("/")], request),
+            _ => {
+                let name = file.join("/");
+                let content = &files[&name];
+                let reply = if request.is_head && is_large(&name) {
+                    (Reply::new(302, "").header("Location", "/storage"))
+                        .header("X-Linked-Size", content.len().to_string())
+                        .header("X-Linked-ETag", format!("\"{}\"", sha256(content)))
+                } else {
+                    send_file(content, request)
+                };
+                reply.header("X-Repo-Commit", commit)
+            }
         }
     }
 }
 
-fn tree_entry(name: &str, content: &[u8]) -> serde_json::Value {
+fn is_large(name: &str) -> bool {
+    name.ends_with(".gguf") || name.ends_with(".safetensors")
+}
+
+fn tree_entry(name: &str, content: &[u8], has_details: bool) -> serde_json::Value {
+    if !has_details {
+        return json!({ "type": "file", "path": name });
+    }
     let mut entry = json!({ "type": "file", "oid": git_hash(content), "size": content.len(), "path": name });
-    if name.ends_with(".gguf") || name.ends_with(".safetensors") {
+    if is_large(name) {
         entry["lfs"] = json!({ "oid": sha256(content), "size": content.len(), "pointerSize": 134 });
     }
     entry
+}
+
+fn sibling(name: &str, content: &[u8], has_details: bool) -> serde_json::Value {
+    if !has_details {
+        return json!({ "rfilename": name });
+    }
+    let mut sibling = json!({ "rfilename": name, "blobId": git_hash(content), "size": content.len() });
+    if is_large(name) {
+        sibling["lfs"] = json!({ "sha256": sha256(content), "size": content.len(), "pointerSize": 134 });
+    }
+    sibling
 }
 
 fn send_file(content: &[u8], request: &Request) -> Reply {

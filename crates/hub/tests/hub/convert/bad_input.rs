@@ -85,7 +85,7 @@ fn an_index_may_not_lead_out_of_the_folder() {
     const INDEX: &str = "model.safetensors.index.json";
     for name in ["../model.safetensors", "/model.safetensors", "config.json"] {
         let folder = Folder::of("llama");
-        folder.write(INDEX, json!({"weight_map": {UP: name}}).to_string());
+        folder.remove(WEIGHTS).write(INDEX, json!({"weight_map": {UP: name}}).to_string());
         assert_one_line(convert::weight_files(folder.path()).unwrap_err(), INDEX, name);
     }
 }

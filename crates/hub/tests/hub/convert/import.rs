@@ -139,6 +139,16 @@ fn tied_weights_may_be_stored_as_the_output() {
 }
 
 #[test]
+fn buffers_that_older_checkpoints_hold_are_left_out() {
+    let folder = Folder::of("llama");
+    folder.edit_tensors(|tensors| {
+        tensors.insert("model.layers.0.self_attn.rotary_emb.inv_freq".into(), (Dtype::F32, vec![8], vec![0; 32]));
+        tensors.insert("model.position_ids".into(), (Dtype::I64, vec![1, 2], vec![0; 16]));
+    });
+    assert_same_tensors(&folder.import(), &reference("llama"));
+}
+
+#[test]
 fn without_a_type_matrices_keep_theirs() {
     let gguf = Folder::of("qwen2").import();
     assert_eq!(gguf.metadata.get::<u32>("general.file_type").unwrap(), 32);

@@ -105,6 +105,6 @@ fn the_source_is_never_overwritten() {
 fn a_target_that_cannot_be_written_is_named() {
     let scratch = TempDir::new().unwrap();
     let attempt = |target: &Path| convert::convert(&fixture("llama").join("hf"), target, None, &|_, _| {}).unwrap_err();
-    assert_one_line(attempt(&scratch.path().join("absent/out.gguf")), "out.gguf", "cannot be written");
+    assert_one_line(attempt(&scratch.path().join("absent/out.gguf")), "out.gguf", "folder does not exist");
     assert_one_line(attempt(scratch.path()), "", "not a regular file");
 }
