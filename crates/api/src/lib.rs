@@ -1,7 +1,7 @@
 //! Puts a model together from a GGUF file, and stands between text and the engine's tokens. It does no I/O of its own,
 //! so that the command line, the Rust API and a browser can all share it.
 //!
-//! Internal to chaski: this API may change in any release. [`LoadOptions`] is public through the `chaski` crate.
+//! Internal to chaski: this API may change in any release.
 
 mod error;
 mod language;

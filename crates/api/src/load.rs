@@ -7,6 +7,9 @@ use chaski_models::Model;
 
 use crate::{Error, Language, LoadOptions, Result};
 
+/// The memory that is spent on remembering earlier prompts, beyond what the largest request so far has needed.
+const SPARE_CACHE_BYTES: usize = 32 << 20;
+
 /// A model that is ready for requests.
 pub struct Loaded {
     /// Works on tokens.
@@ -30,7 +33,8 @@ pub fn load(gguf: &Gguf, options: &LoadOptions) -> Result<Loaded> {
         return Err(Error::Vocabulary { tokens, rows: vocab_size });
     }
     let (context_len, threads) = (options.context_len(model.context_len)?, options.thread_count()?);
-    let limits = Limits { vocab_size, context_len, batch_len: options.batch_len()?, cache_len: context_len };
+    let spare_len = SPARE_CACHE_BYTES / model.graph.cache_bytes_per_token();
+    let limits = Limits { vocab_size, context_len, batch_len: options.batch_len()?, cache_len: context_len, spare_len };
     if context_len > model.context_len {
         tracing::warn!(
             "the model was made for {} tokens, and may ramble in a context of {context_len}",

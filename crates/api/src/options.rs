@@ -10,39 +10,17 @@ const MAX_THREADS: usize = 1024;
 /// How to load a model. A size or count of zero means the default.
 #[derive(Clone, Debug, Default)]
 pub struct LoadOptions {
-    context_size: usize,
-    batch_size: usize,
-    threads: usize,
-    pub(crate) chat_template: Option<String>,
+    /// The most tokens in a prompt and its reply; by default the model's own limit.
+    pub context_size: usize,
+    /// The most tokens that are computed at once.
+    pub batch_size: usize,
+    /// By default one for each physical core.
+    pub threads: usize,
+    /// A Jinja template to use in place of the model's own.
+    pub chat_template: Option<String>,
 }
 
 impl LoadOptions {
-    /// The defaults.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// The most tokens in a prompt and its reply. The default is the model's own limit. Memory is taken only as the
-    /// context fills.
-    pub fn context_size(self, tokens: usize) -> Self {
-        Self { context_size: tokens, ..self }
-    }
-
-    /// The most tokens that are computed at once; 512 by default. It changes speed and memory, never the result.
-    pub fn batch_size(self, tokens: usize) -> Self {
-        Self { batch_size: tokens, ..self }
-    }
-
-    /// The number of threads; by default one for each physical core. It never changes the result.
-    pub fn threads(self, threads: usize) -> Self {
-        Self { threads, ..self }
-    }
-
-    /// A Jinja chat template to use in place of the model's own.
-    pub fn chat_template(self, source: impl Into<String>) -> Self {
-        Self { chat_template: Some(source.into()), ..self }
-    }
-
     pub(crate) fn context_len(&self, models_own: usize) -> Result<usize> {
         chosen("context size", self.context_size, MAX_CONTEXT_SIZE, || models_own)
     }

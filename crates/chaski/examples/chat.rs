@@ -6,7 +6,8 @@ use chaski::{LoadOptions, Message, Model, ReplyOptions};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let name = std::env::args_os().nth(1).unwrap_or("HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0".into());
-    let model = Model::load(name, &LoadOptions::new())?;
+    let options = LoadOptions::new().on_progress(|step| eprint!("\r{}: {} MB ", step.name, step.done / 1_000_000));
+    let model = Model::load(name, &options)?;
     let options = ReplyOptions::new().max_tokens(100);
 
     let mut messages = vec![Message::user("What is the capital of France?")];

@@ -39,14 +39,15 @@ impl Error {
         Self { kind, message: format!("{}: {cause}", path.display()) }
     }
 
-    pub(crate) fn fetching(cause: chaski_hub::Error) -> Self {
-        Self { kind: ErrorKind::Fetch, message: cause.to_string() }
+    /// For a cause that names its own file, or has nothing to do with one.
+    pub(crate) fn unnamed(kind: ErrorKind, cause: impl fmt::Display) -> Self {
+        Self { kind, message: cause.to_string() }
     }
 
     pub(crate) fn loading(path: &Path, cause: chaski_api::Error) -> Self {
         let kind = match cause {
             chaski_api::Error::Backend(_) => ErrorKind::Device,
-            chaski_api::Error::Option { .. } => ErrorKind::InvalidInput,
+            chaski_api::Error::Option { .. } => return Self::unnamed(ErrorKind::InvalidInput, cause),
             _ => ErrorKind::Model,
         };
         Self::new(kind, path, cause)
@@ -62,7 +63,8 @@ impl Error {
             chaski_engine::Error::PromptTooLong { .. } => ErrorKind::PromptTooLong,
             chaski_engine::Error::Backend(_) => ErrorKind::Device,
             chaski_engine::Error::NoToken => ErrorKind::Model,
-            _ => ErrorKind::InvalidInput,
+            chaski_engine::Error::UnknownToken { .. } => ErrorKind::InvalidInput,
+            _ => return Self::unnamed(ErrorKind::InvalidInput, cause),
         };
         Self::new(kind, path, cause)
     }

@@ -15,19 +15,22 @@
 //! # Ok::<(), chaski::Error>(())
 //! ```
 //!
-//! On one machine, the same messages and options give the same reply, unless it is sampled without a seed. Threads,
-//! batch size, the cache and other requests make no difference. Logs go to [`tracing`].
+//! On one machine, the same prompt and options give the same reply, unless it is sampled without a seed. Threads, batch
+//! size, the cache and other requests make no difference. (Some chat templates put today's date in the prompt.)
+//!
+//! Logs go to [`tracing`].
 
 mod error;
+mod load_options;
 mod message;
 mod model;
-mod options;
 mod reply;
+mod reply_options;
 mod shared_engine;
 
-pub use chaski_api::LoadOptions;
 pub use error::{Error, ErrorKind, Result};
+pub use load_options::{LoadOptions, Progress};
 pub use message::Message;
 pub use model::Model;
-pub use options::ReplyOptions;
 pub use reply::{Delta, FinishReason, Reply, Stream, Usage};
+pub use reply_options::ReplyOptions;

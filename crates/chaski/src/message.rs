@@ -25,6 +25,16 @@ impl Message {
         Self { role: "assistant", text: text.into() }
     }
 
+    /// Who speaks: `system`, `user` or `assistant`.
+    pub fn role(&self) -> &str {
+        self.role
+    }
+
+    /// What is said.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub(crate) fn to_json(&self) -> Value {
         json!({"role": self.role, "content": self.text})
     }

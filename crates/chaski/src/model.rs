@@ -3,23 +3,26 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use chaski_api::{Language, LoadOptions};
+use chaski_api::Language;
 use chaski_gguf::Gguf;
-use chaski_hub::Hub;
 use chaski_text::Chat;
 
 use crate::shared_engine::SharedEngine;
-use crate::{Error, ErrorKind, Message, Reply, ReplyOptions, Result, Stream};
+use crate::{Error, ErrorKind, LoadOptions, Message, Reply, ReplyOptions, Result, Stream};
 
 /// A model in memory.
 ///
-/// It can be shared between threads, and replies that run at the same time are computed together. Whatever a prompt
-/// shares with an earlier prompt and its reply is not computed again, so a chat costs only its new turn.
-pub struct Model {
-    pub(crate) path: PathBuf,
-    pub(crate) language: Language,
-    pub(crate) engine: SharedEngine,
+/// Clones share it, also between threads, and replies that run at the same time are computed together. What a prompt
+/// shares with a recent prompt and its reply is not computed again, so a chat costs only its new turn.
+#[derive(Clone)]
+pub struct Model(Arc<Parts>);
+
+pub(crate) struct Parts {
+    pub path: PathBuf,
+    pub language: Language,
+    pub engine: SharedEngine,
     context_size: usize,
 }
 
@@ -27,11 +30,17 @@ impl Model {
     /// Loads a GGUF file, a Hugging Face folder, a URL or `owner/repo[:TYPE]`. What is not in the Hugging Face cache yet
     /// is downloaded, and safetensors are imported, once.
     pub fn load(model: impl AsRef<OsStr>, options: &LoadOptions) -> Result<Self> {
-        let path = Hub::from_env().and_then(|hub| hub.resolve(model)).map_err(Error::fetching)?;
+        let path = options.hub().and_then(|hub| hub.resolve(model));
+        let path = path.map_err(|cause| Error::unnamed(ErrorKind::Fetch, cause))?;
         let gguf = Gguf::open(&path).map_err(|cause| Error::new(ErrorKind::Model, &path, cause))?;
-        let loaded = chaski_api::load(&gguf, options).map_err(|cause| Error::loading(&path, cause))?;
+        let loaded = chaski_api::load(&gguf, &options.inner).map_err(|cause| Error::loading(&path, cause))?;
         let context_size = loaded.limits.context_len;
-        Ok(Self { path, language: loaded.language, engine: SharedEngine::new(loaded.engine), context_size })
+        Ok(Self(Arc::new(Parts {
+            path,
+            language: loaded.language,
+            engine: SharedEngine::new(loaded.engine),
+            context_size,
+        })))
     }
 
     /// The model's whole reply to a chat.
@@ -40,7 +49,7 @@ impl Model {
     }
 
     /// The model's reply to a chat, piece by piece.
-    pub fn stream(&self, messages: &[Message], options: &ReplyOptions) -> Result<Stream<'_>> {
+    pub fn stream(&self, messages: &[Message], options: &ReplyOptions) -> Result<Stream> {
         let now = jiff::ZonedDateTime::now();
         let chat = Chat {
             messages: messages.iter().map(Message::to_json).collect(),
@@ -48,28 +57,28 @@ impl Model {
             now: now.timestamp().as_second() + i64::from(now.offset().seconds()),
             ..Chat::default()
         };
-        let prompt = self.language.chat_prompt(&chat).map_err(|cause| Error::prompting(&self.path, cause))?;
-        Stream::start(self, prompt, options)
+        let prompt = self.0.language.chat_prompt(&chat).map_err(|cause| Error::prompting(&self.0.path, cause))?;
+        Stream::start(self.0.clone(), prompt, options)
     }
 
     /// The continuation of a text, piece by piece. No template is applied, and control tokens in `text` count as such.
-    pub fn stream_completion(&self, text: &str, options: &ReplyOptions) -> Result<Stream<'_>> {
-        Stream::start(self, self.language.text_prompt(text), options)
+    pub fn stream_completion(&self, text: &str, options: &ReplyOptions) -> Result<Stream> {
+        Stream::start(self.0.clone(), self.0.language.text_prompt(text), options)
     }
 
     /// The most tokens in a prompt and its reply.
     pub fn context_size(&self) -> usize {
-        self.context_size
+        self.0.context_size
     }
 
     /// Whether the model has a chat template. One without is usually not made for chat, and gets ChatML.
     pub fn has_chat_template(&self) -> bool {
-        self.language.has_template()
+        self.0.language.has_template()
     }
 }
 
 impl fmt::Debug for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Model").field("path", &self.path).finish_non_exhaustive()
+        f.debug_struct("Model").field("path", &self.0.path).finish_non_exhaustive()
     }
 }

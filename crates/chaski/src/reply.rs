@@ -1,11 +1,13 @@
 //! A reply, in pieces or whole.
 
 use std::fmt;
+use std::sync::Arc;
 
 use chaski_engine::{Event, RequestId};
 use chaski_text::TextStream;
 
-use crate::{Error, Model, ReplyOptions, Result};
+use crate::model::Parts;
+use crate::{Error, ReplyOptions, Result};
 
 /// A whole reply.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,16 +54,16 @@ pub struct Usage {
 }
 
 /// A reply as it is generated. Each call of `next` computes at most one batch, and dropping the stream stops the reply.
-pub struct Stream<'a> {
-    model: &'a Model,
+pub struct Stream {
+    model: Arc<Parts>,
     id: RequestId,
     decoder: TextStream,
     usage: Usage,
     outcome: Option<Result<FinishReason>>,
 }
 
-impl<'a> Stream<'a> {
-    pub(crate) fn start(model: &'a Model, prompt: Vec<u32>, options: &ReplyOptions) -> Result<Self> {
+impl Stream {
+    pub(crate) fn start(model: Arc<Parts>, prompt: Vec<u32>, options: &ReplyOptions) -> Result<Self> {
         let usage = Usage { prompt_tokens: prompt.len(), ..Usage::default() };
         let request = options.request(prompt, model.language.tokenizer().end_of_generation());
         let id = model.engine.add(request).map_err(|cause| Error::running(&model.path, cause))?;
@@ -116,7 +118,7 @@ impl<'a> Stream<'a> {
     }
 }
 
-impl Iterator for Stream<'_> {
+impl Iterator for Stream {
     type Item = Result<Delta>;
 
     fn next(&mut self) -> Option<Result<Delta>> {
@@ -124,13 +126,13 @@ impl Iterator for Stream<'_> {
     }
 }
 
-impl Drop for Stream<'_> {
+impl Drop for Stream {
     fn drop(&mut self) {
         self.model.engine.remove(self.id);
     }
 }
 
-impl fmt::Debug for Stream<'_> {
+impl fmt::Debug for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Stream").field("usage", &self.usage).field("outcome", &self.outcome).finish_non_exhaustive()
     }

@@ -11,7 +11,7 @@ use crate::job::Job;
 use crate::pages::Pages;
 use crate::{Error, Event, Request, RequestId, Result};
 
-/// The sizes that an engine works within. All are above zero.
+/// The sizes that an engine works within. All but `spare_len` are above zero.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// The width of the back end's logits.
@@ -22,6 +22,8 @@ pub struct Limits {
     pub batch_len: usize,
     /// The most tokens in the cache, for all requests together. It is raised to `context_len`.
     pub cache_len: usize,
+    /// How many tokens of finished requests the cache may keep by taking new memory. Past that, it evicts first.
+    pub spare_len: usize,
 }
 
 /// Runs many requests on one back end. Each gets the tokens that it would get alone.
@@ -39,7 +41,8 @@ pub struct Engine {
 impl Engine {
     /// An idle engine.
     pub fn new(backend: Box<dyn Backend>, limits: Limits) -> Self {
-        let pages = Pages::new(limits.cache_len.max(limits.context_len).div_ceil(PAGE_LEN));
+        let pages =
+            Pages::new(limits.cache_len.max(limits.context_len).div_ceil(PAGE_LEN), limits.spare_len / PAGE_LEN);
         Self {
             backend,
             limits,

@@ -33,6 +33,8 @@ struct Page {
 
 pub struct Pages {
     capacity: usize,
+    /// The pool does not grow while it has more idle pages than this.
+    spare: usize,
     pages: Vec<Page>,
     index: BTreeMap<Key, (PageId, Prefix)>,
     /// Pages that hold nothing of use.
@@ -44,8 +46,16 @@ pub struct Pages {
 }
 
 impl Pages {
-    pub fn new(capacity: usize) -> Self {
-        Self { capacity, pages: vec![], index: BTreeMap::new(), blank: vec![], idle: BTreeMap::new(), counter: 0 }
+    pub fn new(capacity: usize, spare: usize) -> Self {
+        Self {
+            capacity,
+            spare,
+            pages: vec![],
+            index: BTreeMap::new(),
+            blank: vec![],
+            idle: BTreeMap::new(),
+            counter: 0,
+        }
     }
 
     /// The number of pages that sequences are using.
@@ -148,9 +158,9 @@ impl Pages {
         filed.1
     }
 
-    /// A page for one user, with any content. Used memory is preferred to new, unless it holds something.
+    /// A page for one user, with any content.
     fn allocate(&mut self) -> Option<PageId> {
-        if self.blank.is_empty() && self.pages.len() < self.capacity {
+        if self.blank.is_empty() && self.idle.len() <= self.spare && self.pages.len() < self.capacity {
             self.blank.push(self.pages.len());
             self.pages.push(Page::default());
         }

@@ -69,7 +69,7 @@ impl Backend for Hashing {
 }
 
 fn engine(batch_len: usize, cache_len: usize) -> (Engine, Arc<AtomicUsize>) {
-    let limits = Limits { vocab_size: VOCAB, context_len: CONTEXT, batch_len, cache_len };
+    let limits = Limits { vocab_size: VOCAB, context_len: CONTEXT, batch_len, cache_len, spare_len: cache_len / 2 };
     let backend = Hashing { limits: Some(limits), ..Hashing::default() };
     let rows_run = backend.rows_run.clone();
     (Engine::new(Box::new(backend), limits), rows_run)
@@ -162,6 +162,17 @@ fn only_new_tokens_are_computed() {
 }
 
 #[test]
+fn finished_requests_do_not_grow_the_cache_past_its_spare_room() {
+    let limits = Limits { vocab_size: VOCAB, context_len: CONTEXT, batch_len: 64, cache_len: 100_000, spare_len: 64 };
+    // The back end refuses any page past these: three for a request, two spare, and the one that exceeds them.
+    let backend = Hashing { limits: Some(Limits { cache_len: 6 * PAGE_LEN, ..limits }), ..Hashing::default() };
+    let mut engine = Engine::new(Box::new(backend), limits);
+    for seed in 0..50 {
+        assert_eq!(run(&mut engine, greedy(&text(90, seed), 3)).tokens.len(), 3);
+    }
+}
+
+#[test]
 fn a_long_prompt_does_not_stall_a_reply() {
     let (mut engine, mut outcomes) = (engine(16, 2 * CONTEXT).0, HashMap::new());
     let streaming = engine.add(greedy(&[1], 100)).unwrap();
@@ -174,7 +185,7 @@ fn a_long_prompt_does_not_stall_a_reply() {
 
 #[test]
 fn requests_that_cannot_run_are_refused() {
-    let mut refusal = |request| engine(8, CONTEXT).0.add(request).unwrap_err().to_string();
+    let refusal = |request| engine(8, CONTEXT).0.add(request).unwrap_err().to_string();
     assert!(refusal(greedy(&[], 1)).contains("empty"));
     assert!(refusal(greedy(&text(201, 0), 1)).contains("201 tokens, but the context holds 200"));
     assert!(refusal(greedy(&[7], 1)).contains("token 7"));

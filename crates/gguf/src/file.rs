@@ -17,11 +17,11 @@ pub struct MappedFile(Mmap);
 impl MappedFile {
     /// Maps the whole file.
     pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
-        if file.metadata()?.is_dir() {
-            // Mapping would fail too, but with "no such device".
-            return Err(io::ErrorKind::IsADirectory.into());
+        // Mapping a folder or a pipe would fail too, but with "no such device", or only once the pipe has a writer.
+        if !path.metadata()?.is_file() {
+            return Err(io::Error::other("is a directory, a pipe or a device; give a regular file"));
         }
+        let file = File::open(path)?;
         // SAFETY: sound as long as nobody rewrites the file in place. chaski replaces files only by renaming, and
         // asks the same of its users, as every program that maps its input must.
         Ok(Self(unsafe { Mmap::map(&file)? }))

@@ -95,6 +95,12 @@ impl Tensor {
         }
     }
 
+    /// Some rows, as a matrix with a name of its own.
+    pub fn slice_rows(&self, rows: Range<usize>) -> Self {
+        let (name, shape) = (format!("{}[{rows:?}]", self.name), vec![self.width(), rows.len()]);
+        Self { info: TensorInfo { name, shape, ..self.info }, source: self.source.clone(), offset: self.span(rows).0 }
+    }
+
     /// The stored bytes of some rows.
     pub fn read_rows(&self, rows: Range<usize>) -> Result<Cow<'_, [u8]>> {
         let (offset, len) = self.span(rows);

@@ -142,15 +142,13 @@ pub struct Attention {
     pub scale: f32,
     /// How many tokens a row sees, its own included. `None` is all before it.
     pub window: Option<usize>,
-    /// The cap of a [`Unary::SoftCap`] on the scaled scores.
-    pub soft_cap: Option<f32>,
 }
 
 impl Attention {
     /// Plain attention, scaled by the root of the key length.
     pub fn causal(heads: usize, kv_heads: usize, key_len: usize, value_len: usize) -> Self {
         let scale = (key_len as f32).sqrt().recip();
-        Self { heads, kv_heads, key_len, value_len, scale, window: None, soft_cap: None }
+        Self { heads, kv_heads, key_len, value_len, scale, window: None }
     }
 
     /// The indices in its sequence that the token at `index` attends to.

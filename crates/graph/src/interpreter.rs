@@ -141,12 +141,12 @@ fn rotate(row: &Row, rope: &Rope, position: &Position) -> Row {
 }
 
 fn attend(queries: &Row, seen: &[&[Row; 2]], attention: &Attention) -> Row {
-    let Attention { heads, kv_heads, key_len, value_len, scale, soft_cap, .. } = *attention;
+    let Attention { heads, kv_heads, key_len, value_len, scale, .. } = *attention;
     let mut result = Row::new();
     for (head, query) in queries.chunks(key_len).enumerate() {
         let kv_head = head / (heads / kv_heads);
-        let scores = seen.iter().map(|[keys, _]| dot(query, &keys[kv_head * key_len..]) * f64::from(scale));
-        let scores: Row = scores.map(|score| soft_cap.map_or(score, |cap| apply(Unary::SoftCap(cap), score))).collect();
+        let scores: Row =
+            seen.iter().map(|[keys, _]| dot(query, &keys[kv_head * key_len..]) * f64::from(scale)).collect();
         let highest = scores.iter().copied().fold(f64::MIN, f64::max);
         let weights: Row = scores.iter().map(|score| (score - highest).exp()).collect();
         for column in kv_head * value_len..(kv_head + 1) * value_len {

@@ -36,7 +36,6 @@ impl<'a> Decoder<'a> {
         let value_len = settings.size("attention.value_length", Some(width / heads))?;
         let mut attention = Attention::causal(heads, kv_heads, key_len, value_len);
         attention.scale = settings.enabled("attention.scale")?.unwrap_or(attention.scale);
-        attention.soft_cap = settings.enabled("attn_logit_softcapping")?;
         let decoder = Self {
             layer_count: settings.size("block_count", None)?,
             width,
@@ -49,7 +48,7 @@ impl<'a> Decoder<'a> {
             weights,
         };
         // RoPE's table is sized by the head length, so a tensor has to vouch for that number first.
-        decoder.layer(0).q()?;
+        decoder.layer(0).qkv()?;
         Ok(decoder)
     }
 
@@ -96,19 +95,24 @@ impl Layer<'_, '_> {
         self.decoder.norm(&self.full(name), self.decoder.attention.key_len)
     }
 
-    pub fn q(&self) -> Result<Linear> {
-        let Attention { heads, key_len, .. } = self.decoder.attention;
-        self.linear("attn_q", self.decoder.width, heads.saturating_mul(key_len))
-    }
-
-    pub fn k(&self) -> Result<Linear> {
-        let Attention { kv_heads, key_len, .. } = self.decoder.attention;
-        self.linear("attn_k", self.decoder.width, kv_heads.saturating_mul(key_len))
-    }
-
-    pub fn v(&self) -> Result<Linear> {
-        let Attention { kv_heads, value_len, .. } = self.decoder.attention;
-        self.linear("attn_v", self.decoder.width, kv_heads.saturating_mul(value_len))
+    /// The projections to queries, keys and values. Some files hold them as one matrix.
+    pub fn qkv(&self) -> Result<[Linear; 3]> {
+        let (width, Attention { heads, kv_heads, key_len, value_len, .. }) =
+            (self.decoder.width, self.decoder.attention);
+        let [q, k, v] =
+            [heads.saturating_mul(key_len), kv_heads.saturating_mul(key_len), kv_heads.saturating_mul(value_len)];
+        if !self.decoder.weights.has(&self.full("attn_qkv.weight")) {
+            return Ok([
+                self.linear("attn_q", width, q)?,
+                self.linear("attn_k", width, k)?,
+                self.linear("attn_v", width, v)?,
+            ]);
+        }
+        let Linear { weight, bias } = self.linear("attn_qkv", width, q.saturating_add(k).saturating_add(v))?;
+        Ok([0..q, q..q + k, q + k..q + k + v].map(|rows| Linear {
+            bias: bias.as_ref().map(|bias| bias[rows.clone()].to_vec()),
+            weight: weight.slice_rows(rows),
+        }))
     }
 
     pub fn output(&self) -> Result<Linear> {

@@ -23,7 +23,7 @@ pub fn build(g: &Builder, model: &Decoder) -> Result<Value> {
         let rope = if window.is_some() { &local_rope } else { &global_rope };
 
         let h = g.rms_norm(x, w.norm("attn_norm")?);
-        let (q, k, v) = (g.linear(h, w.q()?), g.linear(h, w.k()?), g.linear(h, w.v()?));
+        let [q, k, v] = w.qkv()?.map(|weights| g.linear(h, weights));
         let q = g.rope(g.rms_norm(q, w.head_norm("attn_q_norm")?), rope);
         let k = g.rope(g.rms_norm(k, w.head_norm("attn_k_norm")?), rope);
         let a = g.attention(q, k, v, Attention { window, scale, ..model.attention });

@@ -22,7 +22,7 @@ pub fn build_variant(g: &Builder, model: &Decoder, variant: Variant) -> Result<V
     let mut x = model.embed(g)?;
     for w in model.layers() {
         let h = g.rms_norm(x, w.norm("attn_norm")?);
-        let (mut q, mut k, v) = (g.linear(h, w.q()?), g.linear(h, w.k()?), g.linear(h, w.v()?));
+        let [mut q, mut k, v] = w.qkv()?.map(|weights| g.linear(h, weights));
         if variant.head_norms {
             q = g.rms_norm(q, w.head_norm("attn_q_norm")?);
             k = g.rms_norm(k, w.head_norm("attn_k_norm")?);

@@ -27,7 +27,14 @@ impl<'a> Settings<'a> {
 
     /// A count or a length. Without a default, the key is required.
     pub fn size(&self, key: &str, default: Option<usize>) -> Result<usize> {
-        let size = self.or_default(key, default)?;
+        // Some converters write a size once for each layer.
+        let size = match self.optional::<Vec<usize>>(key) {
+            Ok(Some(sizes)) if sizes.iter().any(|&size| size != sizes[0]) => {
+                return Err(Error::Unsupported(format!("a model whose layers differ in {key}")));
+            }
+            Ok(Some(sizes)) => sizes.first().copied().unwrap_or(0),
+            _ => self.or_default(key, default)?,
+        };
         self.require(key, (1..=MAX_SIZE).contains(&size), &format!("between 1 and {MAX_SIZE}"))?;
         Ok(size)
     }

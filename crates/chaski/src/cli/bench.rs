@@ -4,13 +4,15 @@ use std::io::{self, Write};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use chaski_api::Loaded;
+use chaski_api::{LoadOptions, Loaded};
 use chaski_engine::{Event, Request};
 use serde_json::{Value, json};
 
 use crate::flags::{BatchFlags, ModelFlags};
 use crate::moments::Moments;
 use crate::opened::Opened;
+
+const MAX_TOKENS: usize = 1 << 20;
 
 #[derive(clap::Args)]
 #[command(after_help = "-p, -n, -d and -t take lists, as in -p 128,512. Every combination is measured.")]
@@ -69,10 +71,12 @@ pub fn main(args: &Args) -> Result<()> {
     let tests = args.tests();
     ensure!(!tests.is_empty(), "there is nothing to measure; give -p or -n a number above 0");
     let longest = tests.iter().map(|test| test.depth + test.prompt + test.generate).max().unwrap_or(0);
-    let (model, options) = (Opened::new(args.model.resolve()?)?, args.batch.options().context_size(longest));
+    ensure!(longest <= MAX_TOKENS, "a test of {longest} tokens is past the limit of {MAX_TOKENS}; lower -p, -n or -d");
+    let (model, options) =
+        (Opened::new(args.model.resolve()?)?, LoadOptions { context_size: longest, ..args.batch.options() });
     let (mut out, mut rows) = (io::stdout().lock(), Vec::new());
     for &threads in &args.threads {
-        let loaded = model.named(chaski_api::load(&model.gguf, &options.clone().threads(threads)))?;
+        let loaded = model.named(chaski_api::load(&model.gguf, &LoadOptions { threads, ..options.clone() }))?;
         let mut bench = Bench { model: &model, loaded, runs: 0 };
         for &test in &tests {
             let row = bench.measure(test, args)?;

@@ -17,7 +17,12 @@ const HELP: &str = "Ctrl-C stops a reply, /clear starts over, and Ctrl-D or /exi
 /// Chats until the user leaves. `messages` is what comes before the first turn.
 pub fn converse(model: &Model, mut messages: Vec<Message>, options: &ReplyOptions) -> Result<()> {
     static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-    ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))?;
+    ctrlc::set_handler(|| {
+        // A second Ctrl-C does not wait for the batch to end. 130 is what a shell reports for an interrupted program.
+        if INTERRUPTED.swap(true, Ordering::Relaxed) {
+            std::process::exit(130);
+        }
+    })?;
     // The editor draws on the terminal itself, so that standard output holds only the replies.
     let mut editor =
         DefaultEditor::with_config(Config::builder().auto_add_history(true).behavior(Behavior::PreferTerm).build())?;
@@ -32,19 +37,26 @@ pub fn converse(model: &Model, mut messages: Vec<Message>, options: &ReplyOption
         };
         match line.trim() {
             "" => {}
-            "/exit" => return Ok(()),
+            "/exit" | "/quit" | "/bye" => return Ok(()),
             "/help" => note!("{HELP}"),
             "/clear" => messages.truncate(opening),
             _ => {
                 INTERRUPTED.store(false, Ordering::Relaxed);
                 messages.push(Message::user(line));
-                match model.stream(&messages, options) {
-                    Ok(stream) => messages.push(Message::assistant(print_reply(stream, &INTERRUPTED)?)),
-                    Err(error) if error.kind() == ErrorKind::PromptTooLong => {
+                let reply = match model.stream(&messages, options) {
+                    Ok(stream) => print_reply(stream, &INTERRUPTED)?,
+                    Err(error) if error.kind() == ErrorKind::PromptTooLong || messages.len() > opening + 1 => {
                         note!("{}, or /clear", one_line(&error.to_string()));
-                        messages.pop();
+                        String::new()
                     }
+                    // At the first turn the fault is in the flags or the file, and there is no chat to lose.
                     Err(error) => return Err(error.into()),
+                };
+                // A turn that got no answer is forgotten.
+                if reply.is_empty() {
+                    messages.pop();
+                } else {
+                    messages.push(Message::assistant(reply));
                 }
             }
         }
@@ -52,7 +64,7 @@ pub fn converse(model: &Model, mut messages: Vec<Message>, options: &ReplyOption
 }
 
 /// Prints a reply as it comes, until it ends or `stop` is set, and then its speed. Returns its text.
-pub fn print_reply(mut stream: Stream<'_>, stop: &AtomicBool) -> Result<String> {
+pub fn print_reply(mut stream: Stream, stop: &AtomicBool) -> Result<String> {
     let (mut text, mut stdout) = (String::new(), io::stdout().lock());
     let start = Instant::now();
     // When the first token came, and the latest.

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::Result;
 use chaski_hub::convert::{Quantization, convert};
 use chaski_hub::{Progress, Stage};
-use indicatif::HumanBytes;
 
 use crate::flags::ModelFlags;
 use crate::terminal::{Bars, note};
@@ -27,10 +26,10 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<()> {
     let quantization = args.quantization.as_deref().map(str::parse::<Quantization>).transpose()?;
     let source = args.source.hub()?.source(args.source.name()?)?;
-    let (bars, name) = (Bars::default(), args.source.name()?.to_string_lossy());
+    let (bars, name) = (Bars::default(), args.source.name()?.display().to_string());
     let progress = |done, total| bars.show(Progress { stage: Stage::Import, name: &name, done, total });
     convert(&source, &args.output, quantization, &progress)?;
     drop(bars);
-    note!("Wrote {} ({}).", args.output.display(), HumanBytes(args.output.metadata()?.len()));
+    note!("Wrote {}", args.output.display());
     Ok(())
 }

@@ -1,33 +1,14 @@
 //! The flags that several commands share.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use chaski::LoadOptions;
+use chaski_api::LoadOptions;
 use chaski_hub::Hub;
 
 use crate::terminal::Bars;
-
-/// llama.cpp's short forms of several letters, which clap would read as several flags.
-const SHORT_FORMS: [(&str, &str); 8] = [
-    ("-hf", "--model"),
-    ("-hfr", "--model"),
-    ("-mu", "--model"),
-    ("-ngl", "--n-gpu-layers"),
-    ("-no-cnv", "--no-conversation"),
-    ("-sys", "--system-prompt"),
-    ("-sysf", "--system-prompt-file"),
-    ("-ub", "--ubatch-size"),
-];
-
-pub fn expand_short_forms(args: impl Iterator<Item = OsString>) -> impl Iterator<Item = OsString> {
-    let mut flags_ended = false;
-    args.map(move |arg| {
-        flags_ended |= arg == "--";
-        SHORT_FORMS.iter().find(|(short, _)| !flags_ended && arg == *short).map_or(arg, |(_, long)| long.into())
-    })
-}
 
 #[derive(clap::Args)]
 pub struct ModelFlags {
@@ -38,6 +19,10 @@ pub struct ModelFlags {
     /// MODEL, as a flag [also -hf, -mu]
     #[arg(short, long, aliases = ["hf-repo", "model-url"], help_heading = "Model")]
     model: Option<OsString>,
+
+    /// The GGUF file to take from a repo, as :TYPE does [also -hff]
+    #[arg(long, value_name = "FILE", help_heading = "Model")]
+    hf_file: Option<String>,
 
     /// Use only what is in the cache
     #[arg(long, help_heading = "Model")]
@@ -50,11 +35,13 @@ impl ModelFlags {
         self.positional.take_if(|_| self.model.is_some())
     }
 
-    pub fn name(&self) -> Result<&OsStr> {
+    pub fn name(&self) -> Result<OsString> {
         if let (Some(model), Some(other)) = (&self.model, &self.positional) {
             bail!("two models were given, {} and {}; leave one out", model.display(), other.display());
         }
-        self.model.as_deref().or(self.positional.as_deref()).context("no MODEL was given")
+        let mut name = self.model.clone().or(self.positional.clone()).context("no MODEL was given")?;
+        name.push(self.hf_file.as_ref().map(|file| format!(":{file}")).unwrap_or_default());
+        Ok(name)
     }
 
     /// A hub that shows its progress.
@@ -84,23 +71,27 @@ pub struct SpeedFlags {
 
 impl SpeedFlags {
     pub fn options(&self) -> LoadOptions {
-        self.batch.options().threads(self.threads.and_then(non_negative).unwrap_or(0))
+        LoadOptions { threads: self.threads.and_then(non_negative).unwrap_or(0), ..self.batch.options() }
     }
 }
 
 #[derive(clap::Args)]
 pub struct BatchFlags {
     /// The most tokens to compute at once [default: 512] [also -ub]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), default_value_t = 512, hide_default_value = true)]
-    ubatch_size: u32,
+    #[arg(long, value_name = "N")]
+    ubatch_size: Option<NonZeroUsize>,
 
-    /// A second limit on the same, as in llama.cpp; the lower one counts
-    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    batch_size: Option<u32>,
+    /// The same; if both are given, the lower one counts
+    #[arg(short, long, value_name = "N")]
+    batch_size: Option<NonZeroUsize>,
 
     /// No effect: all layers run on the CPU [also -ngl]
     #[arg(long, alias = "gpu-layers", value_name = "N", allow_negative_numbers = true)]
     n_gpu_layers: Option<String>,
+
+    /// No effect: attention is always fused [also -fa]
+    #[arg(long, value_name = "on|off|auto")]
+    flash_attn: Option<String>,
 }
 
 impl BatchFlags {
@@ -108,7 +99,8 @@ impl BatchFlags {
         if self.n_gpu_layers.as_ref().is_some_and(|layers| layers != "0") {
             tracing::warn!("-ngl has no effect: all layers run on the CPU");
         }
-        LoadOptions::new().batch_size(self.ubatch_size.min(self.batch_size.unwrap_or(u32::MAX)) as usize)
+        let batch_size = [self.ubatch_size, self.batch_size].into_iter().flatten().min().map_or(0, NonZeroUsize::get);
+        LoadOptions { batch_size, ..LoadOptions::default() }
     }
 }
 

@@ -1,32 +1,36 @@
 //! Text from files and pipes.
 
-use std::io::{self, IsTerminal};
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 
 use crate::terminal::note;
 
+/// The largest prompt or template, in MiB: some millions of tokens.
+pub const PROMPT_LIMIT: u64 = 16;
+/// The largest text to tokenize or score, in MiB.
+pub const CORPUS_LIMIT: u64 = 1024;
+
 /// A file's text, without the byte-order mark that some editors add.
-pub fn read_file(path: &Path) -> Result<String> {
-    text_of(&path.display().to_string(), std::fs::read_to_string(path))
+pub fn read_file(path: &Path, limit: u64) -> Result<String> {
+    read(&path.display().to_string(), File::open(path), limit)
 }
 
 /// All of standard input.
-pub fn read_stdin() -> Result<String> {
+pub fn read_stdin(limit: u64) -> Result<String> {
     const PATIENCE: Duration = Duration::from_secs(3);
-    let (reading, done) = mpsc::channel::<()>();
+    let (_reading, done) = mpsc::channel::<()>();
     // A caller that leaves a pipe open by accident would otherwise see nothing but a hang.
     std::thread::spawn(move || {
         if done.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) && !io::stdin().is_terminal() {
             note!("Waiting for standard input to end. If none is coming, add </dev/null to the command.");
         }
     });
-    let text = io::read_to_string(io::stdin());
-    drop(reading);
-    text_of("standard input", text)
+    read("standard input", Ok(io::stdin()), limit)
 }
 
 /// Prose is the same whichever system's line ends it has, and with or without one at its end.
@@ -34,12 +38,11 @@ pub fn prose(text: &str) -> String {
     Vec::from_iter(text.lines()).join("\n")
 }
 
-fn text_of(name: &str, read: io::Result<String>) -> Result<String> {
-    match read {
-        Ok(text) => Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text)),
-        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-            Err(anyhow!("{name}: not UTF-8 text; save it as UTF-8"))
-        }
-        Err(error) => Err(anyhow!("{name}: {error}; give a text file that you can read")),
-    }
+fn read(name: &str, source: io::Result<impl Read>, limit: u64) -> Result<String> {
+    let (mut bytes, max_len) = (Vec::new(), limit << 20);
+    let len = source.and_then(|source| source.take(max_len + 1).read_to_end(&mut bytes));
+    let len = len.map_err(|error| anyhow!("{name}: {error}; give a text file that you can read"))?;
+    ensure!(len as u64 <= max_len, "{name}: larger than the limit of {limit} MiB; give a shorter text");
+    let text = String::from_utf8(bytes).map_err(|_| anyhow!("{name}: not UTF-8 text; save it as UTF-8"))?;
+    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
 }

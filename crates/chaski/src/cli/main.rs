@@ -12,13 +12,14 @@ mod opened;
 mod perplexity;
 mod run;
 mod sampling;
+mod short_forms;
 mod terminal;
 mod tokenize;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
-use clap::{ArgAction, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
 use crate::terminal::note;
 
@@ -67,7 +68,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse_from(flags::expand_short_forms(std::env::args_os()));
+    let cli =
+        Cli::parse_from(short_forms::expand(Cli::command(), std::env::args_os()).unwrap_or_else(|error| error.exit()));
     if !cli.log_disable {
         terminal::show_logs(cli.verbose);
     }
@@ -82,20 +84,18 @@ fn main() -> ExitCode {
         Command::Perplexity(args) => perplexity::main(&args),
         Command::Bench(args) => bench::main(&args),
     };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    // Errors in reading are worded where they happen, so a bare one comes from writing the output.
+    match error.downcast_ref::<io::Error>() {
         // The reader has all that it wants, as `head` does.
-        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) => {
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            note!("error: {}", terminal::one_line(&format!("{error:#}")));
-            ExitCode::FAILURE
-        }
+        Some(error) if error.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+        Some(error) => note!("error: cannot write the output: {error}; send it somewhere else"),
+        None => note!("error: {}", terminal::one_line(&format!("{error:#}"))),
     }
+    ExitCode::FAILURE
 }
 
 #[test]
 fn the_flags_are_consistent() {
-    <Cli as clap::CommandFactory>::command().debug_assert();
+    Cli::command().debug_assert();
 }

@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use chaski_api::LoadOptions;
 use chaski_engine::{Event, Request};
 use chaski_text::EncodeOptions;
 
 use crate::flags::{ModelFlags, SpeedFlags, non_negative};
-use crate::input;
+use crate::input::{self, CORPUS_LIMIT};
 use crate::moments::Moments;
 use crate::opened::Opened;
 use crate::terminal::note;
@@ -36,9 +37,10 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<()> {
-    let (text, chunk_len) = (input::prose(&input::read_file(&args.file)?), args.ctx_size as usize);
+    let (text, chunk_len) = (input::prose(&input::read_file(&args.file, CORPUS_LIMIT)?), args.ctx_size as usize);
     let model = Opened::new(args.model.resolve()?)?;
-    let mut loaded = model.named(chaski_api::load(&model.gguf, &args.speed.options().context_size(chunk_len)))?;
+    let options = LoadOptions { context_size: chunk_len, ..args.speed.options() };
+    let mut loaded = model.named(chaski_api::load(&model.gguf, &options))?;
     let tokenizer = loaded.language.tokenizer();
     let tokens = tokenizer.encode(&text, EncodeOptions { add_special: true, parse_special: false });
     let (file, count) = (args.file.display(), tokens.len());
@@ -61,6 +63,11 @@ pub fn main(args: &Args) -> Result<()> {
                 surprise.add(-f64::from(logprob));
             }
         }
+        ensure!(
+            surprise.mean().is_finite(),
+            "{}: gives no finite scores; download or convert it again",
+            model.path.display()
+        );
         note!("[{}/{chunk_count}] {:.4}", index + 1, surprise.mean().exp());
     }
     let perplexity = surprise.mean().exp();

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use chaski::{Message, Model};
+use chaski::{LoadOptions, Message, Model};
 
+use crate::chat;
 use crate::flags::{ModelFlags, SpeedFlags};
+use crate::input::{self, PROMPT_LIMIT};
 use crate::sampling::SamplingFlags;
-use crate::{chat, input};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,23 +54,56 @@ pub struct Args {
 
     #[command(flatten)]
     speed: SpeedFlags,
+
+    #[command(flatten)]
+    _implied: ImpliedFlags,
 }
+
+/// Flags of llama.cpp that ask for what `run` does anyway.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Accepted from llama.cpp, with no effect")]
+struct ImpliedFlags {
+    /// The chat template is used by default [also -cnv]
+    #[arg(long, overrides_with = "no_conversation")]
+    conversation: bool,
+
+    /// A PROMPT always gets one answer [also -st]
+    #[arg(long)]
+    single_turn: bool,
+
+    /// Templates are always Jinja
+    #[arg(long)]
+    jinja: bool,
+
+    /// The prompt is never printed
+    #[arg(long)]
+    no_display_prompt: bool,
+
+    /// There is no warm-up
+    #[arg(long)]
+    no_warmup: bool,
+}
+
+/// Ctrl-C is seen between batches, so a chat keeps them short.
+const CHAT_BATCH_SIZE: usize = 96;
 
 pub fn main(mut args: Args) -> Result<()> {
     let given = args.given_prompt()?;
     let system = args.system_prompt.take().or(read_prose(&args.system_prompt_file)?).map(Message::system);
-    let mut options = args.speed.options().context_size(args.ctx_size);
+    let (is_chat, speed) = (given.is_none() && io::stdin().is_terminal(), args.speed.options());
+    ensure!(!(is_chat && args.no_conversation), "--no-conversation needs a text to continue; give a PROMPT");
+    let batch_size = if is_chat && speed.batch_size == 0 { CHAT_BATCH_SIZE } else { speed.batch_size };
+    let mut options = LoadOptions::new().context_size(args.ctx_size).threads(speed.threads).batch_size(batch_size);
     if let Some(template) = read_prose(&args.chat_template_file)? {
         options = options.chat_template(template);
     }
     let model = Model::load(args.model.resolve()?, &options)?;
     let (mut messages, options) = (Vec::from_iter(system), args.sampling.options());
-
-    let piped = if io::stdin().is_terminal() { None } else { Some(input::prose(&input::read_stdin()?)) };
-    if given.is_none() && piped.is_none() {
-        ensure!(!args.no_conversation, "--no-conversation needs a text to continue; give a PROMPT");
+    if is_chat {
         return chat::converse(&model, messages, &options);
     }
+
+    let piped = if io::stdin().is_terminal() { None } else { Some(input::prose(&input::read_stdin(PROMPT_LIMIT)?)) };
     let prompt = Vec::from_iter([piped, given].into_iter().flatten().filter(|text| !text.is_empty())).join("\n\n");
     ensure!(!prompt.is_empty(), "the prompt is empty; give a PROMPT, or leave it out in a terminal to chat");
 
@@ -97,5 +131,5 @@ impl Args {
 }
 
 fn read_prose(path: &Option<PathBuf>) -> Result<Option<String>> {
-    path.as_deref().map(|path| Ok(input::prose(&input::read_file(path)?))).transpose()
+    path.as_deref().map(|path| Ok(input::prose(&input::read_file(path, PROMPT_LIMIT)?))).transpose()
 }

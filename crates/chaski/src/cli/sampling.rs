@@ -1,7 +1,5 @@
 //! The flags that shape a reply.
 
-use std::hash::{BuildHasher, RandomState};
-
 use chaski::ReplyOptions;
 
 use crate::flags::non_negative;
@@ -13,12 +11,11 @@ pub struct SamplingFlags {
     #[arg(short = 'n', long, alias = "predict", value_name = "N", default_value_t = -1, allow_negative_numbers = true)]
     n_predict: isize,
 
-    /// Sample, and repeatably; -1 for a random seed [default: -1]
-    #[arg(short, long, allow_negative_numbers = true)]
-    seed: Option<i128>,
+    /// Makes a sampled reply repeatable; -1 for a random seed
+    #[arg(short, long, default_value_t = -1, allow_negative_numbers = true)]
+    seed: i128,
 
-    /// Higher is more varied; 0 always takes the likeliest token [default: 0, or 0.8 with --seed, --top-k, --top-p or
-    /// --min-p]
+    /// Higher is more varied; 0 always takes the likeliest token [default: 0, or 0.8 with --top-k, --top-p or --min-p]
     #[arg(long, alias = "temperature", value_name = "X", allow_negative_numbers = true)]
     temp: Option<f32>,
 
@@ -68,10 +65,9 @@ impl SamplingFlags {
         ) -> ReplyOptions {
             value.into_iter().fold(options, setter)
         }
-        let seed = self.seed.map(|seed| if seed == -1 { RandomState::new().hash_one(()) } else { seed as u64 });
         let mut options = ReplyOptions::new().ignore_eos(self.ignore_eos);
         options = set(options, non_negative(self.n_predict), ReplyOptions::max_tokens);
-        options = set(options, seed, ReplyOptions::seed);
+        options = set(options, (self.seed != -1).then_some(self.seed as u64), ReplyOptions::seed);
         options = set(options, self.temp, ReplyOptions::temperature);
         options = set(options, self.top_k.map(|k| non_negative(k).unwrap_or(0)), ReplyOptions::top_k);
         options = set(options, self.top_p, ReplyOptions::top_p);

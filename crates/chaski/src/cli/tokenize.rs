@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use chaski_text::{EncodeOptions, Tokenizer};
 
 use crate::flags::ModelFlags;
-use crate::input;
+use crate::input::{self, CORPUS_LIMIT};
 use crate::opened::Opened;
 
 #[derive(clap::Args)]
@@ -53,8 +53,8 @@ pub fn main(args: Args) -> Result<()> {
     let tokenizer = model.named(Tokenizer::new(&model.gguf.metadata))?;
     let text = match (args.prompt, &args.file) {
         (Some(prompt), _) => prompt,
-        (_, Some(file)) => input::read_file(file)?,
-        _ if args.stdin || !io::stdin().is_terminal() => input::read_stdin()?,
+        (_, Some(file)) => input::read_file(file, CORPUS_LIMIT)?,
+        _ if args.stdin || !io::stdin().is_terminal() => input::read_stdin(CORPUS_LIMIT)?,
         _ => bail!("no text was given; use -p TEXT, -f FILE or a pipe"),
     };
     let tokens =

@@ -9,7 +9,7 @@ fn load(options: LoadOptions) -> Model {
 }
 
 fn seeded(seed: u64) -> ReplyOptions {
-    ReplyOptions::new().seed(seed).max_tokens(40).ignore_eos(true)
+    ReplyOptions::new().temperature(0.8).seed(seed).max_tokens(40).ignore_eos(true)
 }
 
 fn question(text: &str) -> Vec<Message> {
@@ -61,6 +61,13 @@ fn replies_from_many_threads_equal_their_solo_runs() {
 }
 
 #[test]
+fn a_stream_outlives_its_model_and_moves_to_a_thread() {
+    let stream = load(LoadOptions::new()).stream(&question("Why?"), &seeded(1)).unwrap();
+    let reply = std::thread::spawn(|| stream.into_reply().unwrap()).join().unwrap();
+    assert_eq!(reply, load(LoadOptions::new()).chat(&question("Why?"), &seeded(1)).unwrap());
+}
+
+#[test]
 fn a_dropped_stream_leaves_no_trace() {
     let model = load(LoadOptions::new().context_size(128));
     let cold = model.chat(&question("Why?"), &seeded(1)).unwrap().text;
@@ -74,8 +81,8 @@ fn a_dropped_stream_leaves_no_trace() {
 fn replies_vary_only_when_sampled_without_a_seed() {
     let (model, options) = (load(LoadOptions::new()), ReplyOptions::new().max_tokens(40).ignore_eos(true));
     let ask = |options: ReplyOptions| model.chat(&question("Why?"), &options).unwrap().text;
-    assert_eq!(ask(options.clone()), ask(options.clone().temperature(0.0).seed(3)));
-    assert_eq!(ask(options.clone().seed(3)), ask(options.clone().seed(3).temperature(0.8)));
+    assert_eq!(ask(options.clone()), ask(options.clone().seed(3)));
+    assert_eq!(ask(options.clone().seed(3).top_k(40)), ask(options.clone().seed(3).temperature(0.8)));
     assert_ne!(ask(options.clone().top_k(50)), ask(options.top_k(50)));
 }
 
@@ -99,6 +106,7 @@ fn a_completion_has_one_bos() {
 fn errors_have_a_kind_and_leave_the_model_usable() {
     let kind = |path: &str, options: LoadOptions| Model::load(path, &options).unwrap_err().kind();
     assert_eq!(kind("./absent.gguf", LoadOptions::new()), ErrorKind::Fetch);
+    assert_eq!(kind("chaski-tests/absent", LoadOptions::new().offline(true)), ErrorKind::Fetch);
     assert_eq!(kind(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"), LoadOptions::new()), ErrorKind::Model);
     assert_eq!(kind(&model("llama"), LoadOptions::new().threads(1 << 20)), ErrorKind::InvalidInput);
 

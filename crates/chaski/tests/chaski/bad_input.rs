@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::{Arc, LazyLock};
 
-use chaski::LoadOptions;
+use chaski_api::LoadOptions;
 use chaski_engine::Request;
 use chaski_gguf::{BlockType, Gguf, Metadata, TensorInfo, Value};
 use proptest::prelude::*;
@@ -63,6 +63,7 @@ fn models_that_cannot_run() {
         |metadata, _| metadata.set("llama.attention.head_count_kv", 3u32),
         &["head_count_kv", "divisor"],
     );
+    assert_edit_refused(|metadata, _| metadata.set("llama.attention.head_count_kv", vec![2u32, 1]), &["layers differ"]);
     assert_edit_refused(|metadata, _| metadata.set("llama.expert_count", 8u32), &["experts"]);
     assert_edit_refused(|metadata, _| metadata.set("llama.rope.scaling.type", "longrope"), &["longrope"]);
     let without = |tensors: &mut Tensors, name: &str| tensors.retain(|(info, _)| info.name() != name);
@@ -98,6 +99,13 @@ fn requests_that_cannot_run() {
     sandbox.run(&["run", "absent.gguf", "a"]).refused(&["absent.gguf", "no such file"]);
     sandbox.run(&["run", "owner/repo", "a"]).refused(&["owner/repo", "not in the cache"]);
     sandbox.run(&["perplexity", llama, "-f", "short.txt"]).refused(&["short.txt", "2 tokens", "512"]);
+    sandbox.run(&["bench", llama, "-p", "1000000000"]).refused(&["1000000000", "limit"]);
+    fs::File::create(sandbox.path("huge.txt")).unwrap().set_len(17 << 20).unwrap();
+    sandbox.run(&["run", llama, "-f", "huge.txt"]).refused(&["huge.txt", "16 MiB"]);
+    sandbox.write_edited("nan.gguf", "llama", |_, tensors| tensors.iter_mut().for_each(|(_, bytes)| bytes.fill(0xff)));
+    sandbox
+        .run(&["perplexity", "nan.gguf", "-f", &fixture("..", "prose.txt"), "-c", "64"])
+        .refused(&["nan.gguf", "finite"]);
     sandbox.run(&["convert", &fixture("llama", "hf"), "--type", "Q9", "-o", "out.gguf"]).refused(&["Q9", "Q4_K_M"]);
     output_of(sandbox.command(&["run", llama, "a"]).env("CHASKI_CPU", "mmx"), "").refused(&["mmx", "portable"]);
 }
@@ -111,7 +119,7 @@ const SETTINGS: [&str; 20] = [
     "attention.head_count_kv", "attention.key_length", "attention.value_length", "attention.layer_norm_rms_epsilon",
     "attention.scale", "attention.sliding_window", "attention.sliding_window_pattern", "rope.dimension_count",
     "rope.freq_base", "rope.freq_base_swa", "rope.scaling.type", "rope.scaling.factor",
-    "rope.scaling.original_context_length", "final_logit_softcapping", "attn_logit_softcapping",
+    "rope.scaling.original_context_length", "final_logit_softcapping", "rope.scaling.attn_factor",
 ];
 
 fn awkward_value() -> impl Strategy<Value = Value> {
@@ -133,7 +141,7 @@ proptest! {
         let mut gguf = FILES[file].clone();
         let architecture = gguf.metadata.get::<&str>("general.architecture").unwrap().to_owned();
         edits.into_iter().for_each(|(key, value)| gguf.metadata.set(format!("{architecture}.{key}"), value));
-        match chaski_api::load(&gguf, &LoadOptions::new().threads(1).context_size(8)) {
+        match chaski_api::load(&gguf, &LoadOptions { threads: 1, context_size: 8, ..LoadOptions::default() }) {
             Err(error) => prop_assert!(error.to_string().contains("; ") && error.to_string().lines().count() == 1),
             Ok(mut loaded) => {
                 loaded.engine.add(Request { prompt: vec![1, 2, 3], max_tokens: Some(1), ..Request::default() }).unwrap();

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use chaski_cpu::Isa;
 use chaski_engine::{Engine, Event, Limits, Request, Sampling};
-use chaski_gguf::Gguf;
+use chaski_gguf::{BlockType, Gguf, TensorInfo};
 use chaski_graph::{Backend, Batch, Interpreter};
 use chaski_hub::convert::{Quantization, convert};
 use chaski_hub::{Hub, Settings};
@@ -20,7 +20,7 @@ fn open(path: impl AsRef<Path>) -> Model {
 
 fn assert_matches_transformers(name: &str, model: &Model, backend: Box<dyn Backend>, label: &str) {
     let expected = expected(name);
-    let limits = Limits { vocab_size: model.vocab_size, context_len: 64, batch_len: 512, cache_len: 64 };
+    let limits = Limits { vocab_size: model.vocab_size, context_len: 64, batch_len: 512, cache_len: 64, spare_len: 0 };
     let mut engine = Engine::new(backend, limits);
     let request = Request {
         prompt: expected.prompt,
@@ -69,6 +69,25 @@ fn imported_folders_match_transformers() {
             assert_matches_transformers(name, &model, isa.load(&model.graph, 2).unwrap(), &format!("imported, {isa}"));
         }
     }
+}
+
+#[test]
+fn a_file_with_one_qkv_matrix_and_sizes_for_each_layer_matches_transformers() {
+    let sandbox = Sandbox::new();
+    sandbox.write_edited("fused.gguf", "qwen2", |metadata, tensors| {
+        metadata.set("qwen2.attention.head_count_kv", vec![1u32; 3]);
+        for layer in 0..3 {
+            for (kind, shape) in [("weight", vec![64, 128]), ("bias", vec![128])] {
+                let name = |part: &str| format!("blk.{layer}.attn_{part}.{kind}");
+                let mut take =
+                    |part| tensors.remove(tensors.iter().position(|(info, _)| info.name() == name(part)).unwrap()).1;
+                let bytes = [take("q"), take("k"), take("v")].concat();
+                tensors.push((TensorInfo::new(name("qkv"), shape, BlockType::F32).unwrap(), bytes));
+            }
+        }
+    });
+    let model = open(sandbox.path("fused.gguf"));
+    assert_matches_transformers("qwen2", &model, Isa::available()[0].load(&model.graph, 2).unwrap(), "fused");
 }
 
 /// The bits of the logits after each token, with the prompt fed in chunks of these lengths in turn.

@@ -66,11 +66,23 @@ fn the_last_of_a_repeated_flag_wins() {
 }
 
 #[test]
+fn flags_of_llama_cpp_are_taken_or_refused_by_name() {
+    let sandbox = Sandbox::with_chat_model();
+    let plain = answer(&sandbox, "", &["chat.gguf", "--", "-ngl"]);
+    let implied = ["-cnv", "-st", "--jinja", "-fa", "on", "--no-warmup", "--no-display-prompt", "-t1", "-vv"];
+    assert_eq!(answer(&sandbox, "", &[&["chat.gguf", "-p", "-ngl"], &implied[..]].concat()), plain);
+    for unknown in ["-ctk", "-np", "-mli"] {
+        let output = sandbox.run(&["run", "chat.gguf", unknown, "1"]);
+        assert!(output.code == Some(2) && output.stderr.contains(&format!("'{unknown}'")), "{output:?}");
+    }
+}
+
+#[test]
 fn each_sampling_flag_has_its_effect() {
     let sandbox = Sandbox::new();
     let run = |flags: &str| {
         let model = model("qwen2");
-        let args = ["run", &model, "The ferry", "-n", "60", "--ignore-eos", "--seed", "1"];
+        let args = ["run", &model, "The ferry", "-n", "60", "--ignore-eos", "--seed", "1", "--temp", "0.8"];
         sandbox.run(&Vec::from_iter(args.into_iter().chain(flags.split_whitespace()))).text()
     };
     let (sampled, greedy) = (run(""), run("--temp 0"));

@@ -40,6 +40,14 @@ fn each_turn_reuses_the_cache_and_lines_can_be_edited() {
 }
 
 #[test]
+fn lines_that_are_typed_ahead_are_all_answered() {
+    let sandbox = Sandbox::with_chat_model();
+    let mut chat = start(&sandbox, &["-n", "1"]);
+    say(&mut chat, "One\nTwo\nThree");
+    assert!([(); 3].map(|()| counts(&mut chat)[0]).is_sorted_by(|a, b| a < b));
+}
+
+#[test]
 fn ctrl_c_stops_the_reply_and_not_the_chat() {
     let sandbox = Sandbox::with_chat_model();
     let mut chat = start(&sandbox, &["-c", "100000000"]);

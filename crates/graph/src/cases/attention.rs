@@ -15,7 +15,6 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
         ("with seven heads to a group", Attention::causal(7, 1, 16, 48)),
         ("with odd head lengths", Attention::causal(3, 3, 21, 10)),
         ("with sharp scores", Attention { scale: 3.0, ..plain }),
-        ("with a soft cap", Attention { soft_cap: Some(1.5), ..plain }),
         ("with a window of 1", Attention { window: Some(1), ..plain }),
         ("with a window of 19", Attention { window: Some(19), ..plain }),
         ("with a window of 300", Attention { window: Some(300), ..plain }),

@@ -92,16 +92,11 @@ impl Softmax {
 
     /// Turns a segment's scores into weights, which are zero outside `visible`. The scores are whole vectors.
     #[inline(always)]
-    fn add_segment<S: Simd>(&mut self, simd: S, scores: &mut [f32], visible: Range<usize>, soft_cap: Option<f32>) {
+    fn add_segment<S: Simd>(&mut self, simd: S, scores: &mut [f32], visible: Range<usize>) {
         if visible.is_empty() {
             scores.fill(0.0);
             self.merge = Self::EMPTY.merge;
             return;
-        }
-        if let Some(cap) = soft_cap {
-            for score in &mut *scores {
-                *score = math::soft_cap::<S>(*score, cap);
-            }
         }
         scores[..visible.start].fill(f32::NEG_INFINITY);
         scores[visible.end..].fill(f32::NEG_INFINITY);
@@ -191,7 +186,7 @@ impl<'a> State<'a> {
                     let visible = attention.visible(self.indices.start + query / group);
                     let (scores, visible) =
                         (scores[..pages.len()].as_flattened_mut(), column(visible.start)..column(visible.end));
-                    self.softmaxes[query].add_segment(simd, scores, visible, attention.soft_cap);
+                    self.softmaxes[query].add_segment(simd, scores, visible);
                 }
             },
         );

@@ -6,7 +6,7 @@ use chaski_engine::{Request, Sampling};
 
 /// How a reply is generated.
 ///
-/// By default each token is the likeliest one, so that a question always gets the same answer. A temperature, a seed,
+/// By default each token is the likeliest one, so that a question always gets the same answer. A temperature,
 /// top-k, top-p or min-p turns sampling on, with llama.cpp's defaults for the rest. The stages run in llama.cpp's
 /// order too: logit bias, penalties, top-k, top-p, min-p, temperature.
 #[derive(Clone, Debug, Default)]
@@ -42,7 +42,7 @@ impl ReplyOptions {
 
     /// Makes a sampled reply repeatable. Without one, each reply gets a random seed.
     pub fn seed(self, seed: u64) -> Self {
-        Self { seed: Some(seed), ..self }.sampled()
+        Self { seed: Some(seed), ..self }
     }
 
     /// Draws from this many likeliest tokens; 40 by default. Zero keeps all.

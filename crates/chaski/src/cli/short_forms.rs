@@ -1,0 +1,62 @@
+//! llama.cpp's short flags of several letters, such as `-ngl`, which clap would read as `-n gl`.
+
+use std::ffi::OsString;
+
+use clap::error::ErrorKind;
+use clap::{Arg, Command};
+
+const SHORT_FORMS: [(&str, &str); 12] = [
+    ("-cnv", "conversation"),
+    ("-fa", "flash-attn"),
+    ("-hf", "model"),
+    ("-hff", "hf-file"),
+    ("-hfr", "model"),
+    ("-mu", "model"),
+    ("-ngl", "n-gpu-layers"),
+    ("-no-cnv", "no-conversation"),
+    ("-st", "single-turn"),
+    ("-sys", "system-prompt"),
+    ("-sysf", "system-prompt-file"),
+    ("-ub", "ubatch-size"),
+];
+
+/// Writes out those that `cli` has, and refuses the others by name. The values of flags are left alone.
+pub fn expand(mut cli: Command, mut args: impl Iterator<Item = OsString>) -> Result<Vec<OsString>, clap::Error> {
+    cli.build();
+    let (mut command, mut expanded) = (cli, Vec::from_iter(args.next()));
+    while let Some(mut arg) = args.next() {
+        if arg == "--" {
+            expanded.extend([arg].into_iter().chain(args));
+            break;
+        }
+        if let Some(subcommand) = command.find_subcommand(&arg) {
+            command = subcommand.clone();
+        }
+        if let Some(short) = arg.to_str().filter(|arg| has_several_letters(arg)) {
+            let long = SHORT_FORMS.iter().find(|(known, _)| *known == short).map(|(_, long)| format!("--{long}"));
+            let Some(long) = long.filter(|long| flag(&command, long).is_some()) else {
+                return Err(command.error(ErrorKind::UnknownArgument, format!("unexpected argument '{short}' found")));
+            };
+            arg = long.into();
+        }
+        let takes_value =
+            arg.to_str().and_then(|arg| flag(&command, arg)).is_some_and(|flag| flag.get_action().takes_values());
+        expanded.push(arg);
+        expanded.extend(takes_value.then(|| args.next()).flatten());
+    }
+    Ok(expanded)
+}
+
+/// `-n5` is a flag with its value, and `-vv` is one flag twice.
+fn has_several_letters(arg: &str) -> bool {
+    let name = arg.strip_prefix('-').filter(|name| name.len() > 1 && !name.starts_with('-'));
+    name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic() || c == '-') && name.chars().any(|c| c != 'v'))
+}
+
+fn flag<'a>(command: &'a Command, arg: &str) -> Option<&'a Arg> {
+    let is_spelt = |flag: &&Arg| {
+        flag.get_short().is_some_and(|short| arg == format!("-{short}"))
+            || flag.get_long().is_some_and(|long| arg.strip_prefix("--") == Some(long))
+    };
+    command.get_arguments().find(is_spelt)
+}

@@ -1,0 +1,92 @@
+//! The settings of a model.
+
+use std::fmt;
+use std::sync::Arc;
+
+use chaski_hub::{Hub, Stage};
+
+/// How to load a model. A size or count of zero means the default.
+#[derive(Clone, Default)]
+pub struct LoadOptions {
+    pub(crate) inner: chaski_api::LoadOptions,
+    offline: bool,
+    on_progress: Option<Arc<ProgressCallback>>,
+}
+
+type ProgressCallback = dyn Fn(Progress<'_>) + Send + Sync;
+
+/// How far one download or import has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// Whether this is a download. Otherwise it is the import of safetensors.
+    pub is_download: bool,
+    /// The file being downloaded, or the model being imported.
+    pub name: &'a str,
+    /// Bytes so far. A resumed download starts above zero.
+    pub done: u64,
+    /// Bytes in all, or zero if that is not known.
+    pub total: u64,
+}
+
+impl LoadOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The most tokens in a prompt and its reply. The default is the model's own limit. Memory is taken only as the
+    /// context fills.
+    pub fn context_size(mut self, tokens: usize) -> Self {
+        self.inner.context_size = tokens;
+        self
+    }
+
+    /// The most tokens that are computed at once; 512 by default. It changes speed and memory, never the result.
+    pub fn batch_size(mut self, tokens: usize) -> Self {
+        self.inner.batch_size = tokens;
+        self
+    }
+
+    /// The number of threads; by default one for each physical core. It never changes the result.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.inner.threads = threads;
+        self
+    }
+
+    /// A Jinja chat template to use in place of the model's own.
+    pub fn chat_template(mut self, source: impl Into<String>) -> Self {
+        self.inner.chat_template = Some(source.into());
+        self
+    }
+
+    /// Forbids downloads, as `HF_HUB_OFFLINE=1` does.
+    pub fn offline(self, offline: bool) -> Self {
+        Self { offline, ..self }
+    }
+
+    /// Called often, on any thread, while a model is downloaded or imported.
+    pub fn on_progress(self, callback: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
+        Self { on_progress: Some(Arc::new(callback)), ..self }
+    }
+
+    pub(crate) fn hub(&self) -> chaski_hub::Result<Hub> {
+        let callback = self.on_progress.clone();
+        Ok(Hub::from_env()?.offline(self.offline).with_progress(
+            move |chaski_hub::Progress { stage, name, done, total }| {
+                if let Some(callback) = &callback {
+                    callback(Progress { is_download: stage == Stage::Download, name, done, total });
+                }
+            },
+        ))
+    }
+}
+
+impl fmt::Debug for LoadOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LoadOptions")
+            .field("inner", &self.inner)
+            .field("offline", &self.offline)
+            .finish_non_exhaustive()
+    }
+}
