@@ -38,8 +38,9 @@ fn a_real_model_gives_the_reply_of_transformers() {
 #[test]
 #[ignore = "needs a download of 270 MB from huggingface.co"]
 fn a_real_model_has_the_perplexity_that_llama_cpp_finds() {
-    // From `llama-perplexity -c 64 -f tests/fixtures/prose.txt`, on the files that llama.cpp makes.
-    for (quantization, theirs) in [("F16", 20.1189), ("Q8_0", 20.3386)] {
+    // From `llama-perplexity -c 64 -f tests/fixtures/prose.txt`, on the files that llama.cpp makes. The Q8_0 one was
+    // widened to F32 first: on so short a text, llama.cpp's own rounding of inputs gives 20.11 to 20.34 by its settings.
+    for (quantization, theirs) in [("F16", 20.1189), ("Q8_0", 20.2060)] {
         let (model, text) = (format!("{SMALL}:{quantization}"), fixture("..", "prose.txt"));
         let ours = perplexity(chaski(&["perplexity", &model, "-f", &text, "-c", "64"]));
         assert!((ours / theirs - 1.0).abs() < 0.01, "{quantization}: {ours} instead of {theirs}");
