@@ -12,7 +12,16 @@ use std::thread::{self, JoinHandle};
 use chaski_graph::{Error, Result};
 
 /// Space that a thread keeps from task to task.
-pub type Scratch = Vec<f32>;
+#[derive(Default)]
+pub struct Scratch(Vec<f32>);
+
+impl Scratch {
+    /// `len` floats, holding whatever an earlier task left.
+    pub fn floats(&mut self, len: usize) -> &mut [f32] {
+        self.0.resize(self.0.len().max(len), 0.0);
+        &mut self.0[..len]
+    }
+}
 
 type Task<'a> = dyn Fn(usize, &mut Scratch) + Sync + 'a;
 
@@ -64,7 +73,7 @@ impl Shared {
     }
 
     fn serve(&self, thread: usize) {
-        let (mut scratch, mut last_job, mut spins) = (Scratch::new(), 0, 0);
+        let (mut scratch, mut last_job, mut spins) = (Scratch::default(), 0, 0);
         while !self.stopping.load(SeqCst) {
             let is_new = |state: u64| state & OPEN != 0 && state / JOB_UNIT != last_job;
             if let Ok(state) = self.state.try_update(SeqCst, SeqCst, |state| is_new(state).then_some(state + 1)) {
@@ -109,7 +118,7 @@ impl Pool {
             panicked: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
         };
-        let mut pool = Self { shared: Arc::new(shared), workers: Vec::new(), scratch: Scratch::new() };
+        let mut pool = Self { shared: Arc::new(shared), workers: Vec::new(), scratch: Scratch::default() };
         for index in 1..threads {
             let shared = pool.shared.clone();
             let worker = thread::Builder::new().name(format!("chaski-cpu-{index}")).spawn(move || shared.serve(index));

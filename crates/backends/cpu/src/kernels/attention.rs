@@ -149,8 +149,7 @@ impl<'a> State<'a> {
         let sums_len = layer.value_panels() * PANEL_ROWS;
         let lens = [SEGMENT_LEN, sums_len, sums_len, key_len, size_of::<Softmax>() / size_of::<f32>()];
         let lens = lens.map(|len| len * indices.len() * heads / kv_heads);
-        scratch.resize(scratch.len().max(lens.iter().sum()), 0.0);
-        let mut rest = &mut scratch[..];
+        let mut rest = scratch.floats(lens.iter().sum());
         let [scores, segment_sums, sums, queries, softmaxes] =
             lens.map(|len| rest.split_off_mut(..len).expect("the scratch space was grown"));
         let [scores, segment_sums, sums] = [scores, segment_sums, sums].map(|floats| floats.as_chunks_mut().0);

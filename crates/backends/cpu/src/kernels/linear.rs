@@ -35,6 +35,13 @@ pub struct Target<'a> {
     pub out: Disjoint<'a, f32>,
 }
 
+impl Target<'_> {
+    fn matrices(&self) -> impl Iterator<Item = &Matrix> {
+        let gate = if let Finish::Gate(gate, _) = self.finish { Some(&gate.matrix) } else { None };
+        std::iter::once(&self.projection.matrix).chain(gate)
+    }
+}
+
 /// What happens to a projection before it is stored.
 #[derive(Clone, Copy)]
 pub enum Finish<'a> {
@@ -62,31 +69,20 @@ pub fn project<S: Simd>(
     targets: &[Option<Target>; MAX_RESULTS],
 ) -> Result<()> {
     let targets = || targets.iter().flatten();
-    let projections = || {
-        targets().flat_map(|target| match target.finish {
-            Finish::Gate(gate, _) => [target.projection, gate],
-            _ => [target.projection; 2],
-        })
-    };
-    let needs = |len: usize| projections().any(|projection| projection.matrix.block_type.block_len() == len);
+    let needs = |len: usize| targets().flat_map(Target::matrices).any(|matrix| matrix.block_type.block_len() == len);
     let inputs = Inputs {
         floats: x,
         short: if needs(ShortBlock::LEN) { round(simd, pool, x, &mut rounded.short)? } else { &[] },
         long: if needs(LongBlock::LEN) { round(simd, pool, x, &mut rounded.long)? } else { &[] },
     };
-    let rows = projections().next().map_or(0, |projection| x.len() / projection.matrix.width);
-    let panels = || targets().map(|target| (target, target.projection.matrix.panels()));
-    let all_panels: usize = panels().map(|(_, count)| count).sum();
+    let rows = targets().next().map_or(0, |target| x.len() / target.projection.matrix.width);
+    let all_panels: usize = targets().map(|target| target.projection.matrix.panels()).sum();
 
     pool.run(rows.div_ceil(TASK_ROWS) * all_panels, &|task, scratch| {
         let first_row = task / all_panels * TASK_ROWS;
         let rows = first_row..rows.min(first_row + TASK_ROWS);
-        let mut panel = task % all_panels;
-        let (target, _) =
-            panels().find(|(_, count)| panel.checked_sub(*count).map(|rest| panel = rest).is_none()).expect("a panel");
-
-        scratch.resize(scratch.len().max(2 * TASK_ROWS * PANEL_ROWS), 0.0);
-        let (products, gates) = scratch.as_chunks_mut().0.split_at_mut(TASK_ROWS);
+        let (target, panel) = locate(targets(), task % all_panels);
+        let (products, gates) = scratch.floats(2 * TASK_ROWS * PANEL_ROWS).as_chunks_mut().0.split_at_mut(TASK_ROWS);
         inputs.multiply(simd, arena, target.projection, panel, rows.clone(), products);
         if let Finish::Gate(gate, _) = target.finish {
             inputs.multiply(simd, arena, gate, panel, rows.clone(), gates);
@@ -110,6 +106,17 @@ pub fn project<S: Simd>(
         );
     });
     Ok(())
+}
+
+/// The target that has this panel, counted through all of them, and the panel's index in it.
+fn locate<'a>(targets: impl Iterator<Item = &'a Target<'a>>, mut panel: usize) -> (&'a Target<'a>, usize) {
+    for target in targets {
+        match panel.checked_sub(target.projection.matrix.panels()) {
+            Some(later) => panel = later,
+            None => return (target, panel),
+        }
+    }
+    unreachable!("tasks name only panels that exist")
 }
 
 fn round<'a, S: Simd, B: InputBlock>(simd: S, pool: &mut Pool, x: &[f32], blocks: &'a mut Vec<B>) -> Result<&'a [B]> {
