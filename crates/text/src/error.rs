@@ -23,6 +23,8 @@ pub enum Error {
     Refused(String),
     #[error("the chat template failed on these messages ({0}); change them or use another template")]
     Render(String),
+    #[error("this model cannot rerank, because {0}; use a reranker, such as cross-encoder/ms-marco-MiniLM-L6-v2")]
+    CannotRerank(String),
 }
 
 impl Error {

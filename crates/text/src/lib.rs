@@ -4,11 +4,13 @@
 
 mod chat;
 mod error;
+mod rerank;
 mod stream;
 mod tokenizer;
 
 pub use chat::{CHATML, Chat, ChatTemplate};
 pub use error::{Error, Result};
+pub use rerank::{Pair, QWEN3_RERANK, RerankFormat};
 pub use stream::TextStream;
 pub use tokenizer::{EncodeOptions, Tokenizer};
 

@@ -139,6 +139,16 @@ impl Tokenizer {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
+    /// The tokens of two texts with the special tokens around and between them, and where the second text starts.
+    pub(crate) fn encode_pair(&self, first: &str, second: &str) -> (Vec<Token>, usize) {
+        let mut tokens = self.encode(first, EncodeOptions { add_special: true, parse_special: false });
+        tokens.extend(self.roles.separator.filter(|_| self.roles.adds_separator));
+        let second_start = tokens.len();
+        self.encode_into(second, |_| false, &mut tokens);
+        tokens.extend(self.roles.eos.filter(|_| self.roles.adds_eos));
+        (tokens, second_start)
+    }
+
     /// Appends the tokens of a text. A control token counts only at an offset where `allows_control` says so.
     pub(crate) fn encode_into(&self, text: &str, allows_control: impl Fn(usize) -> bool, tokens: &mut Vec<Token>) {
         let mut run_start = 0;

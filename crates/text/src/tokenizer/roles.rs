@@ -35,6 +35,8 @@ pub(super) struct Roles {
     pub mask: Option<Token>,
     pub adds_bos: bool,
     pub adds_eos: bool,
+    /// Whether the separator stands between the texts of a pair, after any EOS.
+    pub adds_separator: bool,
     pub ends: Vec<Token>,
 }
 
@@ -80,13 +82,16 @@ impl Roles {
             mask: token("mask", None)?,
             adds_bos: metadata.optional("tokenizer.ggml.add_bos_token")?.unwrap_or(defaults.adds_bos),
             adds_eos: metadata.optional("tokenizer.ggml.add_eos_token")?.unwrap_or(false),
+            adds_separator: metadata.optional("tokenizer.ggml.add_sep_token")?.unwrap_or(false),
             ends,
         })
     }
 
     /// BERT puts every text between CLS and SEP, whatever the flags say.
     pub fn framed_as_bert(self) -> Self {
-        Self { bos: self.class.or(self.bos), eos: self.separator.or(self.eos), adds_bos: true, adds_eos: true, ..self }
+        let (bos, eos) = (self.class.or(self.bos), self.separator.or(self.eos));
+        // In a file that adds no EOS, the separator of a pair is that same SEP, not a second one.
+        Self { bos, eos, adds_bos: true, adds_eos: true, adds_separator: self.adds_separator && self.adds_eos, ..self }
     }
 
     /// Adds the ends of a reply that are known by name.

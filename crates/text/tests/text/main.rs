@@ -3,6 +3,7 @@
 mod damaged;
 mod prompts;
 mod properties;
+mod rerank;
 mod templates;
 mod tokenizers;
 
