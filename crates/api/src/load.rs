@@ -1,6 +1,6 @@
 //! From a GGUF file to a running engine.
 
-use chaski_cpu::Isa;
+use chaski_cpu::{Isa, cache_bytes_per_token};
 use chaski_engine::{Engine, Limits};
 use chaski_gguf::Gguf;
 use chaski_models::Model;
@@ -33,7 +33,8 @@ pub fn load(gguf: &Gguf, options: &LoadOptions) -> Result<Loaded> {
         return Err(Error::Vocabulary { tokens, rows: vocab_size });
     }
     let (context_len, threads) = (options.context_len(model.context_len)?, options.thread_count()?);
-    let spare_len = SPARE_CACHE_BYTES / model.graph.cache_bytes_per_token();
+    let cpu = chaski_cpu::Options::with_threads(threads);
+    let spare_len = SPARE_CACHE_BYTES / cache_bytes_per_token(&model.graph, cpu.cache_types).max(1);
     let limits = Limits { vocab_size, context_len, batch_len: options.batch_len()?, cache_len: context_len, spare_len };
     if context_len > model.context_len {
         tracing::warn!(
@@ -42,7 +43,7 @@ pub fn load(gguf: &Gguf, options: &LoadOptions) -> Result<Loaded> {
         );
     }
     let isa = Isa::from_env()?;
-    let engine = Engine::new(isa.load(&model.graph, threads)?, limits);
+    let engine = Engine::new(isa.load(&model.graph, cpu)?, limits);
     let device = format!("CPU ({isa})");
     tracing::info!(device, threads, context = context_len, batch = limits.batch_len, "loaded the model");
     Ok(Loaded { engine, language, limits, threads, device })

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::mem::take;
 
-use chaski_graph::{Backend, Batch, PAGE_LEN};
+use chaski_graph::{Backend, Batch, PAGE_LEN, Share};
 
 use crate::job::Job;
 use crate::pages::Pages;
@@ -99,7 +99,7 @@ impl Engine {
         self.backend.submit(&self.batch)?;
         poll_fn(|context| self.backend.poll_done(context)).await?;
 
-        let mut logits = self.backend.outputs().chunks_mut(self.limits.vocab_size);
+        let mut logits = self.backend.outputs().logits.chunks_mut(self.limits.vocab_size);
         for job in &mut self.running {
             let (id, outputs) = (job.id, job.outputs());
             self.pages.advance(&mut job.table, &job.tokens, job.scheduled);
@@ -150,7 +150,13 @@ impl Engine {
         for job in &mut self.running {
             job.scheduled = job.pending().min(rows_left);
             rows_left -= job.scheduled;
-            self.batch.push(&job.tokens[job.rows()], job.table.computed, &job.table.pages, job.outputs());
+            self.batch.push(Share {
+                tokens: &job.tokens[job.rows()],
+                past: job.table.computed,
+                pages: &job.table.pages,
+                outputs: job.scheduled - job.outputs()..job.scheduled,
+                ..Share::default()
+            });
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use chaski_engine::{Engine, Event, FinishReason, Limits, Request, RequestId, Sampling};
-use chaski_graph::{Backend, Batch, PAGE_LEN, PageId, Token};
+use chaski_graph::{Backend, Batch, Outputs, PAGE_LEN, PageId, Rows, Token};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -52,14 +52,15 @@ impl Backend for Hashing {
                 let (index, entry) = (entries.len(), hash((entries.last().unwrap_or(&0), batch.tokens()[row])));
                 self.pages.entry(pages[index / PAGE_LEN]).or_default()[index % PAGE_LEN] = entry;
                 entries.push(entry);
-                self.outputs.extend(batch.outputs().contains(&row).then(|| logits(&entries)).into_iter().flatten());
+                self.outputs
+                    .extend(batch.picks(Rows::Outputs).contains(&row).then(|| logits(&entries)).into_iter().flatten());
             }
         }
         Ok(())
     }
 
-    fn outputs(&mut self) -> &mut [f32] {
-        &mut self.outputs
+    fn outputs(&mut self) -> Outputs<'_> {
+        Outputs { logits: &mut self.outputs, ..Outputs::default() }
     }
 
     fn copy_page(&mut self, from: PageId, to: PageId) -> chaski_graph::Result<()> {

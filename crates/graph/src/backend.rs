@@ -16,9 +16,30 @@ pub enum Error {
     /// An allocation of this many bytes failed.
     #[error("out of memory ({0} more bytes were needed); use a smaller model, type or context")]
     OutOfMemory(usize),
+    /// A token or a position has no row in its table.
+    #[error("the model has {len} {what}s, and so no {what} {index}; give it an input that it was made for")]
+    OutsideTable {
+        /// "token" or "position".
+        what: &'static str,
+        /// The row that was asked for.
+        index: usize,
+        /// How many rows the table has.
+        len: usize,
+    },
     /// The device cannot do what was asked.
     #[error("{0}")]
     Device(String),
+}
+
+/// The results of a step, each in the order of the rows that asked. The caller may use them as scratch space.
+///
+/// What a graph does not make is empty.
+#[derive(Debug, Default)]
+pub struct Outputs<'a> {
+    /// Scores for the vocabulary, or for a classifier's labels.
+    pub logits: &'a mut [f32],
+    /// Hidden states after the final norm.
+    pub embeddings: &'a mut [f32],
 }
 
 /// Runs one graph, and holds its weights and its cache.
@@ -26,7 +47,7 @@ pub enum Error {
 /// A step is [`submit`](Self::submit), then [`poll_done`](Self::poll_done) until it is ready, then
 /// [`outputs`](Self::outputs). Waiting is a poll because a browser cannot block on its GPU.
 pub trait Backend: Send {
-    /// Starts a step. Every token is a row of the graph's embedding table.
+    /// Starts a step.
     fn submit(&mut self, batch: &Batch) -> Result<()>;
 
     /// Whether the step has ended. A back end that works inside `submit` is always done.
@@ -34,8 +55,8 @@ pub trait Backend: Send {
         Poll::Ready(Ok(()))
     }
 
-    /// The graph's output for the rows that asked, one after the other. The caller may use it as scratch space.
-    fn outputs(&mut self) -> &mut [f32];
+    /// What the step computed.
+    fn outputs(&mut self) -> Outputs<'_>;
 
     /// Gives page `to` the content of page `from`, before the next step.
     fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()>;

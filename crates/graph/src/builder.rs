@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chaski_gguf::Tensor;
 
-use crate::{Activation, Attention, Graph, Node, Op, Rope, Rows, Unary, Value};
+use crate::{Activation, Attention, Graph, Lookup, Node, NormKind, Op, Output, Rope, Rows, Unary, Value};
 
 /// The weights of a projection.
 #[derive(Clone, Debug)]
@@ -16,11 +16,13 @@ pub struct Linear {
     pub bias: Option<Vec<f32>>,
 }
 
-/// The weights of an RMS norm.
+/// The weights of a norm.
 #[derive(Clone, Debug)]
 pub struct Norm {
     /// A factor for each value of a group.
     pub weight: Vec<f32>,
+    /// Added to each value of a group, last.
+    pub bias: Option<Vec<f32>>,
     /// Added to the mean square.
     pub epsilon: f32,
 }
@@ -34,11 +36,20 @@ pub struct Builder {
 #[allow(missing_docs, reason = "each method is documented by the op that it adds")]
 impl Builder {
     pub fn embed(&self, table: Tensor) -> Value {
-        self.push((Rows::All, table.width()), Op::Embed { table })
+        self.embed_by(Lookup::Token, table)
+    }
+
+    pub fn embed_by(&self, by: Lookup, table: Tensor) -> Value {
+        assert!(table.rows() > 0);
+        self.push((Rows::All, table.width()), Op::Embed { table, by })
     }
 
     pub fn gather_outputs(&self, x: Value) -> Value {
-        self.push((Rows::Outputs, self.width_of_all_rows(x)), Op::GatherRows { x })
+        self.gather(x, Rows::Outputs)
+    }
+
+    pub fn gather_wanting(&self, x: Value, output: Output) -> Value {
+        self.gather(x, Rows::Wanting(output))
     }
 
     pub fn linear(&self, x: Value, linear: Linear) -> Value {
@@ -49,8 +60,11 @@ impl Builder {
     }
 
     pub fn rms_norm(&self, x: Value, norm: Norm) -> Value {
-        assert!(self.shape(x).1.is_multiple_of(norm.weight.len()));
-        self.push(self.shape(x), Op::Norm { x, norm })
+        self.norm(x, NormKind::Rms, norm)
+    }
+
+    pub fn layer_norm(&self, x: Value, norm: Norm) -> Value {
+        self.norm(x, NormKind::Layer, norm)
     }
 
     pub fn unary(&self, x: Value, function: Unary) -> Value {
@@ -74,18 +88,33 @@ impl Builder {
     }
 
     pub fn attention(&self, q: Value, k: Value, v: Value, attention: Attention) -> Value {
-        let Attention { heads, kv_heads, key_len, value_len, window, .. } = attention;
-        assert!(heads.is_multiple_of(kv_heads) && window != Some(0));
+        let Attention { heads, kv_heads, key_len, value_len, window, causal, .. } = attention;
+        assert!(heads.is_multiple_of(kv_heads) && window != Some(0) && (causal || window.is_none()));
         let widths = [q, k, v].map(|value| self.width_of_all_rows(value));
         assert_eq!(widths, [heads * key_len, kv_heads * key_len, kv_heads * value_len]);
         self.push((Rows::All, heads * value_len), Op::Attention { q, k, v, attention })
     }
 
-    /// The graph that ends in `output`, which is the value added last.
-    pub fn finish(self, output: Value) -> Graph {
-        let graph = Graph { nodes: self.nodes.into_inner() };
-        assert!(output == graph.output() && graph[output].rows == Rows::Outputs);
+    /// The graph that hands back `outputs`. Their rows say which kind of [`Output`] each is.
+    pub fn finish(self, outputs: impl IntoIterator<Item = Value>) -> Graph {
+        let mut graph = Graph { nodes: self.nodes.into_inner(), outputs: [None; 2] };
+        for value in outputs {
+            let Rows::Wanting(output) = graph[value].rows else { panic!("an output has the rows that want it") };
+            assert!(graph.outputs[output as usize].replace(value).is_none());
+        }
         graph
+    }
+
+    fn gather(&self, x: Value, rows: Rows) -> Value {
+        let (parent, width) = self.shape(x);
+        assert_eq!(Some(parent), rows.parent());
+        self.push((rows, width), Op::GatherRows { x })
+    }
+
+    fn norm(&self, x: Value, kind: NormKind, norm: Norm) -> Value {
+        assert!(self.shape(x).1.is_multiple_of(norm.weight.len()));
+        assert!(norm.bias.as_ref().is_none_or(|bias| bias.len() == norm.weight.len()));
+        self.push(self.shape(x), Op::Norm { x, kind, norm })
     }
 
     fn shape(&self, value: Value) -> (Rows, usize) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chaski_gguf::Tensor;
 
-use crate::{Linear, Norm};
+use crate::{Linear, Norm, Output};
 
 /// The result of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,8 +23,21 @@ impl Value {
 pub enum Rows {
     /// Every row of the batch.
     All,
-    /// The rows that ask for output.
+    /// The rows that ask for any output.
     Outputs,
+    /// The rows that ask for this output.
+    Wanting(Output),
+}
+
+impl Rows {
+    /// The rows that these are gathered from.
+    pub fn parent(self) -> Option<Self> {
+        match self {
+            Self::All => None,
+            Self::Outputs => Some(Self::All),
+            Self::Wanting(_) => Some(Self::Outputs),
+        }
+    }
 }
 
 /// An op and the shape of its result.
@@ -42,14 +55,14 @@ pub struct Node {
 #[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "each variant's line describes its fields")]
 pub enum Op {
-    /// The row of `table` for each token.
-    Embed { table: Tensor },
-    /// The rows of `x` that ask for output.
+    /// The row of `table` for each row of the batch.
+    Embed { table: Tensor, by: Lookup },
+    /// The node's [`Rows`], picked from those of `x`.
     GatherRows { x: Value },
     /// `x` times the transposed weight, plus the bias.
     Linear { x: Value, linear: Linear },
-    /// RMS normalisation of each stretch of `x` that is as long as the weight.
-    Norm { x: Value, norm: Norm },
+    /// Normalisation of each stretch of `x` that is as long as the weight.
+    Norm { x: Value, kind: NormKind, norm: Norm },
     /// A function of each value of `x`.
     Unary { x: Value, function: Unary },
     /// `a + b`.
@@ -58,7 +71,7 @@ pub enum Op {
     Glu { gate: Value, up: Value, activation: Activation },
     /// Rotates pairs in each head of `x` by the row's position.
     Rope { x: Value, rope: Arc<Rope> },
-    /// Appends `k` and `v` to the node's own cache, then lets `q` attend to the sequence up to its row.
+    /// Lets each row of `q` attend to the rows of `k` and `v` that it sees in its sequence.
     Attention { q: Value, k: Value, v: Value, attention: Attention },
 }
 
@@ -78,6 +91,26 @@ impl Op {
     }
 }
 
+/// What chooses the row of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lookup {
+    /// The token.
+    Token,
+    /// The first axis of the position.
+    Position,
+    /// The token type. A table of one row serves both types.
+    TokenType,
+}
+
+/// How a group is normalised before its weights apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NormKind {
+    /// It is divided by the root of its mean square.
+    Rms,
+    /// The same, once its mean has been taken out.
+    Layer,
+}
+
 /// A function of one value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unary {
@@ -85,6 +118,13 @@ pub enum Unary {
     Scale(f32),
     /// `cap × tanh(x / cap)`.
     SoftCap(f32),
+    /// GELU as it is defined, by the error function.
+    ExactGelu,
+}
+
+impl Unary {
+    /// `tanh(x)`.
+    pub const TANH: Self = Self::SoftCap(1.0);
 }
 
 /// The function that a gate goes through.
@@ -127,7 +167,7 @@ pub struct Rotation {
     pub axis: usize,
 }
 
-/// The shape and settings of causal attention.
+/// The shape and settings of attention.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Attention {
     /// The number of query heads, a multiple of `kv_heads`.
@@ -140,7 +180,10 @@ pub struct Attention {
     pub value_len: usize,
     /// The factor on each score.
     pub scale: f32,
-    /// How many tokens a row sees, its own included. `None` is all before it.
+    /// Causal attention appends to the node's own cache, and a row sees none after it. Otherwise nothing is cached,
+    /// and a row sees all of its sequence's rows in the batch.
+    pub causal: bool,
+    /// How many tokens a causal row sees, its own included. `None` is all before it.
     pub window: Option<usize>,
 }
 
@@ -148,19 +191,21 @@ impl Attention {
     /// Plain attention, scaled by the root of the key length.
     pub fn causal(heads: usize, kv_heads: usize, key_len: usize, value_len: usize) -> Self {
         let scale = (key_len as f32).sqrt().recip();
-        Self { heads, kv_heads, key_len, value_len, scale, window: None }
+        Self { heads, kv_heads, key_len, value_len, scale, causal: true, window: None }
     }
 
-    /// The indices in its sequence that the token at `index` attends to.
-    pub fn visible(&self, index: usize) -> Range<usize> {
-        self.window.map_or(0, |window| (index + 1).saturating_sub(window))..index + 1
+    /// The indices that the token at `index` attends to, in a sequence that has `len` tokens so far.
+    pub fn visible(&self, index: usize, len: usize) -> Range<usize> {
+        let end = if self.causal { index + 1 } else { len };
+        self.window.map_or(0, |window| end.saturating_sub(window))..end
     }
 }
 
-/// Nodes in the order in which they run. The last one is the output, and has [`Rows::Outputs`].
+/// Nodes in the order in which they run.
 #[derive(Clone, Debug)]
 pub struct Graph {
     pub(crate) nodes: Vec<Node>,
+    pub(crate) outputs: [Option<Value>; 2],
 }
 
 impl Graph {
@@ -169,18 +214,18 @@ impl Graph {
         self.nodes.iter().enumerate().map(|(index, node)| (Value(index), node))
     }
 
-    /// The value that a back end hands back.
-    pub fn output(&self) -> Value {
-        Value(self.nodes.len() - 1)
+    /// The value that a back end hands back as `output`, if the graph makes it.
+    pub fn output(&self, output: Output) -> Option<Value> {
+        self.outputs[output as usize]
     }
 
-    /// The size of the F16 keys and values that one token leaves in the cache.
-    pub fn cache_bytes_per_token(&self) -> usize {
-        let cached = |node: &Node| match node.op {
-            Op::Attention { k, v, .. } => self[k].width + self[v].width,
-            _ => 0,
+    /// How many positions there are, if they are looked up in a table.
+    pub fn position_limit(&self) -> Option<usize> {
+        let limit = |node: &Node| match &node.op {
+            Op::Embed { table, by: Lookup::Position } => Some(table.rows()),
+            _ => None,
         };
-        self.nodes.iter().map(cached).sum::<usize>() * size_of::<half::f16>()
+        self.nodes.iter().filter_map(limit).min()
     }
 }
 

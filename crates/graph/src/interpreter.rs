@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use half::f16;
 
 use crate::{
-    Activation, Attention, Backend, Batch, Graph, Linear, Norm, Op, PAGE_LEN, PageId, Pairing, Position, Result, Rope,
-    Unary, Value,
+    Activation, Attention, Backend, Batch, CacheType, CacheTypes, Graph, Linear, Norm, NormKind, Op, Output, Outputs,
+    PAGE_LEN, PageId, Pairing, Position, Result, Rope, Rows, Unary, Value,
 };
 
 type Row = Vec<f64>;
@@ -16,14 +16,16 @@ type Page = HashMap<(Value, usize), [Row; 2]>;
 /// The reference back end.
 pub struct Interpreter {
     graph: Graph,
+    cache_types: CacheTypes,
     pages: HashMap<PageId, Page>,
-    outputs: Vec<f32>,
+    logits: Vec<f32>,
+    embeddings: Vec<f32>,
 }
 
 impl Interpreter {
     /// A back end for `graph`, with an empty cache.
-    pub fn new(graph: Graph) -> Self {
-        Self { graph, pages: HashMap::new(), outputs: Vec::new() }
+    pub fn new(graph: Graph, cache_types: CacheTypes) -> Self {
+        Self { graph, cache_types, pages: HashMap::new(), logits: Vec::new(), embeddings: Vec::new() }
     }
 }
 
@@ -37,18 +39,30 @@ impl Backend for Interpreter {
                 rows(a).iter().zip(rows(b)).map(row).collect()
             };
             let result = match &node.op {
-                Op::Embed { table } => {
-                    let row = |&token| Ok(widen(&table.dequantize_rows(token as usize..token as usize + 1)?));
-                    batch.tokens().iter().map(row).collect::<Result<_>>()?
+                Op::Embed { table, by } => {
+                    let row = |row| {
+                        let index = batch.look_up(*by, row, table.rows())?;
+                        Ok(widen(&table.dequantize_rows(index..index + 1)?))
+                    };
+                    (0..batch.count(Rows::All)).map(row).collect::<Result<_>>()?
                 }
-                Op::GatherRows { x } => batch.outputs().iter().map(|&row| rows(x)[row].clone()).collect(),
+                Op::GatherRows { x } => batch.picks(node.rows).iter().map(|&row| rows(x)[row].clone()).collect(),
                 Op::Linear { x, linear } => project(rows(x), linear)?,
-                Op::Norm { x, norm } => rows(x).iter().map(|row| normalize(row, norm)).collect(),
+                Op::Norm { x, kind, norm } => rows(x).iter().map(|row| normalize(row, *kind, norm)).collect(),
                 Op::Unary { x, function } => pairwise(x, x, &|x, _| apply(*function, x)),
                 Op::Add { a, b } => pairwise(a, b, &|a, b| a + b),
                 Op::Glu { gate, up, activation } => pairwise(gate, up, &|gate, up| activate(*activation, gate) * up),
                 Op::Rope { x, rope } => {
                     rows(x).iter().zip(batch.positions()).map(|(row, position)| rotate(row, rope, position)).collect()
+                }
+                Op::Attention { q, k, v, attention } if !attention.causal => {
+                    let entries = Vec::from_iter(rows(k).iter().zip(rows(v)).map(|(k, v)| [k.clone(), v.clone()]));
+                    let mut result = Vec::new();
+                    for sequence in batch.sequences() {
+                        let seen = Vec::from_iter(&entries[sequence.rows.clone()]);
+                        result.extend(rows(q)[sequence.rows.clone()].iter().map(|row| attend(row, &seen, attention)));
+                    }
+                    result
                 }
                 Op::Attention { q, k, v, attention } => {
                     let mut result = Vec::new();
@@ -56,9 +70,14 @@ impl Backend for Interpreter {
                         let page = |index: usize| batch.pages(sequence)[index / PAGE_LEN];
                         for row in sequence.rows.clone() {
                             let index = sequence.index_of(row);
-                            let entry = [k, v].map(|cached| round_to_f16(&rows(cached)[row]));
+                            let entry = [
+                                as_cached(&rows(k)[row], attention.key_len, self.cache_types.keys),
+                                as_cached(&rows(v)[row], attention.value_len, self.cache_types.values),
+                            ];
                             self.pages.entry(page(index)).or_default().insert((value, index % PAGE_LEN), entry);
-                            let seen = attention.visible(index).map(|i| &self.pages[&page(i)][&(value, i % PAGE_LEN)]);
+                            let seen = attention
+                                .visible(index, index + 1)
+                                .map(|i| &self.pages[&page(i)][&(value, i % PAGE_LEN)]);
                             result.push(attend(&rows(q)[row], &Vec::from_iter(seen), attention));
                         }
                     }
@@ -67,12 +86,15 @@ impl Backend for Interpreter {
             };
             values.push(result);
         }
-        self.outputs = values[self.graph.output().index()].iter().flatten().map(|&x| x as f32).collect();
+        [self.logits, self.embeddings] = [Output::Logits, Output::Embeddings].map(|output| {
+            let rows = self.graph.output(output).into_iter().flat_map(|value| &values[value.index()]);
+            rows.flatten().map(|&x| x as f32).collect()
+        });
         Ok(())
     }
 
-    fn outputs(&mut self) -> &mut [f32] {
-        &mut self.outputs
+    fn outputs(&mut self) -> Outputs<'_> {
+        Outputs { logits: &mut self.logits, embeddings: &mut self.embeddings }
     }
 
     fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
@@ -85,9 +107,19 @@ fn widen(values: &[f32]) -> Row {
     values.iter().map(|&x| x.into()).collect()
 }
 
-/// The cache saturates, so that one huge value does not become an infinity.
-fn round_to_f16(row: &Row) -> Row {
-    row.iter().map(|&x| f16::from_f32(x as f32).clamp(f16::MIN, f16::MAX).into()).collect()
+/// What comes back when a row of heads is stored in the cache.
+fn as_cached(row: &Row, head_len: usize, cache_type: CacheType) -> Row {
+    let block_type = cache_type.block_type();
+    let limit = if cache_type == CacheType::F16 { f16::MAX.into() } else { f32::INFINITY };
+    let round = |head: &[f64]| {
+        let mut values = Vec::from_iter(head.iter().map(|&x| (x as f32).clamp(-limit, limit)));
+        values.resize(head_len.next_multiple_of(block_type.block_len()), 0.0);
+        let mut bytes = vec![0; block_type.bytes_for(values.len())];
+        block_type.quantize(&values, &mut bytes);
+        block_type.dequantize(&bytes, &mut values);
+        widen(&values[..head_len])
+    };
+    row.chunks(head_len).flat_map(round).collect()
 }
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -101,10 +133,14 @@ fn project(rows: &[Row], Linear { weight, bias }: &Linear) -> Result<Vec<Row>> {
     Ok(rows.iter().map(project).collect())
 }
 
-fn normalize(row: &Row, Norm { weight, epsilon }: &Norm) -> Row {
-    let groups = row.chunks(weight.len()).flat_map(|group| {
-        let rms = (dot(group, group) / group.len() as f64 + f64::from(*epsilon)).sqrt();
-        group.iter().zip(weight).map(move |(x, &weight)| x / rms * f64::from(weight))
+fn normalize(row: &Row, kind: NormKind, Norm { weight, bias, epsilon }: &Norm) -> Row {
+    let len = weight.len();
+    let bias = |i: usize| bias.as_ref().map_or(0.0, |bias| f64::from(bias[i]));
+    let groups = row.chunks(len).flat_map(|group| {
+        let mean = if kind == NormKind::Layer { group.iter().sum::<f64>() / len as f64 } else { 0.0 };
+        let group: Row = group.iter().map(|x| x - mean).collect();
+        let rms = (dot(&group, &group) / len as f64 + f64::from(*epsilon)).sqrt();
+        (0..len).map(move |i| group[i] / rms * f64::from(weight[i]) + bias(i))
     });
     groups.collect()
 }
@@ -113,6 +149,7 @@ fn apply(function: Unary, x: f64) -> f64 {
     match function {
         Unary::Scale(factor) => x * f64::from(factor),
         Unary::SoftCap(cap) => f64::from(cap) * (x / f64::from(cap)).tanh(),
+        Unary::ExactGelu => 0.5 * x * (1.0 + libm::erf(x / std::f64::consts::SQRT_2)),
     }
 }
 

@@ -7,11 +7,15 @@ mod backend;
 mod batch;
 mod builder;
 pub mod cases;
+mod choices;
 mod graph;
 mod interpreter;
 
-pub use backend::{Backend, Error, Result};
-pub use batch::{Batch, PAGE_LEN, PageId, Position, Sequence, Token};
+pub use backend::{Backend, Error, Outputs, Result};
+pub use batch::{Batch, Output, PAGE_LEN, PageId, Position, Sequence, Share, Token};
 pub use builder::{Builder, Linear, Norm};
-pub use graph::{Activation, Attention, Graph, Node, Op, Pairing, Rope, Rotation, Rows, Unary, Value};
+pub use choices::{CacheType, CacheTypes, Pooling, UnknownChoice};
+pub use graph::{
+    Activation, Attention, Graph, Lookup, Node, NormKind, Op, Pairing, Rope, Rotation, Rows, Unary, Value,
+};
 pub use interpreter::Interpreter;

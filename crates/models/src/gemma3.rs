@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use chaski_graph::{Activation, Attention, Builder, Pairing, Unary, Value};
 
-use crate::decoder::Decoder;
+use crate::transformer::Transformer;
 use crate::{Result, rope};
 
 const GLOBAL_PERIOD: usize = 6;
 const LAYERS_OF_27B: usize = 62;
 
-pub fn build(g: &Builder, model: &Decoder) -> Result<Value> {
+pub fn build(g: &Builder, model: &Transformer) -> Result<Value> {
     let global_rope = rope::scaled(model, Pairing::Halves)?;
     let local_rope = Arc::new(rope::unscaled(model, "rope.freq_base_swa", Pairing::Halves)?);
     let scale = query_scale(model)?;
@@ -34,11 +34,11 @@ pub fn build(g: &Builder, model: &Decoder) -> Result<Value> {
         let h = g.glu(g.linear(h, w.gate()?), g.linear(h, w.up()?), Activation::Gelu);
         x = g.add(x, g.rms_norm(g.linear(h, w.down()?), w.norm("post_ffw_norm")?));
     }
-    model.logits(g, x)
+    Ok(g.rms_norm(x, model.norm("output_norm")?))
 }
 
 /// The 27B model scales by width / heads, not by its head length, and files from llama.cpp's converter do not say so.
-fn query_scale(model: &Decoder) -> Result<f32> {
+fn query_scale(model: &Transformer) -> Result<f32> {
     let unrecorded = model.layer_count == LAYERS_OF_27B && model.settings.enabled("attention.scale")?.is_none();
     Ok(if unrecorded { (model.attention.heads as f32 / model.width as f32).sqrt() } else { model.attention.scale })
 }

@@ -2,54 +2,96 @@
 //!
 //! Internal to chaski: this API may change in any release.
 
-mod decoder;
+mod bert;
 mod error;
 mod gemma3;
+mod head;
 mod llama;
 mod qwen;
 mod reader;
 mod rope;
+mod transformer;
 
 use chaski_gguf::Gguf;
-use chaski_graph::{Builder, Graph, Value};
+use chaski_graph::{Builder, Graph, Output, Pooling, Value};
 pub use error::{Error, Result};
+pub use head::Logits;
 
-use crate::decoder::Decoder;
 use crate::reader::{Settings, Weights};
+use crate::transformer::{Family, Transformer};
 
-/// Adds an architecture's nodes, and returns its logits.
-type Architecture = fn(&Builder, &Decoder) -> Result<Value>;
+/// Adds an architecture's nodes, and returns the final hidden states of the rows that ask for output.
+type Architecture = fn(&Builder, &Transformer) -> Result<Value>;
 
 /// By their name in `general.architecture`.
-const ARCHITECTURES: [(&str, Architecture); 4] =
-    [("gemma3", gemma3::build), ("llama", llama::build), ("qwen2", qwen::qwen2), ("qwen3", qwen::qwen3)];
+const ARCHITECTURES: [(&str, Family, Architecture); 5] = [
+    ("bert", Family::Encoder, bert::build),
+    ("gemma3", Family::Decoder, gemma3::build),
+    ("llama", Family::Decoder, llama::build),
+    ("qwen2", Family::Decoder, qwen::qwen2),
+    ("qwen3", Family::Decoder, qwen::qwen3),
+];
 
-/// A language model whose weights have been checked, but not read.
+/// A model whose weights have been checked, but not read.
 #[derive(Debug)]
 pub struct Model {
-    /// From tokens to logits.
+    /// From tokens to embeddings and logits.
     pub graph: Graph,
-    /// The number of tokens that it reads and scores.
+    /// The number of tokens that it reads.
     pub vocab_size: usize,
-    /// The longest sequence that it was made for.
+    /// The longest sequence that it was made for. It is within `position_limit`.
     pub context_len: usize,
+    /// The longest sequence that it can run at all, if its positions come from a table.
+    pub position_limit: Option<usize>,
+    /// The width of an embedding.
+    pub embedding_len: usize,
+    /// What its logits score.
+    pub logits: Logits,
+    /// An encoder has no cache, and takes each sequence whole.
+    pub is_encoder: bool,
+    /// The pooling that the file asks for.
+    pub pooling: Option<Pooling>,
 }
 
 impl Model {
     /// Builds the graph of the file's architecture.
     pub fn new(gguf: &Gguf) -> Result<Self> {
         let name: &str = gguf.metadata.get("general.architecture")?;
-        let (_, build) = ARCHITECTURES.iter().find(|(known, _)| *known == name).ok_or_else(|| Error::Architecture {
-            name: name.to_owned(),
-            known: ARCHITECTURES.map(|(known, _)| known).join(", "),
+        let (_, family, build) = ARCHITECTURES.into_iter().find(|(known, ..)| *known == name).ok_or_else(|| {
+            Error::Architecture { name: name.to_owned(), known: ARCHITECTURES.map(|(known, ..)| known).join(", ") }
         })?;
         if gguf.tensors().len() == 0 {
             return Err(Error::NoWeights);
         }
-        let decoder = Decoder::new(Settings::new(&gguf.metadata, name), Weights::new(gguf))?;
-        let builder = Builder::default();
-        let logits = build(&builder, &decoder)?;
-        decoder.weights.check_all_used()?;
-        Ok(Self { graph: builder.finish(logits), vocab_size: decoder.vocab_size, context_len: decoder.context_len })
+        let model = Transformer::new(family, Settings::new(&gguf.metadata, name), Weights::new(gguf))?;
+        let g = Builder::default();
+        let hidden = build(&g, &model)?;
+        let embeddings = g.gather_wanting(hidden, Output::Embeddings);
+        let (logits, scores) = head::build(&g, &model, hidden)?;
+        model.weights.check_all_used()?;
+        let graph = g.finish(scores.into_iter().chain([embeddings]));
+        let position_limit = graph.position_limit();
+        Ok(Self {
+            graph,
+            vocab_size: model.vocab_size,
+            context_len: model.context_len.min(position_limit.unwrap_or(usize::MAX)),
+            position_limit,
+            embedding_len: model.width,
+            logits,
+            is_encoder: family == Family::Encoder,
+            pooling: pooling(&model.settings)?,
+        })
     }
+
+    /// The width of a row of logits, which is zero if there are none.
+    pub fn logits_len(&self) -> usize {
+        self.graph.output(Output::Logits).map_or(0, |logits| self.graph[logits].width)
+    }
+}
+
+fn pooling(settings: &Settings) -> Result<Option<Pooling>> {
+    const KEY: &str = "pooling_type";
+    let Some(number) = settings.optional::<usize>(KEY)? else { return Ok(None) };
+    settings.require(KEY, number < Pooling::ALL.len(), "0 (none), 1 (mean), 2 (cls), 3 (last) or 4 (rank)")?;
+    Ok(Some(Pooling::ALL[number]))
 }

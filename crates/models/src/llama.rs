@@ -2,7 +2,7 @@
 
 use chaski_graph::{Activation, Attention, Builder, Pairing, Value};
 
-use crate::decoder::Decoder;
+use crate::transformer::Transformer;
 use crate::{Result, rope};
 
 /// Where a model of this shape may differ from Llama.
@@ -12,12 +12,12 @@ pub struct Variant {
     pub head_norms: bool,
 }
 
-pub fn build(g: &Builder, model: &Decoder) -> Result<Value> {
+pub fn build(g: &Builder, model: &Transformer) -> Result<Value> {
     // Conversion to GGUF reorders Llama's query and key rows so that the two halves of a pair are adjacent.
     build_variant(g, model, Variant { pairing: Pairing::Adjacent, head_norms: false })
 }
 
-pub fn build_variant(g: &Builder, model: &Decoder, variant: Variant) -> Result<Value> {
+pub fn build_variant(g: &Builder, model: &Transformer, variant: Variant) -> Result<Value> {
     let rope = rope::scaled(model, variant.pairing)?;
     let mut x = model.embed(g)?;
     for w in model.layers() {
@@ -36,5 +36,5 @@ pub fn build_variant(g: &Builder, model: &Decoder, variant: Variant) -> Result<V
         let h = g.glu(g.linear(h, w.gate()?), g.linear(h, w.up()?), Activation::Silu);
         x = g.add(x, g.linear(h, w.down()?));
     }
-    model.logits(g, x)
+    Ok(g.rms_norm(x, model.norm("output_norm")?))
 }

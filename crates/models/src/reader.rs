@@ -108,6 +108,11 @@ impl<'a> Weights<'a> {
         self.has(name).then(|| self.vector(name, len)).transpose()
     }
 
+    /// Lets the file have a tensor that nothing reads.
+    pub fn ignore(&self, name: &'a str) {
+        self.used.borrow_mut().insert(name);
+    }
+
     /// A tensor that nothing reads means a variant of the architecture, which would run but give wrong answers.
     pub fn check_all_used(&self) -> Result<()> {
         match self.gguf.tensors().find(|tensor| !self.used.borrow().contains(tensor.name())) {

@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use chaski_graph::{Backend, Batch, Graph, PageId, Result, Rows, Value};
+use chaski_graph::{Backend, Batch, CacheTypes, Graph, Outputs, PageId, Result, Rows, Value};
 
 use crate::cache::Cache;
 use crate::kernels::attention::{self, Span};
@@ -15,10 +15,29 @@ use crate::plan::{Plan, Step, Work};
 use crate::pool::{Disjoint, Pool};
 use crate::simd::Simd;
 
+/// How a graph is loaded.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// How many threads compute, the calling one included.
+    pub threads: usize,
+    /// How keys and values are stored.
+    pub cache_types: CacheTypes,
+    /// Whether to keep the weights from being swapped out. If the system refuses, that is a warning.
+    pub lock_weights: bool,
+}
+
+impl Options {
+    /// An F16 cache, and no locking.
+    pub fn with_threads(threads: usize) -> Self {
+        Self { threads, cache_types: CacheTypes::default(), lock_weights: false }
+    }
+}
+
 pub struct Cpu<S> {
     plan: Plan,
     buffers: Vec<Vec<f32>>,
-    output_len: usize,
+    /// How many values the latest step left for each of the plan's outputs.
+    output_lens: [usize; 2],
     machine: Machine<S>,
 }
 
@@ -35,13 +54,20 @@ struct Machine<S> {
 }
 
 impl<S: Simd> Cpu<S> {
-    pub fn new(simd: S, graph: &Graph, threads: usize) -> Result<Self> {
-        let (mut pool, mut packer, mut cache) = (Pool::new(threads)?, Packer::default(), Cache::default());
+    pub fn new(simd: S, graph: &Graph, options: Options) -> Result<Self> {
+        let (mut pool, mut packer) = (Pool::new(options.threads)?, Packer::default());
+        let mut cache = Cache::new(options.cache_types);
         let plan = Plan::new(graph, &mut packer, &mut cache);
         let weights = packer.pack(simd, &mut pool)?;
+        if options.lock_weights
+            && let Err(error) = weights.lock()
+        {
+            let kib = size_of_val(weights.lines()).div_ceil(1024);
+            tracing::warn!("the weights could not be locked in memory: {error}; raise `ulimit -l` above {kib} (KiB)");
+        }
         let angles = vec![Vec::new(); plan.ropes.len()];
         let machine = Machine { simd, pool, weights, cache, angles, rounded: RoundedInputs::default(), spans: vec![] };
-        Ok(Self { buffers: vec![Vec::new(); plan.buffer_count], plan, output_len: 0, machine })
+        Ok(Self { buffers: vec![Vec::new(); plan.buffer_count], plan, output_lens: [0; 2], machine })
     }
 }
 
@@ -49,6 +75,7 @@ impl<S: Simd> Backend for Cpu<S> {
     fn submit(&mut self, batch: &Batch) -> Result<()> {
         let Self { plan, buffers, machine, .. } = self;
         let len = |value: Value| batch.count(plan.slot(value).rows) * plan.slot(value).width;
+        self.output_lens = [0; 2];
         machine.compute_angles(plan, batch)?;
         for step in &plan.steps {
             // The results' buffers are taken out for the step, so that the inputs' can be borrowed beside them.
@@ -60,15 +87,24 @@ impl<S: Simd> Backend for Cpu<S> {
             }
             let input =
                 |index: usize| step.inputs.get(index).map_or(&[][..], |&x| &buffers[plan.slot(x).buffer][..len(x)]);
-            machine.run(plan, step, batch, [input(0), input(1), input(2)], results)?;
+            let outcome = machine.run(plan, step, batch, [input(0), input(1), input(2)], results);
             step.results.iter().zip(taken).for_each(|(&value, taken)| buffers[plan.slot(value).buffer] = taken);
+            outcome?;
         }
-        self.output_len = len(plan.output);
+        self.output_lens = plan.outputs.map(|output| output.map_or(0, len));
         Ok(())
     }
 
-    fn outputs(&mut self) -> &mut [f32] {
-        self.buffers[self.plan.slot(self.plan.output).buffer].get_mut(..self.output_len).unwrap_or_default()
+    fn outputs(&mut self) -> Outputs<'_> {
+        let mut found: [&mut [f32]; 2] = Default::default();
+        let places = self.plan.outputs.map(|output| output.map(|value| self.plan.slot(value).buffer));
+        for (index, buffer) in self.buffers.iter_mut().enumerate() {
+            if let Some(kind) = places.iter().position(|&place| place == Some(index)) {
+                found[kind] = &mut buffer[..self.output_lens[kind]];
+            }
+        }
+        let [logits, embeddings] = found;
+        Outputs { logits, embeddings }
     }
 
     fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
@@ -121,6 +157,9 @@ impl<S: Simd> Machine<S> {
                 project(results.map(|out| target(projections.next()?, Finish::Nothing, out)))?;
             }
             Work::ResidualLinear(projection) => project([target(projection, Finish::Residual(y), out), None, None])?,
+            Work::UnaryLinear(projection, function) => {
+                project([target(projection, Finish::Unary(*function), out), None, None])?;
+            }
             Work::GatedLinear { gate, up, activation } => {
                 project([target(up, Finish::Gate(gate, *activation), out), None, None])?;
             }
@@ -129,16 +168,18 @@ impl<S: Simd> Machine<S> {
                 let inputs = attention::Inputs { cache: &self.cache, layer, batch, queries: x };
                 attention::attend(simd, &mut self.pool, &mut self.spans, &inputs, out);
             }
-            Work::Embed(table) => {
-                each_row!(self, out, width, |row, out| table.read_row(weights, batch.tokens()[row] as usize, out));
+            Work::Embed(table, by) => {
+                let index = |row| batch.look_up(*by, row, table.rows);
+                (0..batch.count(Rows::All)).try_for_each(|row| index(row).map(drop))?;
+                each_row!(self, out, width, |row, out| table.read_row(weights, index(row).expect("checked"), out));
             }
-            Work::GatherRows => {
-                each_row!(self, out, width, |row, out| out
-                    .copy_from_slice(&x[batch.outputs()[row] * width..][..width]));
+            Work::GatherRows(rows) => {
+                let picks = batch.picks(*rows);
+                each_row!(self, out, width, |row, out| out.copy_from_slice(&x[picks[row] * width..][..width]));
             }
-            Work::Norm(norm) => {
+            Work::Norm(kind, norm) => {
                 let len = norm.weight.len();
-                each_row!(self, out, len, |group, out| rowwise::rms_norm(simd, norm, &x[group * len..], out));
+                each_row!(self, out, len, |group, out| rowwise::norm(simd, *kind, norm, &x[group * len..], out));
             }
             Work::Unary(function) => {
                 each_row!(self, out, width, |row, out| rowwise::unary::<S>(*function, &x[row * width..], out));

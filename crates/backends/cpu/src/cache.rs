@@ -3,7 +3,7 @@
 //! For each attention layer and head, a page holds panels like those of float weights. In the one for keys a lane is a
 //! token and a line is a dimension. In those for values, one for each 32 dimensions, it is the other way round.
 
-use chaski_graph::{Attention, Batch, PAGE_LEN, PageId, Result};
+use chaski_graph::{Attention, Batch, CacheTypes, Graph, Op, PAGE_LEN, PageId, Result};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
@@ -40,7 +40,24 @@ pub struct Cache {
     page_lines: usize,
 }
 
+/// The memory that a token takes in the cache of `graph`. A page is [`PAGE_LEN`] times as much.
+pub fn cache_bytes_per_token(graph: &Graph, types: CacheTypes) -> usize {
+    let mut cache = Cache::new(types);
+    for (_, node) in graph.nodes() {
+        if let Op::Attention { attention, .. } = node.op
+            && attention.causal
+        {
+            cache.add_layer(attention);
+        }
+    }
+    cache.page_lines * size_of::<Line>() / PAGE_LEN
+}
+
 impl Cache {
+    pub fn new(_types: CacheTypes) -> Self {
+        Self::default()
+    }
+
     /// Makes room for a layer in every page. All layers are added before the first step.
     pub fn add_layer(&mut self, attention: Attention) -> CachedLayer {
         let layer = CachedLayer { attention, start: self.page_lines };

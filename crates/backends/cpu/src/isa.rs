@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use chaski_graph::{Backend, Error, Graph, Result};
 
-use crate::backend::Cpu;
+use crate::backend::{Cpu, Options};
 use crate::simd::Portable;
 #[cfg(target_arch = "x86_64")]
 use crate::simd::{Avx2, Avx512};
@@ -47,14 +47,14 @@ impl Isa {
         }
     }
 
-    /// Repacks the graph's weights, and starts `threads - 1` workers beside the calling thread.
-    pub fn load(self, graph: &Graph, threads: usize) -> Result<Box<dyn Backend>> {
+    /// Repacks the graph's weights, and starts the threads.
+    pub fn load(self, graph: &Graph, options: Options) -> Result<Box<dyn Backend>> {
         Ok(match self.0 {
             #[cfg(target_arch = "x86_64")]
-            Proof::Avx512(simd) => Box::new(Cpu::new(simd, graph, threads)?),
+            Proof::Avx512(simd) => Box::new(Cpu::new(simd, graph, options)?),
             #[cfg(target_arch = "x86_64")]
-            Proof::Avx2(simd) => Box::new(Cpu::new(simd, graph, threads)?),
-            Proof::Portable => Box::new(Cpu::new(Portable, graph, threads)?),
+            Proof::Avx2(simd) => Box::new(Cpu::new(simd, graph, options)?),
+            Proof::Portable => Box::new(Cpu::new(Portable, graph, options)?),
         })
     }
 }

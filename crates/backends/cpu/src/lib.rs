@@ -12,4 +12,6 @@ mod plan;
 mod pool;
 mod simd;
 
+pub use backend::Options;
+pub use cache::cache_bytes_per_token;
 pub use isa::Isa;

@@ -1,5 +1,7 @@
 //! Memory in cache lines, and allocation that fails with an error.
 
+use std::io;
+
 use bytemuck::{Pod, Zeroable};
 use chaski_graph::{Error, Result};
 
@@ -35,29 +37,39 @@ fn out_of_memory<T>(len: usize) -> Error {
 }
 
 /// The zeroed block that holds all weights. Huge pages make filling it about three times as fast.
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 pub struct Arena(memmap2::MmapMut);
 
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 impl Arena {
     pub fn new(lines: usize) -> Result<Self> {
         let map = memmap2::MmapMut::map_anon(lines * size_of::<Line>()).map_err(|_| out_of_memory::<Line>(lines))?;
         // Only advice: without huge pages everything still works.
+        #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
         Ok(Self(map))
+    }
+
+    /// Keeps the block from being swapped out.
+    pub fn lock(&self) -> io::Result<()> {
+        self.0.lock()
     }
 }
 
 /// The zeroed block that holds all weights.
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(unix))]
 pub struct Arena(Vec<Line>);
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(unix))]
 impl Arena {
     pub fn new(lines: usize) -> Result<Self> {
         let mut arena = Vec::new();
         grown(&mut arena, lines)?;
         Ok(Self(arena))
+    }
+
+    pub fn lock(&self) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chaski_graph::{Activation, Graph, Linear, Node, Norm, Op, Rope, Rows, Unary, Value};
+use chaski_graph::{Activation, Graph, Linear, Lookup, Node, Norm, NormKind, Op, Output, Rope, Rows, Unary, Value};
 
 use crate::cache::{Cache, CachedLayer};
 use crate::kernels::linear::{MAX_RESULTS, Projection};
@@ -17,18 +17,19 @@ pub struct Step {
 
 /// What a step does with its inputs, which are in the order of the graph's op unless stated.
 pub enum Work {
-    Embed(Matrix),
-    GatherRows,
+    Embed(Matrix, Lookup),
+    GatherRows(Rows),
     /// One result for each projection of the same input.
     Linear(Vec<Projection>),
     /// A projection of the first input, plus the second.
     ResidualLinear(Projection),
+    UnaryLinear(Projection, Unary),
     GatedLinear {
         gate: Projection,
         up: Projection,
         activation: Activation,
     },
-    Norm(Norm),
+    Norm(NormKind, Norm),
     Unary(Unary),
     Add,
     Glu(Activation),
@@ -50,7 +51,8 @@ pub struct Plan {
     /// The distinct RoPEs, whose angles are computed once for a batch.
     pub ropes: Vec<Arc<Rope>>,
     pub buffer_count: usize,
-    pub output: Value,
+    /// The logits and the embeddings.
+    pub outputs: [Option<Value>; 2],
     /// By value. Those that fusion removed have none.
     slots: Vec<Option<Slot>>,
 }
@@ -60,9 +62,11 @@ impl Plan {
     pub fn new<'a>(graph: &'a Graph, packer: &mut Packer<'a>, cache: &mut Cache) -> Self {
         let nodes = Vec::from_iter(graph.nodes());
         let mut uses = vec![0; nodes.len()];
-        nodes.iter().flat_map(|(_, node)| node.op.inputs()).for_each(|input| uses[input.index()] += 1);
+        let outputs = [Output::Logits, Output::Embeddings].map(|output| graph.output(output));
+        let inputs = nodes.iter().flat_map(|(_, node)| node.op.inputs());
+        inputs.chain(outputs.into_iter().flatten()).for_each(|used| uses[used.index()] += 1);
 
-        let mut plan = Self { steps: vec![], ropes: vec![], buffer_count: 0, output: graph.output(), slots: vec![] };
+        let mut plan = Self { steps: vec![], ropes: vec![], buffer_count: 0, outputs, slots: vec![] };
         let mut rest = &nodes[..];
         while let Some(&(value, node)) = rest.first() {
             let work = match &node.op {
@@ -72,9 +76,9 @@ impl Plan {
                     rest = &rest[fused..];
                     continue;
                 }
-                Op::Embed { table } => Work::Embed(packer.place(table)),
-                Op::GatherRows { .. } => Work::GatherRows,
-                Op::Norm { norm, .. } => Work::Norm(norm.clone()),
+                Op::Embed { table, by } => Work::Embed(packer.place(table), *by),
+                Op::GatherRows { .. } => Work::GatherRows(node.rows),
+                Op::Norm { kind, norm, .. } => Work::Norm(*kind, norm.clone()),
                 Op::Unary { function, .. } => Work::Unary(*function),
                 Op::Add { .. } => Work::Add,
                 Op::Glu { activation, .. } => Work::Glu(*activation),
@@ -104,6 +108,8 @@ impl Plan {
         for (index, step) in self.steps.iter().enumerate() {
             step.inputs.iter().for_each(|input| last_reader[input.index()] = Some(index));
         }
+        // The caller reads the outputs after the last step.
+        self.outputs.iter().flatten().for_each(|output| last_reader[output.index()] = None);
         self.slots = vec![None; last_reader.len()];
         let mut free: Vec<Slot> = Vec::new();
         for (index, step) in self.steps.iter().enumerate() {
@@ -141,6 +147,9 @@ fn fuse_linears<'a>(x: Value, nodes: &[(Value, &'a Node)], uses: &[usize], packe
         match (&linears[..], &next.op) {
             (&[(value, linear)], &Op::Add { a, b }) if value == a || value == b => {
                 return fused(Work::ResidualLinear(project(linear)), vec![x, if value == a { b } else { a }]);
+            }
+            (&[(value, linear)], &Op::Unary { x: input, function }) if value == input => {
+                return fused(Work::UnaryLinear(project(linear), function), vec![x]);
             }
             (&[first, second], &Op::Glu { gate, up, activation }) if [first.0, second.0] == [gate, up] => {
                 return fused(Work::GatedLinear { gate: project(first.1), up: project(second.1), activation }, vec![x]);

@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, LazyLock};
 
-use chaski_cpu::Isa;
+use chaski_cpu::{Isa, Options};
 use chaski_gguf::BlockType;
 use chaski_graph::cases::{self, Random};
 use chaski_graph::{
-    Activation, Attention, Backend, Batch, Builder, Graph, Linear, Norm, PAGE_LEN, Pairing, Rope, Rotation, Token,
+    Activation, Attention, Backend, Batch, Builder, Graph, Linear, Norm, Output, PAGE_LEN, Pairing, Rope, Rotation,
+    Share, Token,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -17,7 +18,13 @@ fn every_op_matches_the_interpreter() {
     for case in cases::all() {
         let expected = case.expected().unwrap();
         for isa in Isa::available() {
-            let found = case.run(&mut *isa.load(&case.graph, 2).unwrap()).unwrap();
+            let found = case
+                .run(
+                    &mut *isa
+                        .load(&case.graph, Options { cache_types: case.cache_types, ..Options::with_threads(2) })
+                        .unwrap(),
+                )
+                .unwrap();
             failures.extend(case.mismatch(&expected, &found).map(|mismatch| format!("{isa}: {mismatch}")));
         }
     }
@@ -45,7 +52,7 @@ static GRAPH: LazyLock<Graph> = LazyLock::new(|| {
     let mut types = BlockType::ALL.into_iter().cycle();
     let mut linear =
         |x, rows| g.linear(x, Linear { weight: random.matrix(types.next().unwrap(), rows, 256), bias: None });
-    let norm = |x| g.rms_norm(x, Norm { weight: vec![0.05; 256], epsilon: 1e-5 });
+    let norm = |x| g.rms_norm(x, Norm { weight: vec![0.05; 256], bias: None, epsilon: 1e-5 });
     for window in [None, Some(37)] {
         let h = norm(x);
         let (q, k, v) = (linear(h, 256), linear(h, 128), linear(h, 128));
@@ -55,8 +62,8 @@ static GRAPH: LazyLock<Graph> = LazyLock::new(|| {
         let h = g.glu(linear(h, 256), linear(h, 256), Activation::Silu);
         x = g.add(x, linear(h, 256));
     }
-    let logits = linear(g.gather_outputs(norm(x)), VOCAB);
-    g.finish(logits)
+    let logits = linear(g.gather_wanting(g.gather_outputs(norm(x)), Output::Logits), VOCAB);
+    g.finish([logits])
 });
 
 fn tokens(sequence: usize) -> Vec<Token> {
@@ -75,11 +82,13 @@ fn feed(backend: &mut dyn Backend, steps: &[[usize; 2]]) -> [Vec<u32>; 2] {
         let mut batch = Batch::default();
         for sequence in (0..2).filter(|&sequence| rows[sequence] > 0) {
             let pages = Vec::from_iter((0..LEN.div_ceil(PAGE_LEN)).map(|page| 2 * page + sequence));
-            batch.push(&tokens(sequence)[pasts[sequence]..][..rows[sequence]], pasts[sequence], &pages, rows[sequence]);
+            let (past, rows) = (pasts[sequence], rows[sequence]);
+            let tokens = &tokens(sequence)[past..][..rows];
+            batch.push(Share { tokens, past, pages: &pages, outputs: 0..rows, ..Share::default() });
         }
         backend.submit(&batch).unwrap();
-        assert!(backend.outputs().iter().all(|value| value.is_finite()));
-        let mut bits = backend.outputs().iter().map(|value| value.to_bits());
+        assert!(backend.outputs().logits.iter().all(|value| value.is_finite()));
+        let mut bits = backend.outputs().logits.iter().map(|value| value.to_bits());
         outputs.iter_mut().zip(rows).for_each(|(outputs, rows)| outputs.extend(bits.by_ref().take(rows * VOCAB)));
     }
     outputs
@@ -87,14 +96,15 @@ fn feed(backend: &mut dyn Backend, steps: &[[usize; 2]]) -> [Vec<u32>; 2] {
 
 /// For each instruction set, the outputs when each sequence is fed whole and alone, on one thread.
 static WHOLE: LazyLock<Vec<(Isa, [Vec<u32>; 2])>> = LazyLock::new(|| {
-    let whole = |isa: Isa| (isa, feed(&mut *isa.load(&GRAPH, 1).unwrap(), &[[LEN, 0], [0, LEN]]));
+    let whole =
+        |isa: Isa| (isa, feed(&mut *isa.load(&GRAPH, Options::with_threads(1)).unwrap(), &[[LEN, 0], [0, LEN]]));
     Isa::available().into_iter().map(whole).collect()
 });
 
 #[test]
 fn token_by_token_gives_the_bits_of_a_whole_prompt() {
     for (isa, whole) in &*WHOLE {
-        assert!(feed(&mut *isa.load(&GRAPH, 2).unwrap(), &[[1, 0], [0, 1]]) == *whole, "{isa}");
+        assert!(feed(&mut *isa.load(&GRAPH, Options::with_threads(2)).unwrap(), &[[1, 0], [0, 1]]) == *whole, "{isa}");
     }
 }
 
@@ -107,7 +117,7 @@ proptest! {
         threads in 1..5usize,
     ) {
         for (isa, whole) in &*WHOLE {
-            prop_assert!(feed(&mut *isa.load(&GRAPH, threads).unwrap(), &steps) == *whole, "{isa}");
+            prop_assert!(feed(&mut *isa.load(&GRAPH, Options::with_threads(threads)).unwrap(), &steps) == *whole, "{isa}");
         }
     }
 }

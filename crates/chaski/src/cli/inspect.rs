@@ -40,7 +40,7 @@ pub fn main(args: &Args) -> Result<()> {
     match Model::new(gguf) {
         Ok(runnable) => {
             let context = if args.ctx_size == 0 { runnable.context_len as u64 } else { args.ctx_size.into() };
-            let per_token = runnable.graph.cache_bytes_per_token() as u64;
+            let per_token = chaski_cpu::cache_bytes_per_token(&runnable.graph, Default::default()) as u64;
             let cache = per_token.saturating_mul(context);
             writeln!(
                 out,

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use chaski_cpu::Isa;
+use chaski_cpu::{Isa, Options};
 use chaski_engine::{Engine, Event, Limits, Request, Sampling};
 use chaski_gguf::{BlockType, Gguf, TensorInfo};
-use chaski_graph::{Backend, Batch, Interpreter};
+use chaski_graph::{Backend, Batch, CacheTypes, Interpreter, Share};
 use chaski_hub::convert::{Quantization, convert};
 use chaski_hub::{Hub, Settings};
 use chaski_models::Model;
@@ -52,9 +52,19 @@ fn assert_matches_transformers(name: &str, model: &Model, backend: Box<dyn Backe
 fn gguf_files_match_transformers() {
     for name in FIXTURES {
         let model = open(model(name));
-        assert_matches_transformers(name, &model, Box::new(Interpreter::new(model.graph.clone())), "interpreter");
+        assert_matches_transformers(
+            name,
+            &model,
+            Box::new(Interpreter::new(model.graph.clone(), CacheTypes::default())),
+            "interpreter",
+        );
         for isa in Isa::available() {
-            assert_matches_transformers(name, &model, isa.load(&model.graph, 2).unwrap(), &isa.to_string());
+            assert_matches_transformers(
+                name,
+                &model,
+                isa.load(&model.graph, Options::with_threads(2)).unwrap(),
+                &isa.to_string(),
+            );
         }
     }
 }
@@ -66,7 +76,12 @@ fn imported_folders_match_transformers() {
     for name in FIXTURES {
         let model = open(hub.resolve(fixture(name, "hf")).unwrap());
         for isa in Isa::available() {
-            assert_matches_transformers(name, &model, isa.load(&model.graph, 2).unwrap(), &format!("imported, {isa}"));
+            assert_matches_transformers(
+                name,
+                &model,
+                isa.load(&model.graph, Options::with_threads(2)).unwrap(),
+                &format!("imported, {isa}"),
+            );
         }
     }
 }
@@ -87,21 +102,33 @@ fn a_file_with_one_qkv_matrix_and_sizes_for_each_layer_matches_transformers() {
         }
     });
     let model = open(sandbox.path("fused.gguf"));
-    assert_matches_transformers("qwen2", &model, Isa::available()[0].load(&model.graph, 2).unwrap(), "fused");
+    assert_matches_transformers(
+        "qwen2",
+        &model,
+        Isa::available()[0].load(&model.graph, Options::with_threads(2)).unwrap(),
+        "fused",
+    );
 }
 
 /// The bits of the logits after each token, with the prompt fed in chunks of these lengths in turn.
 fn logit_bits(model: &Model, isa: Isa, threads: usize, prompt: &[u32], chunks: &[usize]) -> Vec<u32> {
-    let (mut backend, pages) = (isa.load(&model.graph, threads).unwrap(), Vec::from_iter(0..prompt.len()));
+    let (mut backend, pages) =
+        (isa.load(&model.graph, Options::with_threads(threads)).unwrap(), Vec::from_iter(0..prompt.len()));
     let (mut bits, mut past) = (Vec::new(), 0);
     for &chunk in chunks.iter().cycle() {
         let (mut batch, rows) = (Batch::default(), chunk.min(prompt.len() - past));
         if rows == 0 {
             break;
         }
-        batch.push(&prompt[past..][..rows], past, &pages, rows);
+        batch.push(Share {
+            tokens: &prompt[past..][..rows],
+            past,
+            pages: &pages,
+            outputs: 0..rows,
+            ..Share::default()
+        });
         backend.submit(&batch).unwrap();
-        bits.extend(backend.outputs().iter().map(|logit| logit.to_bits()));
+        bits.extend(backend.outputs().logits.iter().map(|logit| logit.to_bits()));
         past += rows;
     }
     assert_eq!(bits.len(), prompt.len() * model.vocab_size);

@@ -1,7 +1,7 @@
 //! Cases for attention: several sequences that grow in uneven steps, on scattered pages.
 
 use super::{Case, Random};
-use crate::{Attention, Batch, PAGE_LEN, Token};
+use crate::{Attention, Batch, PAGE_LEN, Share, Token};
 
 const TABLE_ROWS: usize = 101;
 /// How many rows each of three sequences adds in each step. The first grows past any cut that a kernel makes.
@@ -43,7 +43,7 @@ fn case(random: &mut Random, name: &str, attention: Attention, value_limit: f32)
             let tokens =
                 Vec::from_iter((*past..*past + rows).map(|i| ((i * i / 3 + 7 * sequence) % TABLE_ROWS) as Token));
             let pages = Vec::from_iter((0..(*past + rows).div_ceil(PAGE_LEN)).map(|page| page * 7 % 19 * 3 + sequence));
-            batch.push(&tokens, *past, &pages, rows);
+            batch.push(Share { tokens: &tokens, past: *past, pages: &pages, outputs: 0..rows, ..Share::default() });
             *past += rows;
         }
         case.batches.push(batch);

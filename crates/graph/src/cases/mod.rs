@@ -9,7 +9,9 @@ use std::task::{Context, Waker};
 
 pub use random::Random;
 
-use crate::{Backend, Batch, Builder, Graph, Interpreter, PAGE_LEN, Result, Token, Value};
+use crate::{
+    Backend, Batch, Builder, CacheTypes, Graph, Interpreter, Output, Outputs, PAGE_LEN, Result, Share, Token, Value,
+};
 
 /// The error that sums of a few thousand f32 products stay well within, as a share of a row's largest value.
 const FLOAT_TOLERANCE: f32 = 2e-5;
@@ -20,6 +22,8 @@ pub struct Case {
     pub name: String,
     /// The graph. Its inputs are rows of tables, picked by the tokens.
     pub graph: Graph,
+    /// What the back end is loaded with.
+    pub cache_types: CacheTypes,
     /// The steps, in order.
     pub batches: Vec<Batch>,
     /// The largest error allowed, as a share of the largest value in the row.
@@ -33,32 +37,42 @@ pub fn all() -> Vec<Case> {
 }
 
 impl Case {
-    /// Builds the graph with `build`. One step of each length in `steps` is run, with the tokens 0, 1, 2 and so on.
+    /// Builds the graph with `build`, whose result is both the logits and the embeddings. One step of each length in
+    /// `steps` is run, with the tokens 0, 1, 2 and so on.
     fn new(name: String, steps: &[usize], build: impl FnOnce(&Builder) -> Value) -> Self {
         let g = Builder::default();
-        let output = build(&g);
+        let result = build(&g);
+        let outputs = [Output::Logits, Output::Embeddings].map(|output| g.gather_wanting(result, output));
         let batch = |&rows: &usize| {
             let mut batch = Batch::default();
-            batch.push(&Vec::from_iter(0..rows as Token), 0, &Vec::from_iter(0..rows.div_ceil(PAGE_LEN)), rows);
+            let (tokens, pages) = (Vec::from_iter(0..rows as Token), Vec::from_iter(0..rows.div_ceil(PAGE_LEN)));
+            batch.push(Share { tokens: &tokens, pages: &pages, outputs: 0..rows, ..Share::default() });
             batch
         };
-        Self { name, graph: g.finish(output), batches: steps.iter().map(batch).collect(), tolerance: FLOAT_TOLERANCE }
+        Self {
+            name,
+            graph: g.finish(outputs),
+            cache_types: CacheTypes::default(),
+            batches: steps.iter().map(batch).collect(),
+            tolerance: FLOAT_TOLERANCE,
+        }
     }
 
-    /// The outputs of all steps, one after the other. It spins until each step is done.
+    /// The logits and then the embeddings of each step. It spins until each step is done.
     pub fn run(&self, backend: &mut dyn Backend) -> Result<Vec<f32>> {
         let mut outputs = Vec::new();
         for batch in &self.batches {
             backend.submit(batch)?;
             while backend.poll_done(&mut Context::from_waker(Waker::noop()))?.is_pending() {}
-            outputs.extend_from_slice(backend.outputs());
+            let Outputs { logits, embeddings } = backend.outputs();
+            outputs.extend(logits.iter().chain(&*embeddings));
         }
         Ok(outputs)
     }
 
     /// The interpreter's outputs.
     pub fn expected(&self) -> Result<Vec<f32>> {
-        self.run(&mut Interpreter::new(self.graph.clone()))
+        self.run(&mut Interpreter::new(self.graph.clone(), self.cache_types))
     }
 
     /// Describes the first value that is out of tolerance.
@@ -66,7 +80,7 @@ impl Case {
         if found.len() != expected.len() {
             return Some(format!("{}: {} values instead of {}", self.name, found.len(), expected.len()));
         }
-        let width = self.graph[self.graph.output()].width;
+        let width = self.graph[self.graph.output(Output::Logits).expect("every case has logits")].width;
         expected.chunks(width).zip(found.chunks(width)).enumerate().find_map(|(row, (expected, found))| {
             let allowed = self.tolerance * expected.iter().fold(0.0, |largest, x| x.abs().max(largest));
             let close = |column: &usize| (expected[*column] - found[*column]).abs() <= allowed;

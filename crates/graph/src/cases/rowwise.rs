@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Case, Random};
-use crate::{Activation, Batch, Builder, Norm, Pairing, Rope, Rotation, Unary, Value};
+use crate::{Activation, Batch, Builder, Lookup, Norm, Output, Pairing, Rope, Rotation, Share, Unary, Value};
 
 const ROWS: usize = 70;
 
@@ -21,17 +21,27 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
         case("add", &|g, a, b| g.add(a, b));
         case("unary scale", &|g, a, _| g.unary(a, Unary::Scale(-1.7)));
         case("unary soft cap", &|g, a, _| g.unary(a, Unary::SoftCap(30.0)));
+        case("unary tanh", &|g, a, _| g.unary(a, Unary::TANH));
+        case("unary exact gelu", &|g, a, _| g.unary(a, Unary::ExactGelu));
         case("glu silu", &|g, a, b| g.glu(a, b, Activation::Silu));
         case("glu gelu", &|g, a, b| g.glu(a, b, Activation::Gelu));
         for weight in weights {
-            let name = format!("norm in groups of {}", weight.len());
-            case(&name, &|g, a, _| g.rms_norm(a, Norm { weight: weight.clone(), epsilon: 1e-5 }));
+            let (len, bias) = (weight.len(), weight.iter().rev().copied().collect());
+            let plain = Norm { weight, bias: None, epsilon: 1e-5 };
+            let biased = Norm { bias: Some(bias), ..plain.clone() };
+            case(&format!("rms norm in groups of {len}"), &|g, a, _| g.rms_norm(a, plain.clone()));
+            case(&format!("rms norm with a bias in groups of {len}"), &|g, a, _| g.rms_norm(a, biased.clone()));
+            case(&format!("layer norm in groups of {len}"), &|g, a, _| g.layer_norm(a, biased.clone()));
         }
     }
     for pairing in [Pairing::Adjacent, Pairing::Halves] {
         cases.extend([(64, 32), (42, 21), (80, 10)].map(|(head_len, pairs)| rope(random, pairing, head_len, pairs)));
     }
     cases.push(gather(random));
+    cases.extend(
+        [(Lookup::Position, 9), (Lookup::TokenType, 2), (Lookup::TokenType, 1)]
+            .map(|(by, rows)| embed(random, by, rows)),
+    );
     cases
 }
 
@@ -54,12 +64,32 @@ fn rope(random: &mut Random, pairing: Pairing, head_len: usize, pairs: usize) ->
 
 fn gather(random: &mut Random) -> Case {
     let mut case = Case::new("gather_rows".to_owned(), &[], |g| g.gather_outputs(input(g, random, 20, 1.0)));
-    for outputs in [[1, 0, 2], [0, 0, 0], [3, 3, 3]] {
+    let (logits, embeddings) = (Output::Logits, Output::Embeddings);
+    let steps = [
+        [(2..3, logits), (0..0, logits), (1..3, logits)],
+        [(0..0, logits), (3..3, embeddings), (0..0, logits)],
+        [(0..3, embeddings), (0..1, embeddings), (1..2, embeddings)],
+        [(0..2, embeddings), (0..3, logits), (2..3, embeddings)],
+    ];
+    for step in steps {
         let mut batch = Batch::default();
-        for (page, outputs) in outputs.into_iter().enumerate() {
-            batch.push(&[9, 4, 5].map(|token| token + 10 * page as u32), 0, &[page], outputs);
+        for (first, (outputs, wants)) in (0..).step_by(10).zip(step) {
+            batch.push(Share { tokens: &[9, 4, 5].map(|token| first + token), outputs, wants, ..Share::default() });
         }
         case.batches.push(batch);
     }
+    case
+}
+
+fn embed(random: &mut Random, by: Lookup, rows: usize) -> Case {
+    let values = random.values(rows * 20, 1.0);
+    let mut case = Case::new(format!("embed by {by:?} from {rows} rows"), &[], |g| {
+        g.gather_outputs(g.embed_by(by, random.table(20, &values)))
+    });
+    let mut batch = Batch::default();
+    for (len, second_text) in [(9, Some(4)), (3, None), (5, Some(0))] {
+        batch.push(Share { tokens: &vec![99; len], outputs: 0..len, second_text, ..Share::default() });
+    }
+    case.batches.push(batch);
     case
 }

@@ -160,7 +160,7 @@ impl<'a> State<'a> {
     }
 
     fn attend<S: Simd>(&mut self, simd: S, history: &History) {
-        let visible = history.layer.attention.visible(self.indices.start).start..self.indices.end;
+        let visible = history.layer.attention.visible(self.indices.start, self.indices.end).start..self.indices.end;
         for segment in visible.start / SEGMENT_LEN..visible.end.div_ceil(SEGMENT_LEN) {
             let start = segment * SEGMENT_LEN;
             self.add_segment(simd, history, visible.start.max(start)..visible.end.min(start + SEGMENT_LEN));
@@ -182,7 +182,7 @@ impl<'a> State<'a> {
                 let group = attention.heads / attention.kv_heads;
                 let column = |index: usize| index.clamp(tokens.start, tokens.end) - pages.start * PAGE_LEN;
                 for (query, scores) in self.scores.chunks_mut(SEGMENT_PAGES).enumerate() {
-                    let visible = attention.visible(self.indices.start + query / group);
+                    let visible = attention.visible(self.indices.start + query / group, self.indices.end);
                     let (scores, visible) =
                         (scores[..pages.len()].as_flattened_mut(), column(visible.start)..column(visible.end));
                     self.softmaxes[query].add_segment(simd, scores, visible);

@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use chaski_gguf::BlockType;
-use chaski_graph::{Activation, Result};
+use chaski_graph::{Activation, Result, Unary};
 use half::{bf16, f16};
 
 use super::floats::FloatProduct;
 use super::math;
 use super::quantize::{InputBlock, LongBlock, ShortBlock};
 use super::quantized::QuantizedProduct;
-use super::rowwise::TASK_LEN;
+use super::rowwise::{self, TASK_LEN};
 use super::tiles::{self, Products};
 use crate::matrix::{Format, Matrix, PANEL_ROWS, with_format};
 use crate::memory::{Line, grown};
@@ -48,6 +48,8 @@ pub enum Finish<'a> {
     Nothing,
     /// These values are added.
     Residual(&'a [f32]),
+    /// It goes through this function.
+    Unary(Unary),
     /// It is multiplied by the activation of this projection.
     Gate(&'a Projection, Activation),
 }
@@ -98,7 +100,8 @@ pub fn project<S: Simd>(
                     let out = unsafe { target.out.slice(start..start + len) };
                     match target.finish {
                         Finish::Nothing => out.copy_from_slice(&products[..len]),
-                        Finish::Residual(residual) => super::rowwise::sum(products, &residual[start..], out),
+                        Finish::Residual(residual) => rowwise::sum(products, &residual[start..], out),
+                        Finish::Unary(function) => rowwise::unary::<S>(function, products, out),
                         Finish::Gate(_, activation) => math::glu::<S>(activation, gates, products, out),
                     }
                 }

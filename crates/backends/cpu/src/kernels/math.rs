@@ -38,6 +38,18 @@ pub fn soft_cap<S: Simd>(x: f32, cap: f32) -> f32 {
     cap * if square < 0.02 { series } else { closed }
 }
 
+/// `x` times the normal distribution's share below `x`, with the error function of Abramowitz and Stegun, 7.1.26.
+#[inline(always)]
+pub fn exact_gelu<S: Simd>(x: f32) -> f32 {
+    let t = S::mul_add(x.abs(), 0.327_591_1 * FRAC_1_SQRT_2, 1.0).recip();
+    let mut series = 1.061_405_4;
+    for coefficient in [-1.453_152_1, 1.421_413_8, -0.284_496_72, 0.254_829_6] {
+        series = S::mul_add(series, t, coefficient);
+    }
+    let tail = 0.5 * t * series * exp::<S>(-0.5 * x * x);
+    x * if x < 0.0 { tail } else { 1.0 - tail }
+}
+
 /// Writes `activation(gate) × up`.
 #[inline(always)]
 pub fn glu<S: Simd>(activation: Activation, gate: &[f32], up: &[f32], out: &mut [f32]) {

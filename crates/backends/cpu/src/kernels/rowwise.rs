@@ -1,6 +1,6 @@
 //! The ops that work on each row, or each value, by itself.
 
-use chaski_graph::{Norm, Pairing, Position, Rope, Unary};
+use chaski_graph::{Norm, NormKind, Pairing, Position, Rope, Unary};
 
 use super::math;
 use crate::pool::Pool;
@@ -39,26 +39,50 @@ pub fn sum(a: &[f32], b: &[f32], out: &mut [f32]) {
 
 #[inline(always)]
 pub fn unary<S: Simd>(function: Unary, x: &[f32], out: &mut [f32]) {
-    for (out, &x) in out.iter_mut().zip(x) {
-        *out = match function {
-            Unary::Scale(factor) => x * factor,
-            Unary::SoftCap(cap) => math::soft_cap::<S>(x, cap),
-        };
+    // A loop for each function, so that each is vectorised.
+    match function {
+        Unary::Scale(factor) => {
+            for (out, &x) in out.iter_mut().zip(x) {
+                *out = x * factor;
+            }
+        }
+        Unary::SoftCap(cap) => {
+            for (out, &x) in out.iter_mut().zip(x) {
+                *out = math::soft_cap::<S>(x, cap);
+            }
+        }
+        Unary::ExactGelu => {
+            for (out, &x) in out.iter_mut().zip(x) {
+                *out = math::exact_gelu::<S>(x);
+            }
+        }
     }
 }
 
 /// Normalises one group.
 #[inline(always)]
-pub fn rms_norm<S: Simd>(simd: S, Norm { weight, epsilon }: &Norm, x: &[f32], out: &mut [f32]) {
+pub fn norm<S: Simd>(simd: S, kind: NormKind, Norm { weight, bias, epsilon }: &Norm, x: &[f32], out: &mut [f32]) {
     let (vectors, tail) = x[..weight.len()].as_chunks::<LANES>();
+    let mut mean = 0.0;
+    if kind == NormKind::Layer {
+        let mut sums = simd.splat(0.0);
+        for vector in vectors {
+            sums = sums + simd.load(vector);
+        }
+        mean = (sums.to_array().iter().sum::<f32>() + tail.iter().sum::<f32>()) / weight.len() as f32;
+    }
     let mut squares = simd.splat(0.0);
     for vector in vectors {
-        squares = simd.load(vector).mul_add(simd.load(vector), squares);
+        let centred = simd.load(vector) - simd.splat(mean);
+        squares = centred.mul_add(centred, squares);
     }
-    let total = squares.to_array().iter().sum::<f32>() + tail.iter().map(|x| x * x).sum::<f32>();
+    let total = squares.to_array().iter().sum::<f32>() + tail.iter().map(|x| (x - mean) * (x - mean)).sum::<f32>();
     let scale = (total / weight.len() as f32 + epsilon).sqrt().recip();
     for ((out, x), weight) in out.iter_mut().zip(x).zip(weight) {
-        *out = x * scale * weight;
+        *out = (x - mean) * scale * weight;
+    }
+    for (out, bias) in out.iter_mut().zip(bias.as_deref().unwrap_or_default()) {
+        *out += bias;
     }
 }
 

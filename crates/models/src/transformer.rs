@@ -1,13 +1,23 @@
-//! What decoder-only transformers share in GGUF: their sizes, and the names and shapes of their weights.
+//! What transformers share in GGUF: their sizes, and the names and shapes of their weights.
 
-use chaski_graph::{Attention, Builder, Linear, Norm, Unary, Value};
+use chaski_graph::{Attention, Builder, Linear, Norm, Value};
 
 use crate::reader::{Settings, Weights};
 use crate::{Error, Result};
 
-const EMBEDDINGS: &str = "token_embd.weight";
+pub const EMBEDDINGS: &str = "token_embd.weight";
 
-pub struct Decoder<'a> {
+/// The two families of architectures.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Family {
+    /// Attends both ways, and has layer norms.
+    Encoder,
+    /// Attends to the past, and has RMS norms.
+    Decoder,
+}
+
+pub struct Transformer<'a> {
+    pub family: Family,
     pub settings: Settings<'a>,
     pub weights: Weights<'a>,
     pub layer_count: usize,
@@ -20,13 +30,17 @@ pub struct Decoder<'a> {
     epsilon: f32,
 }
 
-impl<'a> Decoder<'a> {
-    pub fn new(settings: Settings<'a>, weights: Weights<'a>) -> Result<Self> {
+impl<'a> Transformer<'a> {
+    pub fn new(family: Family, settings: Settings<'a>, weights: Weights<'a>) -> Result<Self> {
         if settings.optional("expert_count")?.is_some_and(|count: u32| count > 0) {
             return Err(Error::Unsupported("a mixture of experts".to_owned()));
         }
-        if settings.optional("attention.causal")? == Some(false) {
-            return Err(Error::Unsupported("a model that attends both ways".to_owned()));
+        let (causal, epsilon_key, other_way) = match family {
+            Family::Encoder => (false, "attention.layer_norm_epsilon", "an encoder that attends only to the past"),
+            Family::Decoder => (true, "attention.layer_norm_rms_epsilon", "a decoder that attends both ways"),
+        };
+        if settings.optional("attention.causal")? == Some(!causal) {
+            return Err(Error::Unsupported(other_way.to_owned()));
         }
         let width = settings.size("embedding_length", None)?;
         let heads = settings.size("attention.head_count", None)?;
@@ -34,22 +48,23 @@ impl<'a> Decoder<'a> {
         settings.require("attention.head_count_kv", heads.is_multiple_of(kv_heads), "a divisor of the head count")?;
         let key_len = settings.size("attention.key_length", Some(width / heads))?;
         let value_len = settings.size("attention.value_length", Some(width / heads))?;
-        let mut attention = Attention::causal(heads, kv_heads, key_len, value_len);
+        let mut attention = Attention { causal, ..Attention::causal(heads, kv_heads, key_len, value_len) };
         attention.scale = settings.enabled("attention.scale")?.unwrap_or(attention.scale);
-        let decoder = Self {
+        let model = Self {
+            family,
             layer_count: settings.size("block_count", None)?,
             width,
             vocab_size: weights.rows(EMBEDDINGS)?.max(1),
             context_len: settings.size("context_length", None)?,
             attention,
             hidden_width: settings.size("feed_forward_length", None)?,
-            epsilon: settings.positive("attention.layer_norm_rms_epsilon", None)?,
+            epsilon: settings.positive(epsilon_key, None)?,
             settings,
             weights,
         };
         // RoPE's table is sized by the head length, so a tensor has to vouch for that number first.
-        decoder.layer(0).qkv()?;
-        Ok(decoder)
+        model.layer(0).qkv()?;
+        Ok(model)
     }
 
     pub fn layers(&self) -> impl Iterator<Item = Layer<'_, 'a>> {
@@ -60,48 +75,52 @@ impl<'a> Decoder<'a> {
         Ok(g.embed(self.weights.matrix(EMBEDDINGS, self.vocab_size, self.width)?))
     }
 
-    /// The final norm and the output projection, which is the embedding table if the file has no other.
-    pub fn logits(&self, g: &Builder, x: Value) -> Result<Value> {
-        let head = if self.weights.has("output.weight") { "output.weight" } else { EMBEDDINGS };
-        let weight = self.weights.matrix(head, self.vocab_size, self.width)?;
-        let bias = self.weights.optional_vector("output.bias", self.vocab_size)?;
-        let logits = g.linear(g.rms_norm(x, self.norm("output_norm", self.width)?), Linear { weight, bias });
-        Ok(self.settings.enabled("final_logit_softcapping")?.map_or(logits, |cap| g.unary(logits, Unary::SoftCap(cap))))
+    /// A norm over the model's width.
+    pub fn norm(&self, name: &str) -> Result<Norm> {
+        self.norm_of_len(name, self.width)
+    }
+
+    pub fn linear(&self, name: &str, inputs: usize, outputs: usize) -> Result<Linear> {
+        Ok(Linear {
+            weight: self.weights.matrix(&format!("{name}.weight"), outputs, inputs)?,
+            bias: self.weights.optional_vector(&format!("{name}.bias"), outputs)?,
+        })
     }
 
     fn layer(&self, index: usize) -> Layer<'_, 'a> {
-        Layer { decoder: self, index }
+        Layer { model: self, index }
     }
 
-    fn norm(&self, name: &str, len: usize) -> Result<Norm> {
-        Ok(Norm { weight: self.weights.vector(&format!("{name}.weight"), len)?, epsilon: self.epsilon })
+    fn norm_of_len(&self, name: &str, len: usize) -> Result<Norm> {
+        let vector = |part: &str| self.weights.vector(&format!("{name}.{part}"), len);
+        let bias = (self.family == Family::Encoder).then(|| vector("bias")).transpose()?;
+        Ok(Norm { weight: vector("weight")?, bias, epsilon: self.epsilon })
     }
 }
 
 /// The weights of one layer.
 pub struct Layer<'d, 'a> {
-    decoder: &'d Decoder<'a>,
+    model: &'d Transformer<'a>,
     index: usize,
 }
 
 impl Layer<'_, '_> {
     /// A norm over the model's width.
     pub fn norm(&self, name: &str) -> Result<Norm> {
-        self.decoder.norm(&self.full(name), self.decoder.width)
+        self.model.norm(&self.full(name))
     }
 
     /// A norm over each query or key head.
     pub fn head_norm(&self, name: &str) -> Result<Norm> {
-        self.decoder.norm(&self.full(name), self.decoder.attention.key_len)
+        self.model.norm_of_len(&self.full(name), self.model.attention.key_len)
     }
 
     /// The projections to queries, keys and values. Some files hold them as one matrix.
     pub fn qkv(&self) -> Result<[Linear; 3]> {
-        let (width, Attention { heads, kv_heads, key_len, value_len, .. }) =
-            (self.decoder.width, self.decoder.attention);
+        let (width, Attention { heads, kv_heads, key_len, value_len, .. }) = (self.model.width, self.model.attention);
         let [q, k, v] =
             [heads.saturating_mul(key_len), kv_heads.saturating_mul(key_len), kv_heads.saturating_mul(value_len)];
-        if !self.decoder.weights.has(&self.full("attn_qkv.weight")) {
+        if !self.model.weights.has(&self.full("attn_qkv.weight")) {
             return Ok([
                 self.linear("attn_q", width, q)?,
                 self.linear("attn_k", width, k)?,
@@ -116,30 +135,30 @@ impl Layer<'_, '_> {
     }
 
     pub fn output(&self) -> Result<Linear> {
-        let Attention { heads, value_len, .. } = self.decoder.attention;
-        self.linear("attn_output", heads.saturating_mul(value_len), self.decoder.width)
+        let Attention { heads, value_len, .. } = self.model.attention;
+        self.linear("attn_output", heads.saturating_mul(value_len), self.model.width)
     }
 
     pub fn gate(&self) -> Result<Linear> {
-        self.linear("ffn_gate", self.decoder.width, self.decoder.hidden_width)
+        self.linear("ffn_gate", self.model.width, self.model.hidden_width)
     }
 
     pub fn up(&self) -> Result<Linear> {
-        self.linear("ffn_up", self.decoder.width, self.decoder.hidden_width)
+        self.linear("ffn_up", self.model.width, self.model.hidden_width)
     }
 
     pub fn down(&self) -> Result<Linear> {
-        self.linear("ffn_down", self.decoder.hidden_width, self.decoder.width)
+        self.linear("ffn_down", self.model.hidden_width, self.model.width)
     }
 
     /// The layer's sliding window. The file lists the layers that have one, or gives a period whose last layer has
     /// none; `default_period` stands in where it does neither.
     pub fn window(&self, default_period: Option<usize>) -> Result<Option<usize>> {
         const PATTERN: &str = "attention.sliding_window_pattern";
-        let settings = &self.decoder.settings;
+        let settings = &self.model.settings;
         let slides = match settings.optional::<Vec<bool>>(PATTERN) {
             Ok(Some(layers)) => {
-                settings.require(PATTERN, layers.len() == self.decoder.layer_count, "one flag for each layer")?;
+                settings.require(PATTERN, layers.len() == self.model.layer_count, "one flag for each layer")?;
                 layers[self.index]
             }
             _ => settings.optional(PATTERN)?.or(default_period).is_some_and(|n| !(self.index + 1).is_multiple_of(n)),
@@ -149,15 +168,11 @@ impl Layer<'_, '_> {
 
     /// After the last attention, rows no longer affect each other, so those that ask for no output are dropped.
     pub fn keep_needed_rows(&self, g: &Builder, values: [Value; 2]) -> [Value; 2] {
-        if self.index + 1 == self.decoder.layer_count { values.map(|x| g.gather_outputs(x)) } else { values }
+        if self.index + 1 == self.model.layer_count { values.map(|x| g.gather_outputs(x)) } else { values }
     }
 
     fn linear(&self, name: &str, inputs: usize, outputs: usize) -> Result<Linear> {
-        let (name, weights) = (self.full(name), &self.decoder.weights);
-        Ok(Linear {
-            weight: weights.matrix(&format!("{name}.weight"), outputs, inputs)?,
-            bias: weights.optional_vector(&format!("{name}.bias"), outputs)?,
-        })
+        self.model.linear(&self.full(name), inputs, outputs)
     }
 
     fn full(&self, name: &str) -> String {

@@ -1,0 +1,93 @@
+//! What a user chooses by name: how keys and values are stored, and how a text's rows become one result.
+
+use std::fmt;
+use std::str::FromStr;
+
+use chaski_gguf::BlockType;
+
+/// A name that is none of the choices.
+#[derive(Debug, thiserror::Error)]
+#[error("{name:?} is no {what}; choose from {known}")]
+pub struct UnknownChoice {
+    name: String,
+    what: &'static str,
+    known: String,
+}
+
+macro_rules! named {
+    ($type:ident, $what:literal: $($variant:ident = $name:literal),*) => {
+        impl $type {
+            /// Every choice.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self { $(Self::$variant => $name),* })
+            }
+        }
+
+        impl FromStr for $type {
+            type Err = UnknownChoice;
+
+            fn from_str(name: &str) -> Result<Self, UnknownChoice> {
+                let found = Self::ALL.iter().copied().find(|choice| choice.to_string().eq_ignore_ascii_case(name));
+                found.ok_or_else(|| UnknownChoice { name: name.to_owned(), what: $what, known: [$($name),*].join(", ") })
+            }
+        }
+    };
+}
+
+/// How the cache stores keys or values.
+///
+/// The quantized types round each token's head in blocks of 32, of which the last is filled up with zeros.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CacheType {
+    /// As they are computed.
+    F32,
+    /// In 16 bits. They saturate, so that one huge value does not become an infinity.
+    #[default]
+    F16,
+    /// In 8.5 bits.
+    Q8_0,
+    /// In 4.5 bits.
+    Q4_0,
+}
+named!(CacheType, "cache type": F32 = "f32", F16 = "f16", Q8_0 = "q8_0", Q4_0 = "q4_0");
+
+impl CacheType {
+    /// The type of weights that is rounded in the same way.
+    pub fn block_type(self) -> BlockType {
+        match self {
+            Self::F32 => BlockType::F32,
+            Self::F16 => BlockType::F16,
+            Self::Q8_0 => BlockType::Q8_0,
+            Self::Q4_0 => BlockType::Q4_0,
+        }
+    }
+}
+
+/// The types of a cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CacheTypes {
+    /// For keys.
+    pub keys: CacheType,
+    /// For values.
+    pub values: CacheType,
+}
+
+/// How the rows of a text become its result. The order is that of GGUF's numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pooling {
+    /// Every row's embedding.
+    None,
+    /// The mean of the embeddings.
+    Mean,
+    /// The first row's embedding.
+    Cls,
+    /// The last row's embedding.
+    Last,
+    /// A classifier's logits: at the first row of an encoder, and at the last of a decoder.
+    Rank,
+}
+named!(Pooling, "pooling type": None = "none", Mean = "mean", Cls = "cls", Last = "last", Rank = "rank");

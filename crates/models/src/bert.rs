@@ -1,0 +1,28 @@
+//! BERT: an encoder with learned positions, and a norm after each residual.
+
+use chaski_graph::{Builder, Lookup, Unary, Value};
+
+use crate::Result;
+use crate::transformer::Transformer;
+
+pub fn build(g: &Builder, model: &Transformer) -> Result<Value> {
+    let table = |by, name| -> Result<Value> {
+        Ok(g.embed_by(by, model.weights.matrix(name, model.weights.rows(name)?.max(1), model.width)?))
+    };
+    let mut x = model.embed(g)?;
+    if model.weights.has("token_types.weight") {
+        x = g.add(x, table(Lookup::TokenType, "token_types.weight")?);
+    }
+    x = g.add(x, table(Lookup::Position, "position_embd.weight")?);
+    x = g.layer_norm(x, model.norm("token_embd_norm")?);
+
+    for w in model.layers() {
+        let [q, k, v] = w.qkv()?.map(|weights| g.linear(x, weights));
+        let [residual, a] = w.keep_needed_rows(g, [x, g.attention(q, k, v, model.attention)]);
+        x = g.layer_norm(g.add(residual, g.linear(a, w.output()?)), w.norm("attn_output_norm")?);
+
+        let h = g.unary(g.linear(x, w.up()?), Unary::ExactGelu);
+        x = g.layer_norm(g.add(x, g.linear(h, w.down()?)), w.norm("layer_output_norm")?);
+    }
+    Ok(x)
+}

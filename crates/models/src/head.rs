@@ -1,0 +1,67 @@
+//! From the final hidden states to logits.
+
+use chaski_graph::{Builder, Linear, Output, Unary, Value};
+
+use crate::Result;
+use crate::transformer::{EMBEDDINGS, Family, Transformer};
+
+const LABELS: &str = "classifier.output_labels";
+const POOLER: &str = "cls.weight";
+const CLASSIFIER: &str = "cls.output.weight";
+
+/// What a model's logits score.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Logits {
+    /// The next token.
+    Vocabulary,
+    /// A classifier's labels, of which there is at least one. Those that the file does not name are `LABEL_0` and so on.
+    Labels(Vec<String>),
+    /// It has none, and only embeds.
+    None,
+}
+
+/// Adds whichever head the file has, on the rows that want logits.
+pub fn build(g: &Builder, model: &Transformer, hidden: Value) -> Result<(Logits, Option<Value>)> {
+    let x = || g.gather_wanting(hidden, Output::Logits);
+    Ok(if model.weights.has(POOLER) || model.weights.has(CLASSIFIER) {
+        // Nothing is left to use a classifier's vocabulary projection, if it has kept one.
+        model.weights.ignore("output.weight");
+        let (labels, logits) = classifier(g, model, x())?;
+        (Logits::Labels(labels), Some(logits))
+    } else if model.family == Family::Decoder {
+        (Logits::Vocabulary, Some(vocabulary(g, model, x())?))
+    } else {
+        (Logits::None, None)
+    })
+}
+
+/// The output projection, which is the embedding table if the file has no other.
+fn vocabulary(g: &Builder, model: &Transformer, x: Value) -> Result<Value> {
+    let name = if model.weights.has("output.weight") { "output.weight" } else { EMBEDDINGS };
+    let weight = model.weights.matrix(name, model.vocab_size, model.width)?;
+    let logits = g.linear(x, Linear { weight, bias: model.weights.optional_vector("output.bias", model.vocab_size)? });
+    Ok(model.settings.enabled("final_logit_softcapping")?.map_or(logits, |cap| g.unary(logits, Unary::SoftCap(cap))))
+}
+
+/// BERT's pooler and then a projection to the labels, each if the file has it.
+fn classifier(g: &Builder, model: &Transformer, mut x: Value) -> Result<(Vec<String>, Value)> {
+    let (weights, width) = (&model.weights, model.width);
+    let names: Option<&[String]> = model.settings.optional(LABELS)?;
+    let count;
+    if weights.has(CLASSIFIER) {
+        count = weights.rows(CLASSIFIER)?.max(1);
+        if weights.has(POOLER) {
+            x = g.unary(g.linear(x, model.linear("cls", width, width)?), Unary::TANH);
+        }
+        x = g.linear(x, model.linear("cls.output", width, count)?);
+    } else {
+        // The pooler's first outputs are then the scores.
+        let Linear { weight, bias } = model.linear("cls", width, weights.rows(POOLER)?.max(1))?;
+        count = names.map_or(1, <[_]>::len).clamp(1, weight.rows());
+        let first = Linear { weight: weight.slice_rows(0..count), bias: bias.map(|bias| bias[..count].to_vec()) };
+        x = g.unary(g.linear(x, first), Unary::TANH);
+    }
+    let labels = names.map_or_else(|| (0..count).map(|index| format!("LABEL_{index}")).collect(), <[_]>::to_vec);
+    model.settings.require(LABELS, labels.len() == count, &format!("a name for each of the head's {count} outputs"))?;
+    Ok((labels, x))
+}
