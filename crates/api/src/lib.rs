@@ -7,8 +7,10 @@ mod error;
 mod language;
 mod load;
 mod options;
+mod sampling;
 
 pub use error::{Error, Result};
 pub use language::Language;
 pub use load::{Loaded, load};
 pub use options::LoadOptions;
+pub use sampling::{Integer, InvalidField, LogitBias, SamplerOrder, SamplingFields};

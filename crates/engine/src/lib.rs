@@ -17,4 +17,4 @@ pub use engine::{Engine, Limits};
 pub use error::{Error, Result};
 pub use logprobs::Logprobs;
 pub use request::{Event, FinishReason, Request, RequestId};
-pub use sampling::Sampling;
+pub use sampling::{Breakers, Dry, Mirostat, MirostatVersion, Probabilities, Sampler, Sampling, Stage};

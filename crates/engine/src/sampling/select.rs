@@ -10,6 +10,11 @@ pub struct Candidate {
     pub logit: f32,
 }
 
+/// A total order, in which no two candidates tie.
+pub trait Order: Fn(&Candidate, &Candidate) -> Ordering + Copy {}
+
+impl<F: Fn(&Candidate, &Candidate) -> Ordering + Copy> Order for F {}
+
 pub fn best_first(a: &Candidate, b: &Candidate) -> Ordering {
     // Adding zero makes -0 equal to 0.
     (b.logit + 0.0).total_cmp(&(a.logit + 0.0)).then(a.token.cmp(&b.token))
@@ -45,13 +50,18 @@ pub fn top_k(logits: &[f32], k: usize, best: &mut Vec<Candidate>) {
     best.sort_unstable_by_key(|candidate| candidate.token);
 }
 
-/// The worst member of the smallest set of best candidates whose weights reach `share` of the total.
+/// The last member of the smallest set of first candidates, by `order`, whose weights reach `share` of the total.
 /// It reorders `candidates`, which is not empty.
-pub fn nucleus_edge(mut candidates: &mut [Candidate], share: f32, weight: impl Fn(&Candidate) -> f64) -> Candidate {
+pub fn nucleus_edge(
+    mut candidates: &mut [Candidate],
+    share: f32,
+    order: impl Order,
+    weight: impl Fn(&Candidate) -> f64,
+) -> Candidate {
     let mut lacking = f64::from(share) * candidates.iter().map(&weight).sum::<f64>();
     while candidates.len() > 1 {
         let middle = candidates.len() / 2;
-        candidates.select_nth_unstable_by(middle, best_first);
+        candidates.select_nth_unstable_by(middle, order);
         let (better, worse) = candidates.split_at_mut(middle);
         let mass: f64 = better.iter().map(&weight).sum();
         candidates = if mass >= lacking {

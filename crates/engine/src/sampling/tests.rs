@@ -44,8 +44,8 @@ proptest! {
     ) {
         let settings = Sampling { top_k, top_p, min_p, ..unfiltered() };
         let mut sampler = Sampler::new(settings.clone());
-        sampler.narrow(&logits);
-        let kept = Vec::from_iter(sampler.candidates.iter().map(|candidate| candidate.token));
+        sampler.sample(&mut logits.clone(), &[]);
+        let kept = Vec::from_iter(sampler.memory.list.iter().map(|candidate| candidate.token));
         prop_assert_eq!(kept, kept_by_sorting(&logits, &settings));
     }
 }
