@@ -1,0 +1,192 @@
+// The chat: what the controls do, and one exchange with the server at a time.
+
+/** @import { Message } from "./session.js" */
+import { byId } from "./dom.js";
+import { Server } from "./server.js";
+import { load, save } from "./session.js";
+import { show, viewOf } from "./transcript.js";
+
+/**
+ * An exchange under way, with the chat and the draft to go back to if it comes to nothing.
+ * @typedef {{ reply: Message, stop: AbortController, before: Message[], typed: string }} Exchange
+ */
+
+const announcer = byId("announcer", HTMLElement);
+const draft = byId("draft", HTMLTextAreaElement);
+const error = byId("error", HTMLElement);
+const model = byId("model", HTMLElement);
+const regenerate = byId("regenerate", HTMLButtonElement);
+const send = byId("send", HTMLButtonElement);
+const settings = byId("settings", HTMLDialogElement);
+const system = byId("system", HTMLTextAreaElement);
+const temperature = byId("temperature", HTMLInputElement);
+const unlock = byId("unlock", HTMLDialogElement);
+
+const saved = load();
+let { messages, key } = saved;
+/** @type {Exchange | undefined} */
+let exchange;
+const server = new Server({ current: () => key, ask: askForKey });
+
+async function askForKey() {
+  const field = byId("key", HTMLInputElement);
+  byId("key-help", HTMLElement).textContent = key
+    ? "That key was not accepted."
+    : "It is the one that the server was given with --api-key.";
+  field.value = unlock.returnValue = "";
+  unlock.showModal();
+  await new Promise((closed) => unlock.addEventListener("close", closed, { once: true }));
+  if (unlock.returnValue) key = field.value.trim();
+  return Boolean(unlock.returnValue);
+}
+
+/**
+ * Runs before each exchange too, since the server may have been started again with another model.
+ * @param {AbortSignal | null} signal
+ */
+async function connect(signal) {
+  const say = (/** @type {string} */ text) => {
+    if (model.textContent !== text) model.textContent = model.title = text;
+  };
+  const name = await server.model(() => say("Loading the model…"), signal);
+  // Without an alias, a model is named by its path.
+  say(name.replace(/^.*[/\\](?=[^/\\]*\.gguf$)/, ""));
+}
+
+/**
+ * Streams a reply to `history`, which becomes the chat.
+ * @param {Message[]} history
+ * @param {string} typed what this took from the draft
+ */
+async function ask(history, typed) {
+  /** @type {Message} */
+  const reply = { role: "assistant", content: "" };
+  const stop = new AbortController();
+  exchange = { reply, stop, before: messages, typed };
+  messages = [...history, reply];
+  error.textContent = "";
+  announcer.textContent = "Waiting for the reply";
+  viewOf(reply).update();
+  show(messages);
+  showControls();
+  try {
+    await connect(stop.signal);
+    for await (const { choices, timings } of server.chat(request(history), stop.signal)) {
+      if (stop.signal.aborted) break;
+      reply.content += choices?.[0]?.delta?.content ?? "";
+      reply.ending ??= choices?.[0]?.finish_reason ?? undefined;
+      reply.tokens = timings?.predicted_n ?? reply.tokens;
+      reply.tokensPerSecond = timings?.predicted_per_second ?? reply.tokensPerSecond;
+      viewOf(reply).update();
+    }
+  } catch (fault) {
+    if (!stop.signal.aborted) report(fault);
+  }
+  if (!stop.signal.aborted) endExchange();
+}
+
+/** @param {Message[]} history */
+function request(history) {
+  const turns = history.map(({ role, content }) => ({ role, content }));
+  return {
+    messages: system.value.trim() ? [{ role: "system", content: system.value }, ...turns] : turns,
+    temperature: temperature.value ? temperature.valueAsNumber : undefined,
+  };
+}
+
+/** The chat and the draft, were the exchange to end now. One that has brought nothing is taken back. */
+function outcome() {
+  if (!exchange || exchange.reply.content || exchange.reply.ending) return { messages, draft: draft.value };
+  return { messages: exchange.before, draft: [exchange.typed, draft.value].filter(Boolean).join("\n\n") };
+}
+
+function endExchange() {
+  if (!exchange) return;
+  const kept = outcome();
+  const spoken = viewOf(exchange.reply).finish();
+  announcer.textContent = kept.messages === messages ? spoken : "No reply";
+  exchange.stop.abort();
+  exchange = undefined;
+  if (kept.messages !== messages) {
+    ({ messages, draft: draft.value } = kept);
+    show(messages);
+  }
+  showControls();
+}
+
+function stopExchange() {
+  if (exchange?.reply.content) exchange.reply.ending ??= "stopped";
+  endExchange();
+}
+
+function sendDraft() {
+  const typed = draft.value;
+  if (exchange || !typed.trim()) return;
+  draft.value = "";
+  ask([...messages, { role: "user", content: typed }], typed);
+}
+
+function showControls() {
+  send.textContent = exchange ? "Stop" : "Send";
+  send.classList.toggle("primary", !exchange);
+  regenerate.hidden = Boolean(exchange) || !messages.length;
+}
+
+/** @param {unknown} fault */
+function report(fault) {
+  error.textContent = fault instanceof Error ? fault.message : String(fault);
+}
+
+/**
+ * Whether a key belongs to an input method. Safari ends the composition first, and tells only by the key's code.
+ * @param {KeyboardEvent} event
+ */
+function isComposing(event) {
+  return event.isComposing || event.keyCode === 229;
+}
+
+byId("composer", HTMLFormElement).addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (exchange) stopExchange();
+  else sendDraft();
+});
+draft.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || isComposing(event)) return;
+  event.preventDefault();
+  sendDraft();
+});
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && !isComposing(event) && !settings.open && !unlock.open) stopExchange();
+});
+regenerate.addEventListener("click", () => {
+  // This button is about to be hidden, and the focus would be lost with it.
+  send.focus();
+  ask(messages.slice(0, -1), "");
+});
+byId("new-chat", HTMLButtonElement).addEventListener("click", () => {
+  stopExchange();
+  messages = [];
+  error.textContent = announcer.textContent = "";
+  show(messages);
+  showControls();
+  draft.focus();
+});
+byId("open-settings", HTMLButtonElement).addEventListener("click", () => settings.showModal());
+// Escape closes a dialog without validating its form.
+settings.addEventListener("close", () => {
+  if (!temperature.validity.valid) temperature.value = "";
+});
+// A page is hidden before it is reloaded, left, or discarded by a phone.
+document.addEventListener("visibilitychange", remember);
+window.addEventListener("pagehide", remember);
+
+function remember() {
+  save({ ...outcome(), system: system.value, temperature: temperature.value, key });
+}
+
+draft.value ||= saved.draft;
+system.value = saved.system;
+temperature.value = saved.temperature;
+show(messages);
+showControls();
+connect(null).catch(report);
