@@ -6,6 +6,7 @@ use chaski_graph::{Backend, Batch, CacheTypes, Graph, Outputs, PageId, Result, R
 
 use crate::cache::Cache;
 use crate::kernels::attention::{self, Span};
+use crate::kernels::history::Source;
 use crate::kernels::linear::{self, Finish, MAX_RESULTS, RoundedInputs, Target};
 use crate::kernels::math;
 use crate::kernels::rowwise::{self, for_rows};
@@ -163,9 +164,15 @@ impl<S: Simd> Machine<S> {
             Work::GatedLinear { gate, up, activation } => {
                 project([target(up, Finish::Gate(gate, *activation), out), None, None])?;
             }
-            Work::Attention(layer) => {
+            Work::CausalAttention(layer) => {
                 self.cache.append(layer, batch, y, z)?;
-                let inputs = attention::Inputs { cache: &self.cache, layer, batch, queries: x };
+                let source = Source::Cache(&self.cache, layer);
+                let inputs = attention::Inputs { attention: &layer.attention, source, batch, queries: x };
+                attention::attend(simd, &mut self.pool, &mut self.spans, &inputs, out);
+            }
+            Work::TwoWayAttention(attention) => {
+                let inputs =
+                    attention::Inputs { attention, source: Source::Rows { keys: y, values: z }, batch, queries: x };
                 attention::attend(simd, &mut self.pool, &mut self.spans, &inputs, out);
             }
             Work::Embed(table, by) => {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use chaski_graph::{Activation, Graph, Linear, Lookup, Node, Norm, NormKind, Op, Output, Rope, Rows, Unary, Value};
+use chaski_graph::{
+    Activation, Attention, Graph, Linear, Lookup, Node, Norm, NormKind, Op, Output, Rope, Rows, Unary, Value,
+};
 
 use crate::cache::{Cache, CachedLayer};
 use crate::kernels::linear::{MAX_RESULTS, Projection};
@@ -35,7 +37,8 @@ pub enum Work {
     Glu(Activation),
     /// The index in [`Plan::ropes`].
     Rope(usize),
-    Attention(CachedLayer),
+    CausalAttention(CachedLayer),
+    TwoWayAttention(Attention),
 }
 
 /// Where a value lives.
@@ -83,7 +86,10 @@ impl Plan {
                 Op::Add { .. } => Work::Add,
                 Op::Glu { activation, .. } => Work::Glu(*activation),
                 Op::Rope { rope, .. } => Work::Rope(plan.rope_index(rope)),
-                Op::Attention { attention, .. } => Work::Attention(cache.add_layer(*attention)),
+                Op::Attention { attention, .. } if attention.causal => {
+                    Work::CausalAttention(cache.add_layer(*attention))
+                }
+                Op::Attention { attention, .. } => Work::TwoWayAttention(*attention),
             };
             plan.steps.push(Step { work, inputs: node.op.inputs(), results: vec![value] });
             rest = &rest[1..];

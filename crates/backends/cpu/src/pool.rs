@@ -11,15 +11,18 @@ use std::thread::{self, JoinHandle};
 
 use chaski_graph::{Error, Result};
 
+use crate::memory::Line;
+
 /// Space that a thread keeps from task to task.
 #[derive(Default)]
-pub struct Scratch(Vec<f32>);
+pub struct Scratch(Vec<Line>);
 
 impl Scratch {
-    /// `len` floats, holding whatever an earlier task left.
+    /// `len` floats from the start of a line, holding whatever an earlier task left.
     pub fn floats(&mut self, len: usize) -> &mut [f32] {
-        self.0.resize(self.0.len().max(len), 0.0);
-        &mut self.0[..len]
+        let lines = (len * size_of::<f32>()).div_ceil(size_of::<Line>());
+        self.0.resize(self.0.len().max(lines), bytemuck::Zeroable::zeroed());
+        &mut bytemuck::cast_slice_mut(&mut self.0)[..len]
     }
 }
 

@@ -3,7 +3,7 @@
 use chaski_gguf::BlockType;
 
 use super::{Case, Random};
-use crate::{Activation, Builder, Linear, Value};
+use crate::{Activation, Builder, Linear, Unary, Value};
 
 /// One row, every remainder of a tile of rows, and enough rows for the kernels meant for prefill.
 const STEPS: [usize; 8] = [1, 2, 3, 4, 5, 7, 12, ROWS];
@@ -78,6 +78,12 @@ fn fused(random: &mut Random) -> Vec<Case> {
         case("gated by itself", &|g, a, b| g.add(g.glu(b, b, activation), a));
         case("summed", &|g, a, b| g.add(a, b));
         case("summed twice", &|g, a, b| g.add(g.add(b, b), a));
+    }
+    for function in [Unary::ExactGelu, Unary::TANH] {
+        cases.push(Case::new(format!("linear with {function:?}"), &STEPS, |g| {
+            let x = g.gather_outputs(exact_input(g, random, 32));
+            g.unary(g.linear(x, linear(random, F16, 75, 32, true)), function)
+        }));
     }
     cases.push(Case::new("linear with a residual".to_owned(), &STEPS, |g| {
         let x = exact_input(g, random, 96);

@@ -1,20 +1,22 @@
-//! Fused attention over the paged cache.
+//! Fused attention over the paged cache, or over the rows of the batch.
 //!
 //! A sequence is cut into segments at fixed indices. Each has its own softmax, and they are merged in order, so a row
 //! gets the same bits in prefill as in decode. A task takes all query heads that share a key head, for a few tokens.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
-use chaski_graph::{Attention, Batch, PAGE_LEN, PageId};
+use chaski_graph::{Attention, Batch, PAGE_LEN};
 use half::f16;
 
-use super::floats::FloatProduct;
-use super::math;
+use super::floats::{FloatProduct, Stored};
+use super::history::{COLUMN_LINES, History, Source};
+use super::softmax::Softmax;
 use super::tiles::{self, Product, Products};
-use crate::cache::{Cache, CachedLayer};
 use crate::matrix::PANEL_ROWS;
+use crate::memory::Line;
 use crate::pool::{Disjoint, Pool, Scratch};
-use crate::simd::{Floats, LANES, Simd};
+use crate::simd::Simd;
 
 const SEGMENT_PAGES: usize = 8;
 const SEGMENT_LEN: usize = SEGMENT_PAGES * PAGE_LEN;
@@ -25,21 +27,22 @@ pub struct Span {
     rows: Range<usize>,
 }
 
-/// What attention reads. The batch's own keys and values are already in the cache.
+/// What attention reads.
 pub struct Inputs<'a> {
-    pub cache: &'a Cache,
-    pub layer: &'a CachedLayer,
+    pub attention: &'a Attention,
+    pub source: Source<'a>,
     pub batch: &'a Batch,
     pub queries: &'a [f32],
 }
 
 pub fn attend<S: Simd>(simd: S, pool: &mut Pool, spans: &mut Vec<Span>, inputs: &Inputs, out: &mut [f32]) {
-    let Attention { heads, kv_heads, key_len, value_len, scale, .. } = inputs.layer.attention;
+    let Inputs { attention, source, batch, .. } = *inputs;
+    let Attention { heads, kv_heads, key_len, value_len, scale, .. } = *attention;
     let group = heads / kv_heads;
-    // At least 16 queries share each read of the cache, in whole tiles.
-    let span_len = 4 * 4usize.div_ceil(group);
+    // At least 16 queries share each read of the cache, in whole tiles. It takes more to pay for making panels of rows.
+    let span_len = 4 * if let Source::Cache(..) = source { 4usize } else { 24 }.div_ceil(group);
     spans.clear();
-    for (sequence, rows) in inputs.batch.sequences().iter().map(|sequence| sequence.rows.clone()).enumerate() {
+    for (sequence, rows) in batch.sequences().iter().map(|sequence| sequence.rows.clone()).enumerate() {
         let span = |start: usize| Span { sequence, rows: start..rows.end.min(start + span_len) };
         spans.extend(rows.clone().step_by(span_len).map(span));
     }
@@ -47,10 +50,10 @@ pub fn attend<S: Simd>(simd: S, pool: &mut Pool, spans: &mut Vec<Span>, inputs: 
     let out = Disjoint::new(out);
     pool.run(kv_heads * spans.len(), &|task, scratch| {
         let (head, Span { sequence, rows }) = (task / spans.len(), &spans[task % spans.len()]);
-        let sequence = &inputs.batch.sequences()[*sequence];
-        let history = History { cache: inputs.cache, layer: inputs.layer, head, pages: inputs.batch.pages(sequence) };
-        let first_index = sequence.index_of(rows.start);
-        let mut state = State::new(scratch, inputs.layer, first_index..first_index + rows.len());
+        let sequence = &batch.sequences()[*sequence];
+        let history = History { attention, source, head, pages: batch.pages(sequence), rows: sequence.rows.clone() };
+        let indices = sequence.index_of(rows.start)..sequence.index_of(rows.end);
+        let mut state = State::new(scratch, attention, indices, sequence.index_of(sequence.rows.end));
         let first_head = |row: usize| row * heads + head * group;
         for (row, queries) in rows.clone().zip(state.queries.chunks_mut(group * key_len)) {
             let given = &inputs.queries[first_head(row) * key_len..];
@@ -58,7 +61,7 @@ pub fn attend<S: Simd>(simd: S, pool: &mut Pool, spans: &mut Vec<Span>, inputs: 
         }
         state.attend(simd, &history);
         for (query, (softmax, sums)) in
-            state.softmaxes.iter().zip(state.sums.chunks(inputs.layer.value_panels())).enumerate()
+            state.softmaxes.iter().zip(state.sums.chunks(value_panels(attention))).enumerate()
         {
             let start = (first_head(rows.start + query / group) + query % group) * value_len;
             // SAFETY: these rows and heads belong to this task alone.
@@ -69,72 +72,17 @@ pub fn attend<S: Simd>(simd: S, pool: &mut Pool, spans: &mut Vec<Span>, inputs: 
     });
 }
 
-/// One key head's part of a sequence's cache.
-struct History<'a> {
-    cache: &'a Cache,
-    layer: &'a CachedLayer,
-    head: usize,
-    pages: &'a [PageId],
-}
-
-/// One query's softmax over the segments so far.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-struct Softmax {
-    highest: f32,
-    total: f32,
-    /// The factors that merge the latest segment: on what came before, and on the segment.
-    merge: [f32; 2],
-}
-
-impl Softmax {
-    const EMPTY: Self = Self { highest: f32::MIN, total: 0.0, merge: [1.0, 0.0] };
-
-    /// Turns a segment's scores into weights, which are zero outside `visible`. The scores are whole vectors.
-    #[inline(always)]
-    fn add_segment<S: Simd>(&mut self, simd: S, scores: &mut [f32], visible: Range<usize>) {
-        if visible.is_empty() {
-            scores.fill(0.0);
-            self.merge = Self::EMPTY.merge;
-            return;
-        }
-        scores[..visible.start].fill(f32::NEG_INFINITY);
-        scores[visible.end..].fill(f32::NEG_INFINITY);
-
-        let mut highest = simd.splat(f32::MIN);
-        for vector in scores.as_chunks().0 {
-            highest = highest.max(simd.load(vector));
-        }
-        let highest = reduce(highest.to_array(), |a, b| if a > b { a } else { b });
-        for score in &mut *scores {
-            *score = math::exp::<S>(*score - highest);
-        }
-        let mut total = simd.splat(0.0);
-        for vector in scores.as_chunks().0 {
-            total = total + simd.load(vector);
-        }
-
-        let overall = self.highest.max(highest);
-        self.merge = [math::exp::<S>(self.highest - overall), math::exp::<S>(highest - overall)];
-        self.total = self.total * self.merge[0] + reduce(total.to_array(), |a, b| a + b) * self.merge[1];
-        self.highest = overall;
-    }
-}
-
-#[inline(always)]
-fn reduce(mut lanes: [f32; LANES], combine: impl Fn(f32, f32) -> f32) -> f32 {
-    for half in [8, 4, 2, 1] {
-        for lane in 0..half {
-            lanes[lane] = combine(lanes[lane], lanes[lane + half]);
-        }
-    }
-    lanes[0]
+fn value_panels(attention: &Attention) -> usize {
+    attention.value_len.div_ceil(PANEL_ROWS)
 }
 
 /// A task's working memory, with one entry in each array for each query.
 struct State<'a> {
     /// The tokens' indices in their sequence.
     indices: Range<usize>,
+    sequence_len: usize,
+    /// For the panels that [`History`] writes out, which all queries share.
+    space: &'a mut [Line],
     queries: &'a mut [f32],
     softmaxes: &'a mut [Softmax],
     scores: &'a mut [Products],
@@ -144,23 +92,34 @@ struct State<'a> {
 }
 
 impl<'a> State<'a> {
-    fn new(scratch: &'a mut Scratch, layer: &CachedLayer, indices: Range<usize>) -> Self {
-        let Attention { heads, kv_heads, key_len, .. } = layer.attention;
-        let sums_len = layer.value_panels() * PANEL_ROWS;
+    fn new(scratch: &'a mut Scratch, attention: &Attention, indices: Range<usize>, sequence_len: usize) -> Self {
+        let Attention { heads, kv_heads, key_len, .. } = *attention;
+        let sums_len = value_panels(attention) * PANEL_ROWS;
         let lens = [SEGMENT_LEN, sums_len, sums_len, key_len, size_of::<Softmax>() / size_of::<f32>()];
         let lens = lens.map(|len| len * indices.len() * heads / kv_heads);
-        let mut rest = scratch.floats(lens.iter().sum());
+        let space_len = key_len.max(SEGMENT_LEN) * PANEL_ROWS;
+        let (space, mut rest) = scratch.floats(space_len + lens.iter().sum::<usize>()).split_at_mut(space_len);
         let [scores, segment_sums, sums, queries, softmaxes] =
             lens.map(|len| rest.split_off_mut(..len).expect("the scratch space was grown"));
         let [scores, segment_sums, sums] = [scores, segment_sums, sums].map(|floats| floats.as_chunks_mut().0);
         let softmaxes = bytemuck::cast_slice_mut(softmaxes);
         sums.fill([0.0; PANEL_ROWS]);
         softmaxes.fill(Softmax::EMPTY);
-        Self { indices, queries, softmaxes, scores, segment_sums, sums }
+        Self {
+            indices,
+            sequence_len,
+            space: bytemuck::cast_slice_mut(space),
+            queries,
+            softmaxes,
+            scores,
+            segment_sums,
+            sums,
+        }
     }
 
     fn attend<S: Simd>(&mut self, simd: S, history: &History) {
-        let visible = history.layer.attention.visible(self.indices.start, self.indices.end).start..self.indices.end;
+        let visible = |index| history.attention.visible(index, self.sequence_len);
+        let visible = visible(self.indices.start).start..visible(self.indices.end - 1).end;
         for segment in visible.start / SEGMENT_LEN..visible.end.div_ceil(SEGMENT_LEN) {
             let start = segment * SEGMENT_LEN;
             self.add_segment(simd, history, visible.start.max(start)..visible.end.min(start + SEGMENT_LEN));
@@ -169,12 +128,17 @@ impl<'a> State<'a> {
 
     /// `tokens` is the part of one segment that any of the queries sees.
     fn add_segment<S: Simd>(&mut self, simd: S, history: &History, tokens: Range<usize>) {
-        let (attention, panels, count) = (&history.layer.attention, history.layer.value_panels(), self.softmaxes.len());
+        let (attention, count) = (history.attention, self.softmaxes.len());
+        let (panels, [f16_keys, f16_values]) = (value_panels(attention), history.are_f16());
         let pages = tokens.start / PAGE_LEN..tokens.end.div_ceil(PAGE_LEN);
-        for (column, &page) in history.pages[pages.clone()].iter().enumerate() {
-            let keys = history.cache.keys(page, history.layer, history.head);
-            let product = FloatProduct::<f16>::new(keys, self.queries, attention.key_len);
-            tiles::multiply(simd, &product, count, &mut self.scores[column..], SEGMENT_PAGES);
+        for (column, page) in pages.clone().enumerate() {
+            let (keys, len, out) =
+                (history.keys(simd, page, self.space), attention.key_len, &mut self.scores[column..]);
+            if f16_keys {
+                tiles::multiply(simd, &FloatProduct::<f16>::new(keys, self.queries, len), count, out, SEGMENT_PAGES);
+            } else {
+                tiles::multiply(simd, &FloatProduct::<f32>::new(keys, self.queries, len), count, out, SEGMENT_PAGES);
+            }
         }
         simd.vectorize(
             #[inline(always)]
@@ -182,7 +146,7 @@ impl<'a> State<'a> {
                 let group = attention.heads / attention.kv_heads;
                 let column = |index: usize| index.clamp(tokens.start, tokens.end) - pages.start * PAGE_LEN;
                 for (query, scores) in self.scores.chunks_mut(SEGMENT_PAGES).enumerate() {
-                    let visible = attention.visible(self.indices.start + query / group, self.indices.end);
+                    let visible = attention.visible(self.indices.start + query / group, self.sequence_len);
                     let (scores, visible) =
                         (scores[..pages.len()].as_flattened_mut(), column(visible.start)..column(visible.end));
                     self.softmaxes[query].add_segment(simd, scores, visible);
@@ -190,9 +154,18 @@ impl<'a> State<'a> {
             },
         );
         for panel in 0..panels {
-            let product =
-                WeightedValues { history, panel, tokens: tokens.clone(), weights: self.scores.as_flattened() };
-            tiles::multiply(simd, &product, count, &mut self.segment_sums[panel..], panels);
+            let mut values: [&[Line]; SEGMENT_PAGES] = Default::default();
+            let spaces = self.space.chunks_exact_mut(PAGE_LEN * COLUMN_LINES);
+            for ((values, page), space) in values.iter_mut().zip(pages.clone()).zip(spaces) {
+                *values = history.values(simd, page, panel, space);
+            }
+            let (values, weights, out) =
+                (&values[..pages.len()], self.scores.as_flattened(), &mut self.segment_sums[panel..]);
+            if f16_values {
+                tiles::multiply(simd, &WeightedValues::<f16>::new(values, &tokens, weights), count, out, panels);
+            } else {
+                tiles::multiply(simd, &WeightedValues::<f32>::new(values, &tokens, weights), count, out, panels);
+            }
         }
         simd.vectorize(
             #[inline(always)]
@@ -209,15 +182,24 @@ impl<'a> State<'a> {
 }
 
 /// The product of a segment's weights with 32 dimensions of its values, which lie on several pages.
-struct WeightedValues<'a> {
-    history: &'a History<'a>,
-    panel: usize,
+struct WeightedValues<'a, W> {
+    /// One for each page.
+    panels: &'a [&'a [Line]],
+    /// Counted from the start of the first page.
     tokens: Range<usize>,
-    /// For each query, from the start of the first token's page.
+    /// For each query, from the start of the first page.
     weights: &'a [f32],
+    stored: PhantomData<W>,
 }
 
-impl<S: Simd> Product<S> for WeightedValues<'_> {
+impl<'a, W> WeightedValues<'a, W> {
+    fn new(panels: &'a [&'a [Line]], tokens: &Range<usize>, weights: &'a [f32]) -> Self {
+        let start = tokens.start % PAGE_LEN;
+        Self { panels, tokens: start..start + tokens.len(), weights, stored: PhantomData }
+    }
+}
+
+impl<S: Simd, W: Stored> Product<S> for WeightedValues<'_, W> {
     #[inline(always)]
     fn tile<const HALVES: usize, const ROWS: usize>(
         &self,
@@ -225,14 +207,14 @@ impl<S: Simd> Product<S> for WeightedValues<'_> {
         first_half: usize,
         first_row: usize,
     ) -> [[S::Floats; HALVES]; ROWS] {
-        let History { cache, layer, head, pages } = *self.history;
+        let column_lines = PANEL_ROWS * size_of::<W>() / size_of::<Line>();
         let mut sums = [[simd.splat(0.0); HALVES]; ROWS];
-        for (column, page) in (self.tokens.start / PAGE_LEN..self.tokens.end.div_ceil(PAGE_LEN)).enumerate() {
+        for (page, panel) in self.panels.iter().enumerate() {
             let start = page * PAGE_LEN;
             let slots = self.tokens.start.saturating_sub(start)..PAGE_LEN.min(self.tokens.end - start);
-            let weights = &self.weights[column * PAGE_LEN + slots.start..];
-            let values = &cache.values(pages[page], layer, head, self.panel)[slots];
-            FloatProduct::<f16>::new(values, weights, SEGMENT_LEN).accumulate(simd, first_half, first_row, &mut sums);
+            let weights = &self.weights[start + slots.start..];
+            let values = &panel[slots.start * column_lines..slots.end * column_lines];
+            FloatProduct::<W>::new(values, weights, SEGMENT_LEN).accumulate(simd, first_half, first_row, &mut sums);
         }
         sums
     }

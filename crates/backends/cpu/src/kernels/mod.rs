@@ -5,9 +5,11 @@
 
 pub mod attention;
 mod floats;
+pub mod history;
 pub mod linear;
 pub mod math;
 mod quantize;
 mod quantized;
 pub mod rowwise;
+mod softmax;
 mod tiles;

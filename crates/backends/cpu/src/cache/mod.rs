@@ -1,12 +1,14 @@
-//! The paged F16 cache of keys and values.
+//! The paged cache of keys and values.
 //!
 //! For each attention layer and head, a page holds panels like those of float weights. In the one for keys a lane is a
-//! token and a line is a dimension. In those for values, one for each 32 dimensions, it is the other way round.
+//! token and a column is a dimension. In those for values, one for each 32 dimensions, it is the other way round.
+
+mod tile;
 
 use chaski_graph::{Attention, Batch, CacheTypes, Graph, Op, PAGE_LEN, PageId, Result};
-use half::f16;
-use half::slice::HalfFloatSliceExt;
+pub use tile::{Column, TILE_LEN, Tiling};
 
+use self::tile::TokenIs;
 use crate::matrix::PANEL_ROWS;
 use crate::memory::{Line, grown};
 
@@ -16,25 +18,22 @@ const _: () = assert!(PAGE_LEN == PANEL_ROWS, "a page's keys are one panel");
 #[derive(Clone, Copy)]
 pub struct CachedLayer {
     pub attention: Attention,
+    pub keys: Tiling,
+    pub values: Tiling,
     start: usize,
+    /// The sizes of one head, in lines.
+    key_lines: usize,
+    value_lines: usize,
 }
 
 impl CachedLayer {
-    pub fn value_panels(&self) -> usize {
-        self.attention.value_len.div_ceil(PANEL_ROWS)
-    }
-
-    fn keys_start(&self, head: usize) -> usize {
-        self.start + head * (self.attention.key_len + self.value_panels() * PAGE_LEN)
-    }
-
-    fn values_start(&self, head: usize, panel: usize) -> usize {
-        self.keys_start(head) + self.attention.key_len + panel * PAGE_LEN
+    fn head_start(&self, head: usize) -> usize {
+        self.start + head * (self.key_lines + self.value_lines)
     }
 }
 
-#[derive(Default)]
 pub struct Cache {
+    types: CacheTypes,
     /// A page is empty until it is first used.
     pages: Vec<Vec<Line>>,
     page_lines: usize,
@@ -54,14 +53,17 @@ pub fn cache_bytes_per_token(graph: &Graph, types: CacheTypes) -> usize {
 }
 
 impl Cache {
-    pub fn new(_types: CacheTypes) -> Self {
-        Self::default()
+    pub fn new(types: CacheTypes) -> Self {
+        Self { types, pages: Vec::new(), page_lines: 0 }
     }
 
     /// Makes room for a layer in every page. All layers are added before the first step.
     pub fn add_layer(&mut self, attention: Attention) -> CachedLayer {
-        let layer = CachedLayer { attention, start: self.page_lines };
-        self.page_lines = layer.keys_start(attention.kv_heads);
+        let keys = Tiling { cache_type: self.types.keys, token_is: TokenIs::Lane };
+        let values = Tiling { cache_type: self.types.values, token_is: TokenIs::Column };
+        let (key_lines, value_lines) = (keys.lines(attention.key_len), values.lines(attention.value_len));
+        let layer = CachedLayer { attention, keys, values, start: self.page_lines, key_lines, value_lines };
+        self.page_lines = layer.head_start(attention.kv_heads);
         layer
     }
 
@@ -74,12 +76,13 @@ impl Cache {
 
     #[inline(always)]
     pub fn keys(&self, page: PageId, layer: &CachedLayer, head: usize) -> &[Line] {
-        &self.pages[page][layer.keys_start(head)..][..layer.attention.key_len]
+        &self.pages[page][layer.head_start(head)..][..layer.key_lines]
     }
 
     #[inline(always)]
     pub fn values(&self, page: PageId, layer: &CachedLayer, head: usize, panel: usize) -> &[Line] {
-        &self.pages[page][layer.values_start(head, panel)..][..PAGE_LEN]
+        let len = layer.values.lines(TILE_LEN);
+        &self.pages[page][layer.head_start(head) + layer.key_lines + panel * len..][..len]
     }
 
     /// Stores the keys and values of every row of the batch.
@@ -90,17 +93,11 @@ impl Cache {
                 let index = sequence.index_of(row);
                 let (page, slot) = (self.page_mut(batch.pages(sequence)[index / PAGE_LEN])?, index % PAGE_LEN);
                 for head in 0..kv_heads {
-                    let key = &keys[(row * kv_heads + head) * key_len..][..key_len];
-                    let lines = &mut page[layer.keys_start(head)..][..key_len];
-                    for (lines, key) in lines.chunks_mut(PANEL_ROWS).zip(key.chunks(PANEL_ROWS)) {
-                        for (line, half) in lines.iter_mut().zip(to_f16(key)) {
-                            line.view_mut::<[f16; PAGE_LEN]>()[slot] = half;
-                        }
-                    }
-                    let value = &values[(row * kv_heads + head) * value_len..][..value_len];
-                    for (panel, value) in value.chunks(PANEL_ROWS).enumerate() {
-                        *page[layer.values_start(head, panel) + slot].view_mut() = to_f16(value);
-                    }
+                    let lines = &mut page[layer.head_start(head)..layer.head_start(head + 1)];
+                    let ((key_lines, value_lines), index) =
+                        (lines.split_at_mut(layer.key_lines), row * kv_heads + head);
+                    layer.keys.store(key_lines, slot, &keys[index * key_len..][..key_len]);
+                    layer.values.store(value_lines, slot, &values[index * value_len..][..value_len]);
                 }
             }
         }
@@ -113,13 +110,4 @@ impl Cache {
         }
         grown(&mut self.pages[page], self.page_lines)
     }
-}
-
-/// Up to 32 values, padded with zeros. They saturate, because an infinity times a masked weight of zero is not zero.
-fn to_f16(values: &[f32]) -> [f16; PANEL_ROWS] {
-    let (mut bounded, mut halves) = ([0.0; PANEL_ROWS], [f16::ZERO; PANEL_ROWS]);
-    let limit = f16::MAX.to_f32_const();
-    bounded.iter_mut().zip(values).for_each(|(bounded, value)| *bounded = value.clamp(-limit, limit));
-    halves.convert_from_f32_slice(&bounded);
-    halves
 }

@@ -1,44 +1,15 @@
-//! Every instruction set that this processor has, against the scalar interpreter and against itself.
+//! A decoder's bits do not depend on the chunks, the company or the threads, with any cache.
 
 use std::sync::{Arc, LazyLock};
 
-use chaski_cpu::{Isa, Options};
+use chaski_cpu::{Isa, Options, cache_bytes_per_token};
 use chaski_gguf::BlockType;
-use chaski_graph::cases::{self, Random};
+use chaski_graph::cases::Random;
 use chaski_graph::{
-    Activation, Attention, Backend, Batch, Builder, Graph, Linear, Norm, Output, PAGE_LEN, Pairing, Rope, Rotation,
-    Share, Token,
+    Activation, Attention, Backend, Batch, Builder, CacheType, CacheTypes, Graph, Linear, Norm, Output, PAGE_LEN,
+    Pairing, Rope, Rotation, Share, Token,
 };
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-
-#[test]
-fn every_op_matches_the_interpreter() {
-    let mut failures = Vec::new();
-    for case in cases::all() {
-        let expected = case.expected().unwrap();
-        for isa in Isa::available() {
-            let found = case
-                .run(
-                    &mut *isa
-                        .load(&case.graph, Options { cache_types: case.cache_types, ..Options::with_threads(2) })
-                        .unwrap(),
-                )
-                .unwrap();
-            failures.extend(case.mismatch(&expected, &found).map(|mismatch| format!("{isa}: {mismatch}")));
-        }
-    }
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
-}
-
-#[test]
-fn an_instruction_set_is_chosen_by_name() {
-    for isa in Isa::available() {
-        assert_eq!(isa.to_string().to_uppercase().parse::<Isa>().unwrap().to_string(), isa.to_string());
-    }
-    let error = "sse9".parse::<Isa>().unwrap_err().to_string();
-    assert!(error.contains("sse9") && error.contains("portable"), "{error}");
-}
 
 const VOCAB: usize = 45;
 const LEN: usize = 300;
@@ -94,30 +65,54 @@ fn feed(backend: &mut dyn Backend, steps: &[[usize; 2]]) -> [Vec<u32>; 2] {
     outputs
 }
 
-/// For each instruction set, the outputs when each sequence is fed whole and alone, on one thread.
-static WHOLE: LazyLock<Vec<(Isa, [Vec<u32>; 2])>> = LazyLock::new(|| {
-    let whole =
-        |isa: Isa| (isa, feed(&mut *isa.load(&GRAPH, Options::with_threads(1)).unwrap(), &[[LEN, 0], [0, LEN]]));
-    Isa::available().into_iter().map(whole).collect()
+fn load(isa: Isa, cache_types: CacheTypes, threads: usize) -> Box<dyn Backend> {
+    isa.load(&GRAPH, Options { cache_types, ..Options::with_threads(threads) }).unwrap()
+}
+
+/// The outputs when each sequence is fed whole and alone, on one thread.
+struct Whole {
+    isa: Isa,
+    types: CacheTypes,
+    bits: [Vec<u32>; 2],
+}
+
+/// For each instruction set, with each cache type for keys and each for values.
+static WHOLE: LazyLock<Vec<Whole>> = LazyLock::new(|| {
+    use CacheType::*;
+    let types = [(F16, F16), (F32, Q8_0), (Q8_0, Q4_0), (Q4_0, F32)].map(|(keys, values)| CacheTypes { keys, values });
+    let whole = |isa, types| Whole { isa, types, bits: feed(&mut *load(isa, types, 1), &[[LEN, 0], [0, LEN]]) };
+    Isa::available().into_iter().flat_map(|isa| types.map(|types| whole(isa, types))).collect()
 });
 
 #[test]
 fn token_by_token_gives_the_bits_of_a_whole_prompt() {
-    for (isa, whole) in &*WHOLE {
-        assert!(feed(&mut *isa.load(&GRAPH, Options::with_threads(2)).unwrap(), &[[1, 0], [0, 1]]) == *whole, "{isa}");
+    for Whole { isa, types, bits } in &*WHOLE {
+        assert!(feed(&mut *load(*isa, *types, 2), &[[1, 0], [0, 1]]) == *bits, "{isa}, {types:?}");
     }
 }
 
+#[test]
+fn a_cache_is_as_small_as_its_blocks() {
+    // Two layers of 128 keys and 128 values, in blocks of 32 that take this much in GGUF.
+    for (name, block_bytes) in [("f32", 128), ("F16", 64), ("q8_0", 34), ("q4_0", 18)] {
+        let types = CacheTypes { keys: name.parse().unwrap(), values: CacheType::F16 };
+        assert_eq!(cache_bytes_per_token(&GRAPH, types), 2 * 4 * (block_bytes + 64));
+        assert_eq!(cache_bytes_per_token(&GRAPH, CacheTypes { values: types.keys, ..types }), 2 * 8 * block_bytes);
+    }
+    let error = "q5_1".parse::<CacheType>().unwrap_err().to_string();
+    assert!(error.contains("q5_1") && error.contains("q8_0"), "{error}");
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 8, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(crate::seeded(8))]
 
     #[test]
     fn any_chunks_and_threads_give_the_same_bits(
         steps in prop::collection::vec([1..130usize, 1..12usize], 1..6),
         threads in 1..5usize,
     ) {
-        for (isa, whole) in &*WHOLE {
-            prop_assert!(feed(&mut *isa.load(&GRAPH, Options::with_threads(threads)).unwrap(), &steps) == *whole, "{isa}");
+        for Whole { isa, types, bits } in &*WHOLE {
+            prop_assert!(feed(&mut *load(*isa, *types, threads), &steps) == *bits, "{isa}, {types:?}");
         }
     }
 }

@@ -1,0 +1,136 @@
+//! A page's keys and values for 32 dimensions of a head, in each cache type.
+//!
+//! A tile is a float panel of up to 32 columns. A quantized tile starts with a line of one scale for each token, and
+//! has codes in place of floats. Lanes `i` and `i + 16` share a byte if codes have four bits.
+
+use chaski_gguf::{Block, BlockType};
+use chaski_graph::{CacheType, PAGE_LEN};
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
+use crate::matrix::PANEL_ROWS;
+use crate::memory::Line;
+use crate::simd::{Floats, LANES, Simd};
+
+/// The most dimensions in a tile, which is also the length of a quantized block.
+pub const TILE_LEN: usize = PANEL_ROWS;
+
+/// One column of a panel, in f32.
+pub type Column = [f32; PANEL_ROWS];
+
+/// What a token is in a tile.
+#[derive(Clone, Copy, PartialEq)]
+pub enum TokenIs {
+    /// As in keys, where a column is a dimension.
+    Lane,
+    /// As in values, where a lane is a dimension.
+    Column,
+}
+
+/// How tiles are stored.
+#[derive(Clone, Copy)]
+pub struct Tiling {
+    pub cache_type: CacheType,
+    pub token_is: TokenIs,
+}
+
+impl Tiling {
+    /// The size of the tiles for this many dimensions. Only keys can end in a smaller tile.
+    #[inline(always)]
+    pub fn lines(self, dimensions: usize) -> usize {
+        let tiles = dimensions.div_ceil(TILE_LEN);
+        let columns = if self.token_is == TokenIs::Lane { dimensions } else { tiles * PAGE_LEN };
+        match self.cache_type {
+            CacheType::F32 => 2 * columns,
+            CacheType::F16 => columns,
+            CacheType::Q8_0 => tiles + columns.div_ceil(2),
+            CacheType::Q4_0 => tiles + columns.div_ceil(4),
+        }
+    }
+
+    pub fn is_quantized(self) -> bool {
+        matches!(self.cache_type, CacheType::Q8_0 | CacheType::Q4_0)
+    }
+
+    /// Stores one head of the token in `slot`.
+    pub fn store(self, tiles: &mut [Line], slot: usize, head: &[f32]) {
+        for (tile, values) in tiles.chunks_mut(self.lines(TILE_LEN)).zip(head.chunks(TILE_LEN)) {
+            let len = values.len();
+            match self.cache_type {
+                CacheType::F32 => self.scatter(tile, slot, values),
+                CacheType::F16 => self.scatter(tile, slot, &to_f16(values)[..len]),
+                CacheType::Q8_0 | CacheType::Q4_0 => {
+                    let block = quantize(self.cache_type.block_type(), values);
+                    tile[0].view_mut::<[f16; PAGE_LEN]>()[slot] = block.scale;
+                    if self.cache_type == CacheType::Q8_0 {
+                        self.scatter(&mut tile[1..], slot, &block.codes[..len]);
+                    } else {
+                        self.scatter_nibbles(&mut tile[1..], slot, &block.codes[..len]);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Writes the panel that quantized tiles stand for.
+    #[inline(always)]
+    pub fn expand<S: Simd>(self, simd: S, tiles: &[Line], panel: &mut [Column]) {
+        let coding = self.cache_type.block_type().coding().expect("float tiles are panels already");
+        let zero = f32::from(coding.zero);
+        for (tile, columns) in tiles.chunks(self.lines(TILE_LEN)).zip(panel.chunks_mut(TILE_LEN)) {
+            let [low, high] = tile[0].view::<[[f16; LANES]; 2]>();
+            let scales: Column = bytemuck::cast([simd.load_f16(low).to_array(), simd.load_f16(high).to_array()]);
+            let bytes: &[u8] = bytemuck::cast_slice(&tile[1..]);
+            for (index, column) in columns.iter_mut().enumerate() {
+                let scales = if self.token_is == TokenIs::Lane { scales } else { [scales[index]; PANEL_ROWS] };
+                if self.cache_type == CacheType::Q8_0 {
+                    let codes = bytes.as_chunks::<PANEL_ROWS>().0[index];
+                    for lane in 0..PANEL_ROWS {
+                        column[lane] = (f32::from(codes[lane]) - zero) * scales[lane];
+                    }
+                } else {
+                    let pairs = bytes.as_chunks::<LANES>().0[index];
+                    for lane in 0..LANES {
+                        column[lane] = (f32::from(pairs[lane] & 0xf) - zero) * scales[lane];
+                        column[lane + LANES] = (f32::from(pairs[lane] >> 4) - zero) * scales[lane + LANES];
+                    }
+                }
+            }
+        }
+    }
+
+    fn scatter<T: bytemuck::Pod>(self, lines: &mut [Line], slot: usize, items: &[T]) {
+        let (columns, _) = bytemuck::cast_slice_mut::<_, T>(lines).as_chunks_mut::<PANEL_ROWS>();
+        match self.token_is {
+            TokenIs::Lane => columns.iter_mut().zip(items).for_each(|(column, &item)| column[slot] = item),
+            TokenIs::Column => columns[slot][..items.len()].copy_from_slice(items),
+        }
+    }
+
+    fn scatter_nibbles(self, lines: &mut [Line], slot: usize, codes: &[u8]) {
+        let (columns, _) = bytemuck::cast_slice_mut::<_, u8>(lines).as_chunks_mut::<LANES>();
+        for (dimension, code) in codes.iter().enumerate() {
+            let (column, lane) = if self.token_is == TokenIs::Lane { (dimension, slot) } else { (slot, dimension) };
+            let (byte, shift) = (&mut columns[column][lane % LANES], 4 * (lane / LANES));
+            *byte = *byte & !(0xf << shift) | code << shift;
+        }
+    }
+}
+
+/// Up to 32 values. They saturate, because an infinity times a masked weight of zero is not zero.
+fn to_f16(values: &[f32]) -> [f16; TILE_LEN] {
+    let (mut bounded, mut halves) = ([0.0; TILE_LEN], [f16::ZERO; TILE_LEN]);
+    let limit = f16::MAX.to_f32_const();
+    bounded.iter_mut().zip(values).for_each(|(bounded, value)| *bounded = value.clamp(-limit, limit));
+    halves.convert_from_f32_slice(&bounded);
+    halves
+}
+
+/// Up to 32 values, filled up with zeros.
+fn quantize(block_type: BlockType, values: &[f32]) -> Block {
+    let (mut padded, mut bytes, mut block) = ([0.0; TILE_LEN], [0; size_of::<Line>()], Block::default());
+    padded[..values.len()].copy_from_slice(values);
+    block_type.quantize(&padded, &mut bytes[..block_type.block_bytes()]);
+    block.decode(block_type, &bytes);
+    block
+}
