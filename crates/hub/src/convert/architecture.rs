@@ -1,4 +1,4 @@
-//! The model families that can be imported, and how transformers names their tensors.
+//! The decoder families that can be imported, and how transformers names their tensors.
 
 use Bias::*;
 use Size::*;
@@ -81,7 +81,7 @@ pub const SHARED_DEFAULTS: &str = r#"{"hidden_size": 4096, "num_hidden_layers": 
 
 const LLAMA: Architecture = Architecture {
     name: "llama",
-    classes: &["LlamaForCausalLM", "LLaMAForCausalLM"],
+    classes: &["LlamaForCausalLM", "LLaMAForCausalLM", "LlamaModel"],
     model_types: &["llama"],
     defaults: r#"{"vocab_size": 32000, "intermediate_size": 11008, "max_position_embeddings": 2048}"#,
     activation: ("hidden_act", &["silu", "swish"]),
@@ -95,7 +95,7 @@ const LLAMA: Architecture = Architecture {
 };
 
 const MISTRAL: Architecture = Architecture {
-    classes: &["MistralForCausalLM"],
+    classes: &["MistralForCausalLM", "MistralModel"],
     model_types: &["mistral"],
     defaults: r#"{"vocab_size": 32000, "intermediate_size": 14336, "max_position_embeddings": 131072,
         "num_key_value_heads": 8}"#,
@@ -108,7 +108,7 @@ const MISTRAL: Architecture = Architecture {
 
 const QWEN2: Architecture = Architecture {
     name: "qwen2",
-    classes: &["Qwen2ForCausalLM"],
+    classes: &["Qwen2ForCausalLM", "Qwen2Model"],
     model_types: &["qwen2"],
     defaults: r#"{"vocab_size": 151936, "intermediate_size": 22016, "max_position_embeddings": 32768,
         "num_key_value_heads": 32, "max_window_layers": 28}"#,
@@ -118,9 +118,12 @@ const QWEN2: Architecture = Architecture {
     ..MISTRAL
 };
 
+pub const QWEN3_LANGUAGE_MODEL: &str = "Qwen3ForCausalLM";
+pub const QWEN3_CLASSIFIER: &str = "Qwen3ForSequenceClassification";
+
 const QWEN3: Architecture = Architecture {
     name: "qwen3",
-    classes: &["Qwen3ForCausalLM"],
+    classes: &[QWEN3_LANGUAGE_MODEL, "Qwen3Model", QWEN3_CLASSIFIER],
     model_types: &["qwen3"],
     defaults: r#"{"vocab_size": 151936, "intermediate_size": 22016, "max_position_embeddings": 32768,
         "num_key_value_heads": 32, "max_window_layers": 28, "head_dim": 128}"#,
@@ -131,7 +134,7 @@ const QWEN3: Architecture = Architecture {
 
 const GEMMA3: Architecture = Architecture {
     name: "gemma3",
-    classes: &["Gemma3ForCausalLM", "Gemma3ForConditionalGeneration"],
+    classes: &["Gemma3ForCausalLM", "Gemma3ForConditionalGeneration", "Gemma3TextModel"],
     model_types: &["gemma3_text", "gemma3"],
     defaults: r#"{"vocab_size": 262208, "intermediate_size": 9216, "max_position_embeddings": 131072,
         "hidden_size": 2304, "num_hidden_layers": 26, "num_attention_heads": 8, "num_key_value_heads": 4,

@@ -7,20 +7,20 @@ use serde_json::Map;
 
 use super::architecture::{ARCHITECTURES, Architecture, Bias, SHARED_DEFAULTS, Size, Windows};
 use super::json::Object;
-use super::{Error, Result, rope};
+use super::{Error, Result, bert, rope};
 
 pub const FILE: &str = "config.json";
 
 // Far beyond any real model. They keep a wrong number from sizing an allocation or overflowing a product.
-const MAX_LAYERS: u32 = 1 << 12;
-const MAX_HEADS: u32 = 1 << 14;
+pub const MAX_LAYERS: u32 = 1 << 12;
+pub const MAX_HEADS: u32 = 1 << 14;
 const MAX_HEAD_LEN: u32 = 1 << 14;
-const MAX_WIDTH: u32 = 1 << 24;
+pub const MAX_WIDTH: u32 = 1 << 24;
 
 /// Metadata whose keys go under the architecture's name.
 pub type Keys = Vec<(&'static str, Value)>;
 
-/// A text model's configuration, known to be one that GGUF can hold.
+/// A decoder's configuration, known to be one that GGUF can hold.
 pub struct Config {
     pub architecture: &'static Architecture,
     /// With transformers' defaults filled in.
@@ -42,13 +42,9 @@ struct Sizes {
 }
 
 impl Config {
-    pub fn read(folder: &Path) -> Result<Self> {
-        let file = Object::read(folder, FILE)?;
-        if !file.path.exists() {
-            return Err(Error::new(folder, format!("has no {FILE}; give a Hugging Face model folder or a GGUF file")));
-        }
+    pub fn new(file: Object) -> Result<Self> {
         let architecture = find_architecture(&file)?;
-        let fields = text_fields(file, architecture)?;
+        let fields = text_fields(file, &[SHARED_DEFAULTS, architecture.defaults])?;
         check_representable(&fields, architecture)?;
 
         let count = |key, limit| fields.required(key, fields.count(key, limit)?);
@@ -111,30 +107,49 @@ impl Config {
     }
 }
 
-fn find_architecture(file: &Object) -> Result<&'static Architecture> {
+/// The file as it is.
+pub fn read(folder: &Path) -> Result<Object> {
+    let file = Object::read(folder, FILE)?;
+    if !file.path.exists() {
+        return Err(Error::new(folder, format!("has no {FILE}; give a Hugging Face model folder or a GGUF file")));
+    }
+    Ok(file)
+}
+
+/// The model's class in transformers, or else its `model_type`.
+pub fn class(file: &Object) -> Result<String> {
     let class = file.optional::<Vec<String>>("architectures")?.and_then(|classes| classes.into_iter().next());
-    let name = class.map_or_else(|| file.get("model_type"), Ok)?;
+    class.map_or_else(|| file.get("model_type"), Ok)
+}
+
+fn find_architecture(file: &Object) -> Result<&'static Architecture> {
+    let name = class(file)?;
     let answers = |known: &&Architecture| known.classes.iter().chain(known.model_types).any(|&alias| alias == name);
     ARCHITECTURES.iter().find(answers).ok_or_else(|| {
-        let known = ARCHITECTURES.each_ref().map(|known| known.classes[0]).join(", ");
+        let known = ARCHITECTURES.each_ref().map(|known| known.classes[0]).join(", ") + ", " + bert::CLASSES[0];
         Error::new(&file.path, format!("the architecture {name:?} cannot be imported; choose a model of {known}"))
     })
 }
 
 /// The fields of the text model, which a multimodal model keeps in `text_config`, over their defaults.
-fn text_fields(file: Object, architecture: &Architecture) -> Result<Object> {
-    let parse = |json| serde_json::from_str::<Map<_, _>>(json).expect("the defaults are JSON objects");
+pub fn text_fields(file: Object, defaults: &[&str]) -> Result<Object> {
+    let parse = |json: &&str| serde_json::from_str::<Map<_, _>>(json).expect("the defaults are JSON objects");
     let text = file.object("text_config")?.unwrap_or_else(|| file.empty());
-    let layers = [parse(SHARED_DEFAULTS), parse(architecture.defaults), file.fields, text.fields];
-    Ok(Object { path: file.path, fields: layers.into_iter().flatten().collect() })
+    let layers = defaults.iter().map(parse).chain([file.fields, text.fields]);
+    Ok(Object { path: file.path, fields: layers.flatten().collect() })
 }
 
-fn check_representable(fields: &Object, architecture: &Architecture) -> Result<()> {
+pub fn check_not_quantized(fields: &Object) -> Result<()> {
     if let Some(quantization) = fields.object("quantization_config")? {
         let method = quantization.optional("quant_method")?.unwrap_or_else(|| "quantization_config".to_owned());
         let cause = format!("the weights are already quantized ({method}); use the model that they were made from");
         return Err(Error::new(&fields.path, cause));
     }
+    Ok(())
+}
+
+fn check_representable(fields: &Object, architecture: &Architecture) -> Result<()> {
+    check_not_quantized(fields)?;
     let (key, names) = architecture.activation;
     let activation = fields.optional::<String>(key)?;
     if let Some(name) = activation.filter(|name| !names.contains(&name.as_str())) {

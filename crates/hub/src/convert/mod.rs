@@ -1,12 +1,16 @@
 //! Makes a GGUF file of a Hugging Face folder or of another GGUF file.
 
 mod architecture;
+mod bert;
 mod config;
+mod decoder;
 mod error;
+mod head;
 mod import;
 mod json;
 mod mix;
 mod output;
+mod pooling;
 mod quantization;
 mod rope;
 mod tokenizer;
@@ -17,16 +21,15 @@ use std::path::{Path, PathBuf};
 
 use chaski_gguf::{Gguf, split_names};
 
-use config::Config;
 pub use error::{Error, Result};
+pub(crate) use head::{CARD, reads_card};
 use output::{Edit, Model, Planned};
 pub use quantization::{Quantization, UnknownQuantization};
-use tokenizer::Tokenizer;
 pub use weights::weight_files;
 pub(crate) use weights::weight_files_among;
 
 /// Goes up whenever the same source would convert to a different file, so that cached imports can be told apart.
-pub const IMPORT_VERSION: u32 = 1;
+pub const IMPORT_VERSION: u32 = 2;
 
 /// Writes `source`, a Hugging Face folder or a GGUF file, as the GGUF file `target`.
 ///
@@ -48,12 +51,12 @@ pub fn convert(
 
 /// Whether the importer may read this file of a repository. The weights are named by [`weight_files`] instead.
 pub fn is_model_file(name: &str) -> bool {
-    [config::FILE, weights::INDEX].contains(&name) || tokenizer::reads(name)
+    [config::FILE, weights::INDEX].contains(&name) || tokenizer::reads(name) || pooling::reads(name)
 }
 
 /// Checks what can be checked without the weights, so that they are not downloaded in vain.
 pub fn check_supported(folder: &Path) -> Result<()> {
-    Tokenizer::read(folder, &Config::read(folder)?).map(drop)
+    import::Description::read(folder).map(drop)
 }
 
 fn open_gguf(path: &Path) -> Result<Model> {

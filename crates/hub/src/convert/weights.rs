@@ -9,6 +9,7 @@ use chaski_gguf::{BlockType, MappedFile, Source, Tensor, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 
 use super::json::Object;
+use super::output::{Edit, Planned};
 use super::{Error, Result};
 
 pub const INDEX: &str = "model.safetensors.index.json";
@@ -34,13 +35,15 @@ pub fn weight_files_among(folder: &Path, exists: impl Fn(&str) -> bool) -> Resul
     }
 }
 
-/// The tensors not taken yet, by their names within the text model, such as `layers.0.mlp.up_proj.weight`.
+/// The tensors, by their names within the text model, such as `layers.0.mlp.up_proj.weight`.
 pub struct Weights {
     /// The file to blame for a missing tensor.
     listing: PathBuf,
     tensors: BTreeMap<String, Stored>,
+    used: BTreeSet<String>,
 }
 
+#[derive(Clone)]
 struct Stored {
     path: PathBuf,
     file: Arc<MappedFile>,
@@ -55,21 +58,42 @@ impl Weights {
         let paths: Vec<_> = weight_files(folder)?.iter().map(|name| folder.join(name)).collect();
         let mut tensors = BTreeMap::new();
         for path in &paths {
-            tensors.extend(read_file(path)?.into_iter().map(|stored| (inner_name(&stored.name).to_owned(), stored)));
+            tensors.extend(read_file(path)?.into_iter().map(|stored| (usual_name(&stored.name), stored)));
         }
         let listing = if let [only] = &paths[..] { only.clone() } else { folder.join(INDEX) };
-        Ok(Self { listing, tensors })
+        Ok(Self { listing, tensors, used: BTreeSet::new() })
     }
 
     pub fn contains(&self, name: &str) -> bool {
         self.tensors.contains_key(name)
     }
 
-    /// `shape` has the length of a row first.
-    pub fn take(&mut self, name: &str, shape: Vec<usize>) -> Result<Tensor> {
+    /// A tensor under its GGUF name, at its own precision unless it is a vector. `shape` has the length of a row first.
+    pub fn plan(&mut self, from: &str, to: &str, shape: Vec<usize>, edit: Edit) -> Result<Planned> {
+        let mut planned = Planned::new(to, self.get(from, shape)?, edit);
+        if planned.info.shape().len() == 1 {
+            planned.store_as(BlockType::F32);
+        }
+        Ok(planned)
+    }
+
+    /// The values of two rows of a matrix, with zeros for a row that is `None`.
+    pub fn rows(&mut self, name: &str, shape: Vec<usize>, rows: [Option<u32>; 2]) -> Result<Vec<f32>> {
+        let matrix = self.get(name, shape)?;
+        let mut values = Vec::new();
+        for row in rows.map(|row| row.map(|row| row as usize)) {
+            let row = row.map_or_else(|| Ok(vec![0.0; matrix.width()]), |row| matrix.dequantize_rows(row..row + 1));
+            values.extend(row.map_err(|cause| Error::new(&self.listing, cause))?);
+        }
+        Ok(values)
+    }
+
+    fn get(&mut self, name: &str, shape: Vec<usize>) -> Result<Tensor> {
         const ADVICE: &str = "check that config.json and the weights belong to the same model";
         let missing = || Error::new(&self.listing, format!("tensor {name:?} is missing; {ADVICE}"));
-        let Stored { path, file, name, dtype, shape: found, offset } = self.tensors.remove(name).ok_or_else(missing)?;
+        let Stored { path, file, name, dtype, shape: found, offset } =
+            self.tensors.get(name).ok_or_else(missing)?.clone();
+        self.used.insert(name.clone());
         let block_type = match dtype {
             Dtype::F32 => BlockType::F32,
             Dtype::F16 => BlockType::F16,
@@ -85,9 +109,9 @@ impl Weights {
         tensor.map_err(|cause| Error::new(&path, cause))
     }
 
-    /// The stored names of the tensors that are left.
+    /// The stored names of the tensors that were not asked for.
     pub fn unused(&self) -> impl Iterator<Item = &str> {
-        self.tensors.values().map(|stored| stored.name.as_str())
+        self.tensors.values().map(|stored| stored.name.as_str()).filter(|&name| !self.used.contains(name))
     }
 }
 
@@ -112,7 +136,15 @@ fn read_file(path: &Path) -> Result<Vec<Stored>> {
     Ok(stored.collect())
 }
 
-/// Classes, and versions of transformers, wrap the text model in these modules in different orders.
-fn inner_name(name: &str) -> &str {
-    name.strip_prefix("model.").or_else(|| name.strip_prefix("language_model.")).map_or(name, inner_name)
+fn usual_name(mut name: &str) -> String {
+    // Classes, and versions of transformers, wrap the text model in these modules in different orders.
+    while let Some(("model" | "language_model" | "bert", inner)) = name.split_once('.') {
+        name = inner;
+    }
+    // Checkpoints that came from TensorFlow keep its names for the parts of a norm.
+    match name.rsplit_once('.') {
+        Some((norm, "gamma")) => format!("{norm}.weight"),
+        Some((norm, "beta")) => format!("{norm}.bias"),
+        _ => name.to_owned(),
+    }
 }

@@ -1,6 +1,7 @@
 //! Tests of conversion. `tools/make_convert_cases.py` writes the expectations in `convert/`.
 
 mod bad_input;
+mod embedders;
 mod import;
 mod output;
 mod tokenizers;
@@ -15,6 +16,8 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+use crate::server::{files_in, write};
 
 const FIXTURES: [&str; 5] = ["llama", "llama-yarn", "qwen2", "qwen3", "gemma3"];
 const WEIGHTS: &str = "model.safetensors";
@@ -58,15 +61,17 @@ fn assert_one_line(error: convert::Error, file: &str, expected: &str) {
     assert!(line.contains("; ") && !line.contains('\n'), "no way out, or not one line: {line}");
 }
 
+fn copy_folder(from: &Path, to: &Path) {
+    files_in(from).iter().for_each(|(name, content)| write(&to.join(name), content));
+}
+
 /// A copy of a fixture's Hugging Face folder, to be changed.
 struct Folder(TempDir);
 
 impl Folder {
     fn of(name: &str) -> Self {
         let folder = Self(TempDir::with_prefix("mój model ").unwrap());
-        for entry in fs::read_dir(fixture(name).join("hf")).unwrap().map(Result::unwrap) {
-            fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
-        }
+        copy_folder(&fixture(name).join("hf"), folder.path());
         folder
     }
 

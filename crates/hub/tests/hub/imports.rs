@@ -10,15 +10,11 @@ use chaski_gguf::{BlockType, Gguf};
 use chaski_hub::convert::IMPORT_VERSION;
 use chaski_hub::{Hub, Settings, Stage};
 
-use crate::server::{World, assert_fails, fixture, write};
+use crate::server::{World, assert_fails, files_in, fixture, write};
 
 /// A fixture's files, sorted by name.
-fn files(name: &str) -> Vec<(String, Vec<u8>)> {
-    let entries = fs::read_dir(fixture(name).join("hf")).unwrap().map(Result::unwrap);
-    let mut files: Vec<_> =
-        entries.map(|e| (e.file_name().into_string().unwrap(), fs::read(e.path()).unwrap())).collect();
-    files.sort();
-    files
+pub fn files(name: &str) -> Vec<(String, Vec<u8>)> {
+    files_in(&fixture(name).join("hf"))
 }
 
 fn architecture(path: &Path) -> String {

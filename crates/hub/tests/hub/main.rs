@@ -2,6 +2,7 @@
 
 mod cache;
 mod convert;
+mod embedders;
 mod faults;
 mod imports;
 mod mirrors;

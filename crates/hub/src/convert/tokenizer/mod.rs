@@ -6,16 +6,17 @@ mod special;
 mod splitter;
 mod template;
 mod vocabulary;
+mod word_piece;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use chaski_gguf::{Metadata, Value};
 
-use super::config::Config;
 use super::json::Object;
 use super::{Error, Result};
 use pipeline::Pipeline;
-use vocabulary::Vocabulary;
+use vocabulary::{Style, Vocabulary};
 
 const CONFIG: &str = "tokenizer_config.json";
 const GENERATION_CONFIG: &str = "generation_config.json";
@@ -23,43 +24,59 @@ const GENERATION_CONFIG: &str = "generation_config.json";
 /// Whether this file of a repository may be read here.
 pub fn reads(name: &str) -> bool {
     let files = [CONFIG, GENERATION_CONFIG, pipeline::FILE, sentencepiece::FILE, vocabulary::ADDED, special::MAP];
-    files.contains(&name) || template::reads(name)
+    files.contains(&name) || [word_piece::FILE, word_piece::SENTENCE_CONFIG].contains(&name) || template::reads(name)
 }
 
 /// A tokenizer that GGUF can hold.
 pub struct Tokenizer {
     vocabulary: Vocabulary,
-    /// Everything but the tokens.
+    templates: BTreeMap<String, String>,
+    /// Everything else.
     metadata: Metadata,
 }
 
 impl Tokenizer {
-    pub fn read(folder: &Path, model: &Config) -> Result<Self> {
+    /// `model` is the model's configuration, and `rows` the number of rows in its embedding.
+    pub fn read(folder: &Path, model: &Object, rows: u32) -> Result<Self> {
         let config = Object::read(folder, CONFIG)?;
         let generation = Object::read(folder, GENERATION_CONFIG)?;
         let pipeline = Pipeline::read(folder)?;
         let mut metadata = Metadata::default();
 
+        let has_only_list = || folder.join(word_piece::FILE).exists() && !folder.join(sentencepiece::FILE).exists();
+        let is_word_piece = pipeline.as_ref().map_or_else(has_only_list, Pipeline::is_word_piece);
         let mut vocabulary = match &pipeline {
-            Some(pipeline) if pipeline.is_byte_level() => pipeline.byte_level(model.vocabulary, &mut metadata)?,
-            _ => sentencepiece_style(folder, pipeline.as_ref(), &config, model.vocabulary, &mut metadata)?,
+            _ if is_word_piece => word_piece::read(folder, pipeline.as_ref(), &config, model, rows, &mut metadata)?,
+            Some(pipeline) if pipeline.is_byte_level() => pipeline.byte_level(rows, &mut metadata)?,
+            _ => sentencepiece_style(folder, pipeline.as_ref(), &config, rows, &mut metadata)?,
         };
         vocabulary.add_listed(folder, &config)?;
         pipeline.iter().flat_map(Pipeline::added_tokens).for_each(|token| vocabulary.add(token.id, token));
 
-        let sources = special::Sources { folder, config: &config, generation: &generation, model: &model.fields };
-        sources.record(pipeline.as_ref(), &vocabulary, &mut metadata)?;
+        let sources = special::Sources { folder, config: &config, generation: &generation, model };
+        match vocabulary.style {
+            Style::WordPiece => sources.record_for_bert(pipeline.as_ref(), &mut vocabulary, &mut metadata)?,
+            _ => sources.record(pipeline.as_ref(), &vocabulary, &mut metadata)?,
+        }
         if let Some(cleans) = config.optional::<bool>("clean_up_tokenization_spaces")? {
             metadata.set("tokenizer.ggml.clean_spaces", cleans);
         }
-        template::record(folder, &config, &mut metadata)?;
         record_sampling(&generation, &mut metadata)?;
-        Ok(Self { vocabulary, metadata })
+        Ok(Self { vocabulary, templates: template::find(folder, &config)?, metadata })
+    }
+
+    pub fn id_of(&self, text: &str) -> Option<u32> {
+        self.vocabulary.id_of(text)
+    }
+
+    pub fn add_template(&mut self, name: &str, template: &str) {
+        self.templates.insert(name.to_owned(), template.to_owned());
     }
 
     /// This makes a token for every row of the embedding, so the weights must have vouched for their number.
     pub fn record(self, metadata: &mut Metadata) {
         self.metadata.iter().for_each(|(key, value)| metadata.set(key, value.clone()));
+        template::record(self.templates, metadata);
         self.vocabulary.record(metadata);
     }
 }
@@ -77,8 +94,8 @@ fn sentencepiece_style(
         (Some(model), Some(pipeline)) => (model.vocabulary, pipeline.adds_space()),
         (None, Some(pipeline)) => (pipeline.sentencepiece_style(rows)?, pipeline.adds_space()),
         (None, None) => {
-            let (first, second) = (pipeline::FILE, sentencepiece::FILE);
-            return Err(Error::new(folder, format!("has neither {first} nor {second}; add the model's tokenizer")));
+            let files = [pipeline::FILE, sentencepiece::FILE, word_piece::FILE].join(" nor ");
+            return Err(Error::new(folder, format!("has neither {files}; add the model's tokenizer")));
         }
     };
     metadata.set("tokenizer.ggml.model", "llama");

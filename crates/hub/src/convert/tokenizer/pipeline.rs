@@ -1,14 +1,16 @@
-//! Reads `tokenizer.json`: the steps of a tokenizer, and its BPE model.
+//! Reads `tokenizer.json`: the steps of a tokenizer, and its vocabulary.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use chaski_gguf::Metadata;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::splitter;
 use super::vocabulary::{AddedToken, Kind, Style, Token, Vocabulary};
+use super::word_piece::Folding;
 use crate::convert::{Error, Result, json};
 
 pub const FILE: &str = "tokenizer.json";
@@ -42,12 +44,19 @@ struct Settings {
     byte_fallback: bool,
     #[serde(default)]
     ignore_merges: bool,
+    continuing_subword_prefix: Option<String>,
+    max_input_chars_per_word: Option<u64>,
 }
 
 #[derive(Deserialize)]
 struct Bpe {
     vocab: HashMap<String, u32>,
     merges: Vec<Merge>,
+}
+
+#[derive(Deserialize)]
+struct WordPiece {
+    vocab: HashMap<String, u32>,
 }
 
 #[derive(Deserialize)]
@@ -100,8 +109,27 @@ impl Pipeline {
             Merge::Pair(left, right) => format!("{left} {right}"),
         };
         metadata.set("tokenizer.ggml.merges", merges.into_iter().map(spaced).collect::<Vec<_>>());
-        let tokens = vocab.into_iter().map(|(text, id)| (id, Token { text, kind: Kind::Normal, score: 0.0 }));
-        Vocabulary::new(&self.path, Style::ByteLevel, rows, tokens.collect())
+        Vocabulary::of_texts(&self.path, Style::ByteLevel, rows, vocab)
+    }
+
+    /// Early files name no algorithm, and are known by a setting that only this one has.
+    pub fn is_word_piece(&self) -> bool {
+        let model = &self.outline.model;
+        model.algorithm.as_ref().map_or(model.max_input_chars_per_word.is_some(), |name| name == "WordPiece")
+    }
+
+    /// GGUF has room for no other steps than BERT's own.
+    pub fn word_piece(&self, rows: u32) -> Result<(Vocabulary, Folding)> {
+        let Outline { normalizer, pre_tokenizer, model, .. } = &self.outline;
+        let cleans = normalizer["clean_text"] != false && normalizer["handle_chinese_chars"] != false;
+        self.check_step("normalizer", normalizer, normalizer["type"] == "BertNormalizer" && cleans)?;
+        self.check_step("pre_tokenizer", pre_tokenizer, pre_tokenizer["type"] == "BertPreTokenizer")?;
+        if model.continuing_subword_prefix.as_deref().is_some_and(|prefix| prefix != "##") {
+            return Err(Error::unsupported(&self.path, "a WordPiece tokenizer whose prefix is not \"##\""));
+        }
+        let vocabulary = Vocabulary::of_texts(&self.path, Style::WordPiece, rows, self.model::<WordPiece>()?.vocab)?;
+        let (lowercase, strip_accents) = (normalizer["lowercase"] != false, normalizer["strip_accents"].as_bool());
+        Ok((vocabulary, Folding { lowercase, strip_accents }))
     }
 
     /// SentencePiece makes the piece of the highest score first, so the order of the merges gives the scores.
@@ -158,6 +186,10 @@ impl Pipeline {
         let processors = steps(&self.outline.post_processor, "processors");
         let mut frame = Frame::default();
         for &step in processors.iter().filter(|step| step["type"] != "ByteLevel") {
+            if let (Some(before), Some(after)) = (step["cls"][0].as_str(), step["sep"][0].as_str()) {
+                frame = Frame { before: Some(before), after: Some(after) };
+                continue;
+            }
             let parts = step["single"].as_array().into_iter().flatten();
             frame = match parts.map(|part| part["SpecialToken"]["id"].as_str()).collect::<Vec<_>>()[..] {
                 [None] => Frame::default(),
@@ -170,13 +202,17 @@ impl Pipeline {
         Ok((!processors.is_empty()).then_some(frame))
     }
 
-    fn bpe(&self) -> Result<Bpe> {
+    fn model<T: DeserializeOwned>(&self) -> Result<T> {
         #[derive(Deserialize)]
-        struct File {
-            model: Bpe,
+        struct File<T> {
+            model: T,
         }
+        Ok(json::parse::<File<T>>(&self.path, &self.bytes)?.model)
+    }
+
+    fn bpe(&self) -> Result<Bpe> {
         match self.outline.model.algorithm.as_deref() {
-            None | Some("BPE") => Ok(json::parse::<File>(&self.path, &self.bytes)?.model),
+            None | Some("BPE") => self.model(),
             Some(other) => Err(Error::unsupported(&self.path, format!("a tokenizer of type {other:?}"))),
         }
     }

@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::pipeline::Pipeline;
 use super::vocabulary::Vocabulary;
-use crate::convert::Result;
 use crate::convert::json::Object;
+use crate::convert::{Error, Result};
 
 pub const MAP: &str = "special_tokens_map.json";
 
@@ -77,11 +77,49 @@ impl Sources<'_> {
         Ok(())
     }
 
-    /// Every token that is given this role, the most trusted first.
-    fn ids(&self, role: &str, map: &Object, vocabulary: &Vocabulary) -> Result<Vec<u32>> {
+    /// BERT's tokens have names by default, and GGUF takes its CLS and SEP for BOS and EOS.
+    pub fn record_for_bert(
+        &self,
+        pipeline: Option<&Pipeline>,
+        vocabulary: &mut Vocabulary,
+        metadata: &mut Metadata,
+    ) -> Result<()> {
+        let map = Object::read(self.folder, MAP)?;
+        let frame = pipeline.map(Pipeline::frame).transpose()?.flatten().unwrap_or_default();
+        for (role, framing, keys, is_needed) in [
+            ("cls", frame.before, &["bos"][..], true),
+            ("sep", frame.after, &["eos", "seperator"], true), // GGUF's spelling
+            ("unk", None, &["unknown"], true),
+            ("pad", None, &["padding"], false),
+            ("mask", None, &["mask"], false),
+        ] {
+            let text = framing.map(str::to_owned).or(self.name(role, &map)?);
+            let text = text.unwrap_or_else(|| format!("[{}]", role.to_uppercase()));
+            match vocabulary.make_control(&text) {
+                Some(id) => keys.iter().for_each(|key| metadata.set(format!("tokenizer.ggml.{key}_token_id"), id)),
+                None if is_needed => {
+                    let cause = format!("its vocabulary lacks the token {text:?}; use the model's own tokenizer");
+                    return Err(Error::new(self.folder, cause));
+                }
+                None => {}
+            }
+        }
+        metadata.set("tokenizer.ggml.add_bos_token", true);
+        metadata.set("tokenizer.ggml.add_eos_token", true);
+        metadata.set("tokenizer.ggml.add_sep_token", false);
+        Ok(())
+    }
+
+    /// The text of the token that has this role.
+    fn name(&self, role: &str, map: &Object) -> Result<Option<String>> {
         let key = format!("{role}_token");
         let named = self.config.optional(&key)?.or(map.optional(&key)?);
-        let named = named.and_then(|(Named::Text(text) | Named::Object { content: text })| vocabulary.id_of(&text));
+        Ok(named.map(|(Named::Text(text) | Named::Object { content: text })| text))
+    }
+
+    /// Every token that is given this role, the most trusted first.
+    fn ids(&self, role: &str, map: &Object, vocabulary: &Vocabulary) -> Result<Vec<u32>> {
+        let named = self.name(role, map)?.and_then(|text| vocabulary.id_of(&text));
         let key = format!("{role}_token_id");
         let numbered = match self.generation.optional(&key)?.or(self.model.optional(&key)?) {
             Some(Ids::One(id)) => vec![id],

@@ -34,8 +34,7 @@ pub fn reads(name: &str) -> bool {
     name == JINJA || name == JSON || name.split_once('/').is_some_and(is_additional)
 }
 
-pub fn record(folder: &Path, config: &Object, metadata: &mut Metadata) -> Result<()> {
-    let mut templates = find(folder, config)?;
+pub fn record(mut templates: BTreeMap<String, String>, metadata: &mut Metadata) {
     if let Some(template) = templates.remove(DEFAULT) {
         metadata.set("tokenizer.chat_template", template);
     }
@@ -48,11 +47,10 @@ pub fn record(folder: &Path, config: &Object, metadata: &mut Metadata) -> Result
     if !names.is_empty() {
         metadata.set("tokenizer.chat_templates", names);
     }
-    Ok(())
 }
 
 /// The templates by name. Files of their own count for more than the tokenizer's configuration.
-fn find(folder: &Path, config: &Object) -> Result<BTreeMap<String, String>> {
+pub fn find(folder: &Path, config: &Object) -> Result<BTreeMap<String, String>> {
     let key = "chat_template";
     let mut templates = match Object::read(folder, JSON)?.optional(key)?.or(config.optional(key)?) {
         Some(Templates::One(template)) => BTreeMap::from([(DEFAULT.to_owned(), template)]),

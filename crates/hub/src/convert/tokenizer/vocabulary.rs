@@ -1,6 +1,6 @@
 //! The tokens of a model, gathered from several files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use chaski_gguf::Metadata;
@@ -44,6 +44,7 @@ pub struct AddedToken {
 pub enum Style {
     ByteLevel,
     SentencePiece,
+    WordPiece,
 }
 
 pub struct Vocabulary {
@@ -64,6 +65,12 @@ impl Vocabulary {
             )),
             Some(_) => Ok(Self { style, rows, tokens }),
         }
+    }
+
+    /// A vocabulary of normal tokens, from the id of each.
+    pub fn of_texts(path: &Path, style: Style, rows: u32, ids: HashMap<String, u32>) -> Result<Self> {
+        let tokens = ids.into_iter().map(|(text, id)| (id, Token { text, kind: Kind::Normal, score: 0.0 }));
+        Self::new(path, style, rows, tokens.collect())
     }
 
     /// Adds the tokens that transformers lists outside of `tokenizer.json`.
@@ -93,6 +100,13 @@ impl Vocabulary {
         self.tokens.insert(id, Token { text: text.clone(), kind, score });
     }
 
+    /// Makes the token of this spelling a control token, and returns its id.
+    pub fn make_control(&mut self, text: &str) -> Option<u32> {
+        let id = self.id_of(text)?;
+        self.tokens.get_mut(&id)?.kind = Kind::Control;
+        Some(id)
+    }
+
     /// The last token of this spelling, since added tokens come last and win.
     pub fn id_of(&self, text: &str) -> Option<u32> {
         self.tokens.iter().rfind(|(_, token)| token.text == text).map(|(&id, _)| id)
@@ -107,9 +121,15 @@ impl Vocabulary {
         for id in 0..self.rows {
             let padding = || Token { text: format!("[PAD{id}]"), kind: Kind::Unused, score: -10000.0 };
             let Token { text, kind, score } = self.tokens.remove(&id).unwrap_or_else(padding);
-            // These are looked for in the text as it was written, before spaces become `▁`.
-            let is_raw = kind == Kind::UserDefined && self.style == Style::SentencePiece;
-            texts.push(if is_raw { text.replace('▁', " ") } else { text });
+            texts.push(match (self.style, kind) {
+                // These are looked for in the text as it was written, before spaces become `▁`.
+                (Style::SentencePiece, Kind::UserDefined) => text.replace('▁', " "),
+                // GGUF marks the tokens that start a word, where BERT marks the others.
+                (Style::WordPiece, Kind::Normal | Kind::Unused) => {
+                    text.strip_prefix("##").map_or_else(|| format!("▁{text}"), str::to_owned)
+                }
+                _ => text,
+            });
             scores.push(score);
             kinds.push(kind as i32);
         }

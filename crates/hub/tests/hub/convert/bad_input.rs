@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
+use super::embedders::{BERT, BERT_RERANK, QWEN3_EMBED, QWEN3_RERANK};
 use super::*;
 
 const UP: &str = "model.layers.1.mlp.up_proj.weight";
@@ -92,12 +93,12 @@ fn an_index_may_not_lead_out_of_the_folder() {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+        cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
     })]
 
     #[test]
     fn any_value_in_any_field_is_accepted_or_refused_in_one_line(
-        name in select(&FIXTURES[..]),
+        name in select([&FIXTURES[..], &[BERT, BERT_RERANK, QWEN3_EMBED, QWEN3_RERANK]].concat()),
         file in select(&["config.json", "config.json", "tokenizer.json", "tokenizer_config.json"][..]),
         field in any::<Index>(),
         value in select(&["null", "0", "1", "-1", "16384", "1e300", "true", "\"a\\nb\"", "[]", "[0]", "{}"][..]),

@@ -1,0 +1,78 @@
+//! The tensors of a decoder.
+
+use std::sync::Arc;
+
+use chaski_gguf::{BlockType, Tensor, TensorInfo};
+
+use super::Result;
+use super::architecture::{SHARED_MODULES, Size};
+use super::config::Config;
+use super::head::Head;
+use super::output::{Edit, Planned};
+use super::weights::Weights;
+
+const EMBEDDING: &str = "embed_tokens.weight";
+const OUTPUT: &str = "lm_head.weight";
+
+/// The embedding comes first.
+pub fn plan(config: &Config, head: &Head, weights: &mut Weights) -> Result<Vec<Planned>> {
+    let architecture = config.architecture;
+    let hidden = config.size(Size::Hidden);
+    let table = vec![hidden, config.vocabulary as usize];
+    let mut tensors = Vec::new();
+
+    // Tied weights may be stored under either name, or under both.
+    let tied = config.fields.flag("tie_word_embeddings")?;
+    let embedding = if tied && weights.contains(OUTPUT) && !weights.contains(EMBEDDING) { OUTPUT } else { EMBEDDING };
+    let output = if tied && !weights.contains(OUTPUT) { embedding } else { OUTPUT };
+    let has_output = match head {
+        Head::Logits => output != embedding,
+        Head::Vectors(_) => output != embedding && weights.contains(output),
+        _ => false,
+    };
+    let verdict = match *head {
+        Head::Answers(tokens) => Some(weights.rows(output, table.clone(), tokens.map(Some))?),
+        // Beside a logit of zero, softmax gives a lone score's sigmoid.
+        Head::Score { yes, no } => {
+            Some(weights.rows("score.weight", vec![hidden, 1 + usize::from(no.is_some())], [Some(yes), no])?)
+        }
+        _ => None,
+    };
+
+    let mut plan = |from: &str, to: &str, shape: Vec<usize>| {
+        let edit = if architecture.norms_lack_one && to.ends_with("norm.weight") {
+            Edit::AddOne
+        } else if architecture.interleaves_pairs && (to.contains(".attn_q.") || to.contains(".attn_k.")) {
+            Edit::Interleave { head_len: config.size(Size::Head) }
+        } else {
+            Edit::None
+        };
+        weights.plan(from, to, shape, edit).map(|planned| tensors.push(planned))
+    };
+    plan(embedding, "token_embd.weight", table.clone())?;
+    for layer in 0..config.layers {
+        for &(from, to, sizes) in SHARED_MODULES.iter().chain(architecture.modules) {
+            let has_bias = config.has_bias(to)?;
+            let (from, to) = (format!("layers.{layer}.{from}"), format!("blk.{layer}.{to}"));
+            let shape: Vec<_> = sizes.iter().map(|&size| config.size(size)).collect();
+            plan(&format!("{from}.weight"), &format!("{to}.weight"), shape.clone())?;
+            if has_bias {
+                plan(&format!("{from}.bias"), &format!("{to}.bias"), shape[1..].to_vec())?;
+            }
+        }
+    }
+    plan("norm.weight", "output_norm.weight", vec![hidden])?;
+    if has_output {
+        plan(output, "output.weight", table)?;
+    }
+    tensors.extend(verdict.map(|rows| computed("cls.output.weight", vec![hidden, 2], &rows)));
+    tensors.extend(config.rope_divisors.as_ref().map(|all| computed("rope_freqs.weight", vec![all.len()], all)));
+    Ok(tensors)
+}
+
+fn computed(name: &str, shape: Vec<usize>, values: &[f32]) -> Planned {
+    let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+    let info = TensorInfo::new(name, shape, BlockType::F32);
+    let tensor = info.and_then(|info| Tensor::new(info, Arc::new(bytes), 0)).expect("the bytes fit the shape");
+    Planned::new(name, tensor, Edit::None)
+}
