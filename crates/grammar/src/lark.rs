@@ -1,0 +1,37 @@
+//! Grammars in llguidance's own notation.
+
+use std::panic::AssertUnwindSafe;
+use std::thread;
+
+use llguidance::api::{GrammarInit, TopLevelGrammar};
+use llguidance::panic_utils;
+
+use crate::error::first_line;
+use crate::vocabulary::Vocabulary;
+use crate::{Error, Result, limits};
+
+/// llguidance recurses along every chain of rules. This is room for the longest that fits in the limit on size; only
+/// what is touched takes memory.
+const STACK_BYTES: usize = 4096 * limits::LARK_BYTES;
+
+pub fn compile(text: &str, vocabulary: &Vocabulary) -> Result<GrammarInit> {
+    limits::check(text.len(), limits::LARK_BYTES, "bytes of Lark")?;
+    // llguidance's schema compiler takes its options from the schema, and copies `$ref`s without a bound.
+    if text.contains("%json") {
+        return Err(Error::Lark("%json is not supported: send a schema in place of the grammar".into()));
+    }
+    let compile = || {
+        let source = GrammarInit::Serialized(TopLevelGrammar::from_lark(text.to_owned()));
+        let (tokens, limits) = (vocabulary.factory.tok_env().clone(), limits::of_parser(limits::GRAMMAR_ROW_ITEMS));
+        let compiled = panic_utils::catch_unwind(AssertUnwindSafe(|| source.to_internal(Some(tokens), limits)));
+        let (grammar, lexer) = compiled.map_err(|error| Error::Lark(first_line(error)))?;
+        Ok(GrammarInit::Internal(grammar, lexer))
+    };
+    if cfg!(target_family = "wasm") {
+        return compile();
+    }
+    thread::scope(|scope| {
+        let compiler = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, compile);
+        compiler.map_err(Error::too_complex)?.join().expect("the compiler's panics are caught")
+    })
+}

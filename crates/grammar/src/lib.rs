@@ -1,0 +1,54 @@
+//! Output constrained by a JSON schema or a grammar.
+//!
+//! Schemas and GBNF are both compiled to context-free rules over regular lexemes, which llguidance then runs.
+//!
+//! Internal to chaski: this API may change in any release.
+
+mod error;
+mod gbnf;
+mod lark;
+mod limits;
+mod matcher;
+mod references;
+mod regexes;
+mod rules;
+mod schema;
+mod vocabulary;
+
+use std::sync::Arc;
+
+use chaski_text::Tokenizer;
+use serde_json::Value;
+
+pub use self::error::{Error, Result};
+pub use self::matcher::Matcher;
+use self::references::References;
+use self::vocabulary::Vocabulary;
+
+/// Compiles constraints for one vocabulary. Indexing that takes a moment, so make one and share it.
+pub struct Grammars {
+    vocabulary: Arc<Vocabulary>,
+}
+
+impl Grammars {
+    /// Indexes a tokenizer's vocabulary.
+    pub fn new(tokenizer: Arc<Tokenizer>) -> Self {
+        Self { vocabulary: Arc::new(Vocabulary::new(tokenizer)) }
+    }
+
+    /// A matcher for JSON that is valid under a schema.
+    pub fn json_schema(&self, schema: &Value) -> Result<Matcher> {
+        Matcher::new(&self.vocabulary, schema::compile(schema)?, References::default(), limits::SCHEMA_ROW_ITEMS)
+    }
+
+    /// A matcher for a grammar in GBNF, or in Lark if it starts with `%llguidance`.
+    pub fn gbnf(&self, text: &str) -> Result<Matcher> {
+        let text = text.trim_start_matches('\u{feff}');
+        let (grammar, references) = if text.trim_start().starts_with("%llguidance") {
+            (lark::compile(text, &self.vocabulary)?, References::default())
+        } else {
+            gbnf::compile(text, &self.vocabulary)?
+        };
+        Matcher::new(&self.vocabulary, grammar, references, limits::GRAMMAR_ROW_ITEMS)
+    }
+}

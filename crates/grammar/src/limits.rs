@@ -1,0 +1,59 @@
+//! Every limit, as docs/constraints.md lists them. They count work and not time, so they give the same answer always.
+
+use llguidance::api::ParserLimits;
+
+use crate::{Error, Result};
+
+/// Bytes of a schema or of GBNF.
+pub const SOURCE_BYTES: usize = 1 << 20;
+/// Bytes of Lark, whose compiler recurses once for every few.
+pub const LARK_BYTES: usize = 1 << 16;
+/// Levels of a schema's JSON, and links in a chain of `$ref`, `allOf`, `anyOf` and `oneOf` about one value.
+pub const SCHEMA_DEPTH: usize = 128;
+/// Levels of parentheses in GBNF.
+pub const GROUP_DEPTH: usize = 256;
+/// The least count that a repetition may ask for.
+pub const LEAST_COUNT: usize = 1_000_000;
+/// Ranges in all the token references of a grammar.
+pub const TOKEN_RANGES: usize = 2000;
+/// Alternatives and lexemes after compiling. llguidance numbers its symbols in 16 bits.
+pub const COMPILED_SIZE: usize = 40_000;
+/// Steps in multiplying out a schema.
+pub const SCHEMA_STEPS: usize = 4_000_000;
+/// Work on regular expressions while compiling, in llguidance's units.
+pub const REGEX_FUEL: u64 = 4_000_000;
+/// Earley items at one place of the reply. An ambiguous grammar costs the cube of this, and JSON cannot be one.
+pub const GRAMMAR_ROW_ITEMS: usize = 2000;
+pub const SCHEMA_ROW_ITEMS: usize = 10_000;
+
+pub fn of_parser(max_items_in_row: usize) -> ParserLimits {
+    ParserLimits {
+        max_items_in_row,
+        initial_lexer_fuel: REGEX_FUEL,
+        step_lexer_fuel: 1_000_000,
+        step_max_items: 400_000,
+        ..ParserLimits::default()
+    }
+}
+
+pub fn check(count: usize, limit: usize, what: &'static str) -> Result<()> {
+    if count > limit { Err(Error::OverLimit { what, limit }) } else { Ok(()) }
+}
+
+/// A running count against a limit.
+pub struct Budget {
+    spent: usize,
+    limit: usize,
+    what: &'static str,
+}
+
+impl Budget {
+    pub fn new(limit: usize, what: &'static str) -> Self {
+        Self { spent: 0, limit, what }
+    }
+
+    pub fn spend(&mut self, amount: usize) -> Result<()> {
+        self.spent = self.spent.saturating_add(amount);
+        check(self.spent, self.limit, self.what)
+    }
+}

@@ -1,0 +1,144 @@
+//! Following a constraint through one reply.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use chaski_text::Token;
+use llguidance::api::GrammarInit;
+use llguidance::earley::Parser;
+use llguidance::toktrie::{InferenceCapabilities, Recognizer, SimpleVob};
+use llguidance::{Logger, panic_utils};
+
+use crate::references::{self, References};
+use crate::vocabulary::Vocabulary;
+use crate::{Error, Result, limits};
+
+/// How many readings are followed at once. Dropping one can only forbid more.
+const READINGS: usize = 8;
+
+/// A constraint, and how far one reply has come in it. Clones share no state.
+pub struct Matcher {
+    vocabulary: Arc<Vocabulary>,
+    references: Arc<References>,
+    /// One parser, unless a token has matched both as text and by a negated reference. None after a failure.
+    readings: Vec<Parser>,
+}
+
+impl Matcher {
+    pub(crate) fn new(
+        vocabulary: &Arc<Vocabulary>,
+        grammar: GrammarInit,
+        references: References,
+        row_items: usize,
+    ) -> Result<Self> {
+        let (quiet, no_skipping) = (Logger::new(0, 0), InferenceCapabilities::default());
+        let made =
+            vocabulary.factory.create_parser_from_init_ext(grammar, quiet, no_skipping, limits::of_parser(row_items));
+        let readings = vec![made.map_err(Error::too_complex)?.parser];
+        let mut matcher = Self { vocabulary: vocabulary.clone(), references: Arc::new(references), readings };
+        // The first mask is often the dearest. The parser remembers it, and a constraint that fails here never starts.
+        matcher.guarded(Self::allowed)?;
+        Ok(matcher)
+    }
+
+    /// Sets to minus infinity the logits of the tokens that may not come next, and any beyond the vocabulary.
+    pub fn mask(&mut self, logits: &mut [f32]) -> Result<()> {
+        let allowed = self.guarded(Self::allowed)?;
+        let words = allowed.as_slice().iter().copied().chain(std::iter::repeat(0));
+        for (logits, word) in logits.chunks_mut(32).zip(words) {
+            match word {
+                0 => logits.fill(f32::NEG_INFINITY),
+                u32::MAX => {}
+                _ => (0..)
+                    .zip(logits)
+                    .filter(|(bit, _)| word >> bit & 1 == 0)
+                    .for_each(|(_, logit)| *logit = f32::NEG_INFINITY),
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves past a token. One that the mask forbids is an error. Neither that nor an end token changes anything.
+    pub fn accept(&mut self, token: Token) -> Result<()> {
+        self.guarded(|matcher| {
+            if !matcher.vocabulary.tokenizer.end_of_generation().contains(&token) {
+                return matcher.advance(token);
+            }
+            matcher.readings.iter_mut().any(Parser::is_accepting).then_some(()).ok_or(Error::Forbidden(token))
+        })
+    }
+
+    fn allowed(&mut self) -> Result<SimpleVob> {
+        let Self { vocabulary, references, readings } = self;
+        let mut allowed = vocabulary.trie().alloc_token_set();
+        let mut named = allowed.clone();
+        references.named.iter().for_each(|range| named.allow_range(range.clone()));
+        let mut may_end = false;
+        for parser in readings {
+            allowed.or_minus(&parser.compute_bias(&*vocabulary.factory.slicer(), &[]), &named);
+            for run in references.runs.iter().filter(|run| takes_by_reference(parser, run.start)) {
+                allowed.allow_range(run.start..=run.end - 1);
+            }
+            may_end |= parser.is_accepting();
+            check(parser)?;
+        }
+        allowed.and(&vocabulary.matchable);
+        vocabulary.tokenizer.end_of_generation().iter().for_each(|&end| allowed.set(end as usize, may_end));
+        if allowed.is_zero() { Err(Error::DeadEnd) } else { Ok(allowed) }
+    }
+
+    fn advance(&mut self, token: Token) -> Result<()> {
+        let Self { vocabulary, references, readings } = self;
+        if !vocabulary.is_matchable(token) {
+            return Err(Error::Forbidden(token));
+        }
+        let (text, spelling) = (vocabulary.trie().decode_raw(&[token]), references::spelling(token));
+        let mut moves = Vec::new();
+        for parser in readings.iter_mut() {
+            let by_reference = !references.runs.is_empty() && takes_by_reference(parser, token);
+            let as_text = !references.names(token) && parser.validate_tokens(&[token]) == 1;
+            check(parser)?;
+            moves.push(Vec::from_iter(
+                by_reference.then_some(&spelling[..]).into_iter().chain(as_text.then_some(&text[..])),
+            ));
+        }
+        if moves.iter().all(Vec::is_empty) {
+            return Err(Error::Forbidden(token));
+        }
+        let forks = std::mem::take(readings).into_iter().zip(moves);
+        let forks = forks.flat_map(|(parser, moves)| std::iter::repeat_n(parser, moves.len()).zip(moves));
+        let advanced = forks.take(READINGS).map(|(mut parser, bytes)| parser.apply_token(bytes, token).map(|_| parser));
+        *readings = advanced.collect::<Result<_, _>>().map_err(Error::too_complex)?;
+        Ok(())
+    }
+
+    /// Turns a failed assertion of llguidance's into an error of this request alone.
+    fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        panic_utils::catch_unwind(AssertUnwindSafe(|| Ok(work(self)))).unwrap_or_else(|panic| {
+            self.readings.clear();
+            Err(Error::too_complex(panic))
+        })
+    }
+}
+
+impl Clone for Matcher {
+    fn clone(&self) -> Self {
+        // Plain clones share their lexer, so one could use up the limits of the others.
+        let readings = self.readings.iter().map(Parser::deep_clone).collect();
+        Self { vocabulary: self.vocabulary.clone(), references: self.references.clone(), readings }
+    }
+}
+
+fn takes_by_reference(parser: &mut Parser, token: Token) -> bool {
+    parser.with_recognizer(|recognizer| {
+        recognizer.trie_started("reference");
+        let fits = references::spelling(token).into_iter().all(|byte| recognizer.try_push_byte(byte));
+        recognizer.trie_finished();
+        fits
+    })
+}
+
+/// A parser that has passed a limit goes on answering, wrongly.
+fn check(parser: &Parser) -> Result<()> {
+    parser.get_error().map_or(Ok(()), |error| Err(Error::too_complex(error.message())))
+}
