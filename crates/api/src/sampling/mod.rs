@@ -5,6 +5,8 @@ mod breakers;
 mod integer;
 mod order;
 mod resolve;
+#[cfg(test)]
+mod tests;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

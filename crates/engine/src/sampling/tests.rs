@@ -1,7 +1,10 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::MirostatVersion::{Off, One, Two};
 use super::*;
+
+const MASKED: f32 = f32::NEG_INFINITY;
 
 fn unfiltered() -> Sampling {
     Sampling { temperature: 1.0, top_k: 0, top_p: 1.0, min_p: 0.0, ..Sampling::default() }
@@ -107,4 +110,119 @@ fn meaningless_settings_are_named() {
     ] {
         assert!(settings.check().unwrap_err().to_string().contains(name));
     }
+}
+
+#[test]
+fn the_probabilities_are_those_of_the_last_draw() {
+    let mut sampler = Sampler::new(Sampling { top_k: 3, ..unfiltered() });
+    assert_eq!(sampler.probabilities(2), Probabilities::default());
+    let shares = [0.125, 0.625, 0.01, 0.25];
+    let token = sampler.sample(&mut shares.map(f32::ln), &[]).unwrap();
+    let Probabilities { chosen, top } = sampler.probabilities(2);
+    assert_eq!(Vec::from_iter(top.iter().map(|&(token, _)| token)), [1, 3]);
+    for (token, found) in top.into_iter().chain([(token, chosen)]) {
+        assert!((found - shares[token as usize]).abs() < 1e-6, "{token}: {found}");
+    }
+}
+
+#[test]
+fn xtc_acts_as_often_as_asked() {
+    let tokens = draws(Sampling { xtc_probability: 0.25, ..unfiltered() }, &[0.8f32.ln(), 0.2f32.ln()], 20_000);
+    let found = tokens.iter().filter(|&&token| token == 0).count() as f64 / 20_000.0;
+    assert!((found - 0.75 * 0.8).abs() < 0.014, "{found}");
+}
+
+#[test]
+fn dry_takes_a_long_run_in_its_stride() {
+    let dry = Dry { multiplier: 0.8, window: usize::MAX, ..Dry::default() };
+    let mut sampler = Sampler::new(Sampling { dry, ..unfiltered() });
+    let history = vec![0; 1 << 19];
+    assert_eq!(sampler.sample(&mut [50.0, 0.0], &history), Some(1));
+    // The penalty overflows, but a grammar may allow nothing else.
+    assert_eq!(sampler.sample(&mut [50.0, f32::NEG_INFINITY], &history), Some(0));
+}
+
+fn extreme() -> impl Strategy<Value = f32> {
+    let sizes = vec![0.0, f32::MIN_POSITIVE, 0.05, 0.5, 1.0, 3.0, 1e20, f32::MAX, f32::INFINITY];
+    (prop::sample::select(sizes), prop::bool::weighted(0.3)).prop_map(|(size, flip)| if flip { -size } else { size })
+}
+
+prop_compose! {
+    fn extreme_settings()(
+        mut numbers in prop::collection::vec(extreme(), 17),
+        mut counts in prop::collection::vec(prop::sample::select(vec![0, 1, 3, usize::MAX]), 5),
+        stages in prop::collection::vec(prop::sample::select(&Stage::ALL[..]), 0..12),
+        version in prop::sample::select(vec![Off, Off, Off, Off, One, Two]),
+        seed: u64,
+    ) -> Sampling {
+        let mut within = |low: f32, high: f32| numbers.pop().unwrap().clamp(low, high);
+        let mut count = || counts.pop().unwrap();
+        let (max, infinity) = (f32::MAX, f32::INFINITY);
+        Sampling {
+            temperature: within(-max, max),
+            dynatemp_range: within(-infinity, infinity),
+            dynatemp_exponent: within(-infinity, infinity),
+            top_k: count(),
+            top_p: within(0.0, 1.0),
+            min_p: within(0.0, 1.0),
+            typical_p: within(-infinity, infinity),
+            top_n_sigma: within(-infinity, infinity),
+            xtc_probability: within(0.0, 1.0),
+            xtc_threshold: within(0.0, 1.0),
+            min_keep: count(),
+            repeat_penalty: within(f32::MIN_POSITIVE, max),
+            presence_penalty: within(-max, max),
+            frequency_penalty: within(-max, max),
+            penalty_window: count(),
+            dry: Dry {
+                multiplier: within(-infinity, infinity),
+                base: within(1.0, infinity),
+                allowed_length: count(),
+                window: count(),
+                breakers: Breakers::default(),
+            },
+            mirostat: Mirostat { version, tau: within(-infinity, infinity), eta: within(-infinity, infinity) },
+            stages,
+            logit_bias: Vec::new(),
+            seed,
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 10_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
+
+    #[test]
+    fn extreme_settings_draw_a_possible_token(
+        settings in extreme_settings(),
+        logits in prop::collection::vec(prop_oneof![4 => extreme(), 1 => Just(f32::NAN), 1 => Just(MASKED)], 3..9),
+        history in prop::collection::vec(0..3 as Token, 0..12),
+    ) {
+        settings.check().unwrap();
+        let mut sampler = Sampler::new(settings);
+        let is_possible = |token: usize| logits[token] > f32::NEG_INFINITY;
+        for history in [&history[..], &history[history.len() / 2..], &history[..]] {
+            let token = sampler.sample(&mut logits.clone(), history);
+            prop_assert_eq!(token.is_some(), (0..logits.len()).any(is_possible));
+            let Some(token) = token else { continue };
+            let Probabilities { chosen, top } = sampler.probabilities(usize::MAX);
+            prop_assert!(top.contains(&(token, chosen)) && top.iter().all(|&(token, _)| is_possible(token as usize)));
+            prop_assert!((top.iter().map(|(_, probability)| probability).sum::<f32>() - 1.0).abs() < 1e-5);
+        }
+    }
+}
+
+#[test]
+fn a_seed_draws_what_it_did_in_the_first_release() {
+    let logits = Vec::from_iter((0..5000).map(|token| (token * 7919 % 5003) as f32 / 100.0));
+    let penalised = Sampling { temperature: 1.3, top_k: 0, repeat_penalty: 1.1, seed: 2, ..Sampling::default() };
+    let replies = [Sampling { seed: 1, ..Sampling::default() }, penalised].map(|settings| {
+        let (mut sampler, mut reply) = (Sampler::new(settings), Vec::new());
+        (0..10).for_each(|_| reply.extend(sampler.sample(&mut logits.clone(), &reply)));
+        reply
+    });
+    assert_eq!(replies[0], [3977, 12, 525, 4840, 4315, 2251, 863, 1738, 2589, 2426]);
+    assert_eq!(replies[1], [235, 2136, 1309, 4363, 2287, 2999, 4387, 1647, 4001, 525]);
 }
