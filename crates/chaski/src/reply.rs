@@ -65,7 +65,7 @@ pub struct Stream {
 impl Stream {
     pub(crate) fn start(model: Arc<Parts>, prompt: Vec<u32>, options: &ReplyOptions) -> Result<Self> {
         let usage = Usage { prompt_tokens: prompt.len(), ..Usage::default() };
-        let request = options.request(prompt, model.language.tokenizer().end_of_generation());
+        let request = options.request(prompt, model.language.tokenizer())?;
         let id = model.engine.add(request).map_err(|cause| Error::running(&model.path, cause))?;
         Ok(Self { model, id, decoder: TextStream::default(), usage, outcome: None })
     }
