@@ -46,11 +46,11 @@ async function askForKey() {
  */
 async function connect(signal) {
   const say = (/** @type {string} */ text) => {
-    if (model.textContent !== text) model.textContent = model.title = text;
+    if (model.textContent !== text) model.textContent = text;
   };
-  const name = await server.model(() => say("Loading the model…"), signal);
-  // Without an alias, a model is named by its path.
-  say(name.replace(/^.*[/\\](?=[^/\\]*\.gguf$)/, ""));
+  model.title = await server.model(() => say("Loading the model…"), signal);
+  // On a phone, an owner or a folder would leave no room for the name.
+  say(model.title.replace(/^.*[/\\](?=.)/, ""));
 }
 
 /**

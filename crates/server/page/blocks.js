@@ -143,7 +143,7 @@ export class Blocks {
     } else if (alignments) {
       const node = element("tbody");
       const table = element("table", {}, [element("thead", {}, [row("th", text, alignments)]), node]);
-      this.#start(depth, element("div", { className: "table" }, [table]));
+      this.#start(depth, element("div", { className: "table", tabIndex: 0 }, [table]));
       this.#leaf = { kind: "table", node, alignments };
       this.#skip = true;
     } else if (this.#leaf?.kind === "table" && depth === this.#open.length && text.includes("|")) {
@@ -173,7 +173,7 @@ export class Blocks {
    */
   #paragraph(depth, joint, text) {
     if (this.#leaf?.kind === "paragraph") {
-      if (this.#leaf.text.length >= MAX_RUN) this.#flush(this.#leaf);
+      if (this.#leaf.text.length + text.length > MAX_RUN) this.#flush(this.#leaf);
       this.#leaf.text += joint + text;
     } else {
       const node = this.#start(depth, element("p", { dir: "auto" }));
@@ -268,7 +268,7 @@ function codeBlock(language, code) {
     setTimeout(() => (button.textContent = "Copy"), 2000);
   });
   const caption = element("figcaption", {}, [element("span", {}, [language]), button]);
-  return element("figure", {}, [caption, element("pre", {}, [code])]);
+  return element("figure", {}, [caption, element("pre", { tabIndex: 0 }, [code])]);
 }
 
 /** @param {string} line */

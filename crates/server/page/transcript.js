@@ -72,7 +72,7 @@ class MessageView {
 
   /** @param {boolean} busy */
   #draw(busy) {
-    const { content, tokens, tokensPerSecond } = this.#message;
+    const { content, tokens = 0, tokensPerSecond } = this.#message;
     cancelAnimationFrame(this.#frame);
     this.#frame = 0;
     this.#markdown.append(content.slice(this.#shown));
@@ -80,8 +80,8 @@ class MessageView {
     this.node.ariaBusy = String(busy);
     const note = busy ? "" : this.#note();
     // One token gives no interval to measure.
-    const speed = tokens && tokens > 1 && tokensPerSecond && `${tokens} tokens · ${tokensPerSecond.toFixed(1)} tokens/s`;
-    this.#footer.replaceChildren(note && element("strong", {}, [note]), speed || "");
+    const speed = tokens > 1 && tokensPerSecond ? `${tokens} tokens · ${tokensPerSecond.toFixed(1)} tokens/s` : "";
+    this.#footer.replaceChildren(note && element("strong", {}, [note]), speed);
   }
 
   #note() {
