@@ -96,6 +96,17 @@ fn very_long_runs_come_back_whole() {
 }
 
 #[test]
+fn very_long_runs_of_punctuation_come_back_whole() {
+    let cases = read_json("vocab/cases.json");
+    let text = ["!", ".,-", "<|"].map(|unit| unit.repeat(50_000)).concat();
+    for (name, tokenizer, _) in suites(&cases) {
+        let tokens = tokenizer.encode(&text, PARSED);
+        // To BERT each mark is a word.
+        assert!(if name == "bert" { tokens.len() == text.len() } else { tokenizer.decode(&tokens) == text }, "{name}");
+    }
+}
+
+#[test]
 fn user_defined_tokens_always_match_and_the_longest_wins() {
     let tokenizer = Tokenizer::new(&with_tokens(QWEN, &[("<think>", 4), ("<think>\n", 4), ("<|im", 4)])).unwrap();
     let text = "<think><think>\n<|im_end|>";
