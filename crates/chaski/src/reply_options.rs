@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 
 use chaski_api::{Integer, SamplerOrder, SamplingFields};
-use chaski_engine::Request;
+use chaski_engine::{Request, Stage};
 use chaski_text::Tokenizer;
 
 use crate::{Error, ErrorKind, Result};
@@ -213,6 +213,10 @@ impl ReplyOptions {
         let mut sampling = resolved.map_err(|cause| Error::unnamed(ErrorKind::InvalidInput, cause))?;
         if !self.asks_for_sampling() {
             sampling.temperature = 0.0;
+            // An order that leaves the temperature out would still draw at random.
+            if !sampling.stages.contains(&Stage::Temperature) {
+                sampling.stages.push(Stage::Temperature);
+            }
         }
         let (temperature, seed) = (sampling.temperature, sampling.seed);
         tracing::info!(prompt_tokens = prompt.len(), %temperature, seed, "starting a reply");
