@@ -40,7 +40,8 @@ macro_rules! named {
 
 /// How the cache stores keys or values.
 ///
-/// The quantized types round each token's head in blocks of 32, of which the last is filled up with zeros.
+/// The quantized types [rotate](Self::rotate) each token's head, and round it in blocks of 32, of which the last is
+/// filled up with zeros.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum CacheType {
     /// As they are computed.
@@ -64,6 +65,30 @@ impl CacheType {
             Self::Q8_0 => BlockType::Q8_0,
             Self::Q4_0 => BlockType::Q4_0,
         }
+    }
+
+    /// Whether it has codes and scales in place of floats.
+    pub fn is_quantized(self) -> bool {
+        matches!(self, Self::Q8_0 | Self::Q4_0)
+    }
+
+    /// For a quantized type, spreads a head's outliers over its dimensions, which about halves the error of rounding.
+    ///
+    /// It is the Walsh-Hadamard transform of each stretch as long as the largest power of two that divides the head.
+    /// That keeps dot products, and undoes itself. Its f32 operations are part of the definition, as they decide codes.
+    pub fn rotate(self, head: &mut [f32]) {
+        if !self.is_quantized() {
+            return;
+        }
+        let levels = head.len().trailing_zeros();
+        for half in (0..levels).map(|level| 1 << level) {
+            for stretch in head.chunks_exact_mut(2 * half) {
+                let (firsts, seconds) = stretch.split_at_mut(half);
+                firsts.iter_mut().zip(seconds).for_each(|(a, b)| (*a, *b) = (*a + *b, *a - *b));
+            }
+        }
+        let scale = ((1usize << levels) as f32).sqrt().recip();
+        head.iter_mut().for_each(|value| *value *= scale);
     }
 }
 

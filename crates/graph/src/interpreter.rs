@@ -113,10 +113,12 @@ fn as_cached(row: &Row, head_len: usize, cache_type: CacheType) -> Row {
     let limit = if cache_type == CacheType::F16 { f16::MAX.into() } else { f32::INFINITY };
     let round = |head: &[f64]| {
         let mut values = Vec::from_iter(head.iter().map(|&x| (x as f32).clamp(-limit, limit)));
+        cache_type.rotate(&mut values);
         values.resize(head_len.next_multiple_of(block_type.block_len()), 0.0);
         let mut bytes = vec![0; block_type.bytes_for(values.len())];
         block_type.quantize(&values, &mut bytes);
         block_type.dequantize(&bytes, &mut values);
+        cache_type.rotate(&mut values[..head_len]);
         widen(&values[..head_len])
     };
     row.chunks(head_len).flat_map(round).collect()

@@ -37,6 +37,7 @@ pub struct Cache {
     /// A page is empty until it is first used.
     pages: Vec<Vec<Line>>,
     page_lines: usize,
+    rotated: Vec<f32>,
 }
 
 /// The memory that a token takes in the cache of `graph`. A page is [`PAGE_LEN`] times as much.
@@ -54,7 +55,7 @@ pub fn cache_bytes_per_token(graph: &Graph, types: CacheTypes) -> usize {
 
 impl Cache {
     pub fn new(types: CacheTypes) -> Self {
-        Self { types, pages: Vec::new(), page_lines: 0 }
+        Self { types, pages: Vec::new(), page_lines: 0, rotated: Vec::new() }
     }
 
     /// Makes room for a layer in every page. All layers are added before the first step.
@@ -68,7 +69,7 @@ impl Cache {
     }
 
     pub fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
-        self.page_mut(to)?;
+        self.commit(to)?;
         let [from, to] = self.pages.get_disjoint_mut([from, to]).expect("two pages in use");
         to.copy_from_slice(from);
         Ok(())
@@ -91,23 +92,24 @@ impl Cache {
         for sequence in batch.sequences() {
             for row in sequence.rows.clone() {
                 let index = sequence.index_of(row);
-                let (page, slot) = (self.page_mut(batch.pages(sequence)[index / PAGE_LEN])?, index % PAGE_LEN);
+                let (page, slot) = (batch.pages(sequence)[index / PAGE_LEN], index % PAGE_LEN);
+                self.commit(page)?;
                 for head in 0..kv_heads {
-                    let lines = &mut page[layer.head_start(head)..layer.head_start(head + 1)];
+                    let lines = &mut self.pages[page][layer.head_start(head)..layer.head_start(head + 1)];
                     let ((key_lines, value_lines), index) =
                         (lines.split_at_mut(layer.key_lines), row * kv_heads + head);
-                    layer.keys.store(key_lines, slot, &keys[index * key_len..][..key_len]);
-                    layer.values.store(value_lines, slot, &values[index * value_len..][..value_len]);
+                    layer.keys.store(key_lines, slot, &keys[index * key_len..][..key_len], &mut self.rotated);
+                    layer.values.store(value_lines, slot, &values[index * value_len..][..value_len], &mut self.rotated);
                 }
             }
         }
         Ok(())
     }
 
-    fn page_mut(&mut self, page: PageId) -> Result<&mut [Line]> {
+    fn commit(&mut self, page: PageId) -> Result<()> {
         if page >= self.pages.len() {
             self.pages.resize_with(page + 1, Vec::new);
         }
-        grown(&mut self.pages[page], self.page_lines)
+        grown(&mut self.pages[page], self.page_lines).map(drop)
     }
 }

@@ -1,9 +1,10 @@
 //! A page's keys and values for 32 dimensions of a head, in each cache type.
 //!
 //! A tile is a float panel of up to 32 columns. A quantized tile starts with a line of one scale for each token, and
-//! has codes in place of floats. Lanes `i` and `i + 16` share a byte if codes have four bits.
+//! has codes in place of floats. Each further line holds the codes of several half columns, in the bit fields of its
+//! 16 words, so that one shift and one mask make a vector.
 
-use chaski_gguf::{Block, BlockType};
+use chaski_gguf::{Block, BlockType, Coding};
 use chaski_graph::{CacheType, PAGE_LEN};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
@@ -48,12 +49,15 @@ impl Tiling {
         }
     }
 
-    pub fn is_quantized(self) -> bool {
-        matches!(self.cache_type, CacheType::Q8_0 | CacheType::Q4_0)
-    }
-
-    /// Stores one head of the token in `slot`.
-    pub fn store(self, tiles: &mut [Line], slot: usize, head: &[f32]) {
+    /// Stores one head of the token in `slot`. `rotated` is working space.
+    pub fn store(self, tiles: &mut [Line], slot: usize, head: &[f32], rotated: &mut Vec<f32>) {
+        let head = if self.cache_type.is_quantized() {
+            head.clone_into(rotated);
+            self.cache_type.rotate(rotated);
+            rotated
+        } else {
+            head
+        };
         for (tile, values) in tiles.chunks_mut(self.lines(TILE_LEN)).zip(head.chunks(TILE_LEN)) {
             let len = values.len();
             match self.cache_type {
@@ -62,11 +66,7 @@ impl Tiling {
                 CacheType::Q8_0 | CacheType::Q4_0 => {
                     let block = quantize(self.cache_type.block_type(), values);
                     tile[0].view_mut::<[f16; PAGE_LEN]>()[slot] = block.scale;
-                    if self.cache_type == CacheType::Q8_0 {
-                        self.scatter(&mut tile[1..], slot, &block.codes[..len]);
-                    } else {
-                        self.scatter_nibbles(&mut tile[1..], slot, &block.codes[..len]);
-                    }
+                    self.scatter_codes(&mut tile[1..], slot, &block.codes[..len]);
                 }
             }
         }
@@ -75,28 +75,30 @@ impl Tiling {
     /// Writes the panel that quantized tiles stand for.
     #[inline(always)]
     pub fn expand<S: Simd>(self, simd: S, tiles: &[Line], panel: &mut [Column]) {
-        let coding = self.cache_type.block_type().coding().expect("float tiles are panels already");
-        let zero = f32::from(coding.zero);
+        let coding = self.coding();
+        let (bits, zero) = (coding.bits, simd.splat(coding.zero.into()));
+        let mask = simd.splat_int((1 << bits) - 1);
         for (tile, columns) in tiles.chunks(self.lines(TILE_LEN)).zip(panel.chunks_mut(TILE_LEN)) {
             let [low, high] = tile[0].view::<[[f16; LANES]; 2]>();
-            let scales: Column = bytemuck::cast([simd.load_f16(low).to_array(), simd.load_f16(high).to_array()]);
-            let bytes: &[u8] = bytemuck::cast_slice(&tile[1..]);
+            let lane_scales = [simd.load_f16(low), simd.load_f16(high)];
+            let column_scales: Column = bytemuck::cast([lane_scales[0].to_array(), lane_scales[1].to_array()]);
             for (index, column) in columns.iter_mut().enumerate() {
-                let scales = if self.token_is == TokenIs::Lane { scales } else { [scales[index]; PANEL_ROWS] };
-                if self.cache_type == CacheType::Q8_0 {
-                    let codes = bytes.as_chunks::<PANEL_ROWS>().0[index];
-                    for lane in 0..PANEL_ROWS {
-                        column[lane] = (f32::from(codes[lane]) - zero) * scales[lane];
-                    }
-                } else {
-                    let pairs = bytes.as_chunks::<LANES>().0[index];
-                    for lane in 0..LANES {
-                        column[lane] = (f32::from(pairs[lane] & 0xf) - zero) * scales[lane];
-                        column[lane + LANES] = (f32::from(pairs[lane] >> 4) - zero) * scales[lane + LANES];
-                    }
+                let scales = match self.token_is {
+                    TokenIs::Lane => lane_scales,
+                    TokenIs::Column => [simd.splat(column_scales[index]); 2],
+                };
+                for (half, out) in column.as_chunks_mut().0.iter_mut().enumerate() {
+                    let (line, shift) = field(bits, index, half);
+                    let codes = simd.to_floats((simd.load_ints(&tile[1 + line]) >> shift) & mask);
+                    *out = ((codes - zero) * scales[half]).to_array();
                 }
             }
         }
+    }
+
+    #[inline(always)]
+    fn coding(self) -> Coding {
+        self.cache_type.block_type().coding().expect("only quantized tiles have codes")
     }
 
     fn scatter<T: bytemuck::Pod>(self, lines: &mut [Line], slot: usize, items: &[T]) {
@@ -107,14 +109,22 @@ impl Tiling {
         }
     }
 
-    fn scatter_nibbles(self, lines: &mut [Line], slot: usize, codes: &[u8]) {
-        let (columns, _) = bytemuck::cast_slice_mut::<_, u8>(lines).as_chunks_mut::<LANES>();
-        for (dimension, code) in codes.iter().enumerate() {
+    fn scatter_codes(self, lines: &mut [Line], slot: usize, codes: &[u8]) {
+        let bits = self.coding().bits;
+        for (dimension, &code) in codes.iter().enumerate() {
             let (column, lane) = if self.token_is == TokenIs::Lane { (dimension, slot) } else { (slot, dimension) };
-            let (byte, shift) = (&mut columns[column][lane % LANES], 4 * (lane / LANES));
-            *byte = *byte & !(0xf << shift) | code << shift;
+            let (line, shift) = field(bits, column, lane / LANES);
+            let word = &mut lines[line].view_mut::<[u32; LANES]>()[lane % LANES];
+            *word = *word & !(((1 << bits) - 1) << shift) | u32::from(code) << shift;
         }
     }
+}
+
+/// The line of codes that has this half of a column, and how far up in each word.
+#[inline(always)]
+fn field(bits: usize, column: usize, half: usize) -> (usize, usize) {
+    let offset = (2 * column + half) * bits;
+    (offset / 32, offset % 32)
 }
 
 /// Up to 32 values. They saturate, because an infinity times a masked weight of zero is not zero.

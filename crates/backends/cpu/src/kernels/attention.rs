@@ -6,7 +6,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use chaski_graph::{Attention, Batch, PAGE_LEN};
+use chaski_graph::{Attention, Batch, CacheType, PAGE_LEN};
 use half::f16;
 
 use super::floats::{FloatProduct, Stored};
@@ -59,6 +59,9 @@ pub fn attend<S: Simd>(simd: S, pool: &mut Pool, spans: &mut Vec<Span>, inputs: 
             let given = &inputs.queries[first_head(row) * key_len..];
             queries.iter_mut().zip(given).for_each(|(query, given)| *query = given * scale);
         }
+        // Queries are turned as the keys were, and results are turned back.
+        let types = source.types();
+        state.queries.chunks_mut(key_len).for_each(|query| types.keys.rotate(query));
         state.attend(simd, &history);
         for (query, (softmax, sums)) in
             state.softmaxes.iter().zip(state.sums.chunks(value_panels(attention))).enumerate()
@@ -68,6 +71,7 @@ pub fn attend<S: Simd>(simd: S, pool: &mut Pool, spans: &mut Vec<Span>, inputs: 
             let out = unsafe { out.slice(start..start + value_len) };
             let inverse = softmax.total.recip();
             out.iter_mut().zip(sums.as_flattened()).for_each(|(out, sum)| *out = sum * inverse);
+            types.values.rotate(out);
         }
     });
 }
@@ -129,12 +133,12 @@ impl<'a> State<'a> {
     /// `tokens` is the part of one segment that any of the queries sees.
     fn add_segment<S: Simd>(&mut self, simd: S, history: &History, tokens: Range<usize>) {
         let (attention, count) = (history.attention, self.softmaxes.len());
-        let (panels, [f16_keys, f16_values]) = (value_panels(attention), history.are_f16());
+        let (panels, types) = (value_panels(attention), history.source.types());
         let pages = tokens.start / PAGE_LEN..tokens.end.div_ceil(PAGE_LEN);
         for (column, page) in pages.clone().enumerate() {
             let (keys, len, out) =
                 (history.keys(simd, page, self.space), attention.key_len, &mut self.scores[column..]);
-            if f16_keys {
+            if types.keys == CacheType::F16 {
                 tiles::multiply(simd, &FloatProduct::<f16>::new(keys, self.queries, len), count, out, SEGMENT_PAGES);
             } else {
                 tiles::multiply(simd, &FloatProduct::<f32>::new(keys, self.queries, len), count, out, SEGMENT_PAGES);
@@ -161,7 +165,7 @@ impl<'a> State<'a> {
             }
             let (values, weights, out) =
                 (&values[..pages.len()], self.scores.as_flattened(), &mut self.segment_sums[panel..]);
-            if f16_values {
+            if types.values == CacheType::F16 {
                 tiles::multiply(simd, &WeightedValues::<f16>::new(values, &tokens, weights), count, out, panels);
             } else {
                 tiles::multiply(simd, &WeightedValues::<f32>::new(values, &tokens, weights), count, out, panels);

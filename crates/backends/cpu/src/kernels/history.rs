@@ -1,6 +1,8 @@
 //! The keys and values that attention reads, as float panels of one page each.
 
-use chaski_graph::{Attention, CacheType, PAGE_LEN, PageId};
+use std::ops::Range;
+
+use chaski_graph::{Attention, CacheType, CacheTypes, PAGE_LEN, PageId};
 
 use crate::cache::{Cache, CachedLayer, Column, TILE_LEN, Tiling};
 use crate::memory::Line;
@@ -18,6 +20,16 @@ pub enum Source<'a> {
     Rows { keys: &'a [f32], values: &'a [f32] },
 }
 
+impl Source<'_> {
+    /// How keys and values are stored. Their panels are F16 if they are, and otherwise F32.
+    pub fn types(self) -> CacheTypes {
+        match self {
+            Self::Cache(_, layer) => CacheTypes { keys: layer.keys.cache_type, values: layer.values.cache_type },
+            Self::Rows { .. } => CacheTypes { keys: CacheType::F32, values: CacheType::F32 },
+        }
+    }
+}
+
 /// One key head's part of a sequence.
 ///
 /// Float panels in the cache are read in place. The others are written out in f32 to the `space` that the caller
@@ -28,18 +40,10 @@ pub struct History<'a> {
     pub head: usize,
     pub pages: &'a [PageId],
     /// The sequence's rows in the batch.
-    pub rows: std::ops::Range<usize>,
+    pub rows: Range<usize>,
 }
 
 impl History<'_> {
-    /// Whether the panels of keys, and those of values, are F16 rather than F32.
-    pub fn are_f16(&self) -> [bool; 2] {
-        match self.source {
-            Source::Cache(_, layer) => [layer.keys, layer.values].map(|tiling| tiling.cache_type == CacheType::F16),
-            Source::Rows { .. } => [false; 2],
-        }
-    }
-
     /// The keys on the sequence's `page`th page.
     #[inline(always)]
     pub fn keys<'s, S: Simd>(&'s self, simd: S, page: usize, space: &'s mut [Line]) -> &'s [Line] {
@@ -86,7 +90,7 @@ impl History<'_> {
 
 #[inline(always)]
 fn as_panel<'a, S: Simd>(simd: S, tiling: Tiling, tiles: &'a [Line], space: &'a mut [Line]) -> &'a [Line] {
-    if !tiling.is_quantized() {
+    if !tiling.cache_type.is_quantized() {
         return tiles;
     }
     simd.vectorize(
