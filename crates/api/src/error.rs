@@ -19,4 +19,14 @@ pub enum Error {
     Vocabulary { tokens: usize, rows: usize },
     #[error("the {name} is {value}; it must be at most {limit}")]
     Option { name: &'static str, value: usize, limit: usize },
+    #[error(
+        "a context of {context_len} tokens needs {:.1} MiB of cache, but {:.1} MiB can be had; lower -c, choose smaller \
+         types with -ctk and -ctv, or raise --kv-memory",
+        mebibytes(*.needed), mebibytes(*.allowed)
+    )]
+    CacheMemory { context_len: usize, needed: usize, allowed: usize },
+}
+
+fn mebibytes(bytes: usize) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
 }

@@ -1,13 +1,15 @@
 //! A model's way with text: its tokenizer and its chat template.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use chaski_gguf::Metadata;
-use chaski_text::{CHATML, Chat, ChatTemplate, EncodeOptions, Result, Token, Tokenizer};
+use chaski_text::{CHATML, Chat, ChatTemplate, EncodeOptions, RerankFormat, Result, Token, Tokenizer};
 
 /// Makes prompts of text and chats, and text of a reply's tokens.
 pub struct Language {
-    tokenizer: Tokenizer,
+    tokenizer: Arc<Tokenizer>,
+    /// An error only matters to a reranker.
+    rerank_format: Result<RerankFormat>,
     template_source: Option<String>,
     /// Compiled at the first chat, so that a model with a broken template can still complete text.
     template: OnceLock<ChatTemplate>,
@@ -16,11 +18,13 @@ pub struct Language {
 impl Language {
     pub(crate) fn new(metadata: &Metadata, template: Option<&str>) -> Result<Self> {
         let template_source = template.or(ChatTemplate::source(metadata)?).map(str::to_owned);
-        Ok(Self { tokenizer: Tokenizer::new(metadata)?, template_source, template: OnceLock::new() })
+        let tokenizer = Arc::new(Tokenizer::new(metadata)?);
+        let rerank_format = RerankFormat::new(metadata, &tokenizer);
+        Ok(Self { tokenizer, rerank_format, template_source, template: OnceLock::new() })
     }
 
     /// The tokenizer.
-    pub fn tokenizer(&self) -> &Tokenizer {
+    pub fn tokenizer(&self) -> &Arc<Tokenizer> {
         &self.tokenizer
     }
 
@@ -29,20 +33,31 @@ impl Language {
         self.template_source.is_some()
     }
 
+    /// The source of the template that chats are written with.
+    pub fn template_source(&self) -> &str {
+        self.template_source.as_deref().unwrap_or(CHATML)
+    }
+
+    /// That template, compiled.
+    pub fn template(&self) -> Result<&ChatTemplate> {
+        if let Some(template) = self.template.get() {
+            return Ok(template);
+        }
+        if !self.has_template() {
+            tracing::warn!("the model has no chat template, so ChatML is used; it may not be made for chat");
+        }
+        let compiled = ChatTemplate::new(self.template_source(), &self.tokenizer)?;
+        Ok(self.template.get_or_init(|| compiled))
+    }
+
     /// The prompt for a chat. A control token that a message quotes stays text.
     pub fn chat_prompt(&self, chat: &Chat) -> Result<Vec<Token>> {
-        let template = match self.template.get() {
-            Some(template) => template,
-            None => {
-                let source = self.template_source.as_deref().unwrap_or_else(|| {
-                    tracing::warn!("the model has no chat template, so ChatML is used; it may not be made for chat");
-                    CHATML
-                });
-                let compiled = ChatTemplate::new(source, &self.tokenizer)?;
-                self.template.get_or_init(|| compiled)
-            }
-        };
-        template.encode(chat, &self.tokenizer)
+        self.template()?.encode(chat, &self.tokenizer)
+    }
+
+    /// How a query and a document make one input.
+    pub fn rerank_format(&self) -> Result<&RerankFormat, &chaski_text::Error> {
+        self.rerank_format.as_ref()
     }
 
     /// The prompt for a text to continue. It is the caller's own, so its control tokens count.
@@ -56,6 +71,17 @@ impl Language {
 
     /// What a generated token adds to the reply's text, which may be part of a character.
     pub fn reply_bytes(&self, token: Token) -> &[u8] {
-        if self.tokenizer.is_control(token) { &[] } else { self.tokenizer.piece(token) }
+        if self.tokenizer.is_control(token) || self.ends_reply(token) { &[] } else { self.tokenizer.piece(token) }
+    }
+
+    /// Whether the model ends a reply with this token.
+    pub fn ends_reply(&self, token: Token) -> bool {
+        self.tokenizer.end_of_generation().contains(&token)
+    }
+
+    /// The tokens' pieces joined as they are, with control tokens shown.
+    pub fn spelling(&self, tokens: &[Token]) -> String {
+        let bytes = Vec::from_iter(tokens.iter().flat_map(|&token| self.tokenizer.piece(token)).copied());
+        String::from_utf8_lossy(&bytes).into_owned()
     }
 }

@@ -1,16 +1,25 @@
-//! Puts a model together from a GGUF file, and stands between text and the engine's tokens. It does no I/O of its own,
-//! so that the command line, the Rust API and a browser can all share it.
+//! Puts a model together from a GGUF file, and stands between JSON or text and the engine's tokens. It does no I/O of
+//! its own, so that the command line, the Rust API, the server and a browser can all share it.
 //!
 //! Internal to chaski: this API may change in any release.
 
 mod error;
 mod language;
 mod load;
+mod memory;
 mod options;
+mod overrides;
 mod sampling;
+mod service;
 
 pub use error::{Error, Result};
 pub use language::Language;
-pub use load::{Loaded, load};
+pub use load::{About, Loaded, load};
+pub use memory::CacheMemory;
 pub use options::LoadOptions;
+pub use overrides::RopeOptions;
 pub use sampling::{Integer, InvalidField, LogitBias, SamplerOrder, SamplingFields};
+pub use service::{
+    Answer, Arrival, Call, ErrorBody, Fault, FaultKind, ModelCard, ROUTES, Report, Route, Service, ServiceOptions,
+    Update,
+};

@@ -3,12 +3,10 @@
 use chaski_cpu::{Isa, cache_bytes_per_token};
 use chaski_engine::{Engine, Limits};
 use chaski_gguf::Gguf;
-use chaski_models::Model;
+use chaski_graph::Pooling;
+use chaski_models::{Logits, Model};
 
 use crate::{Error, Language, LoadOptions, Result};
-
-/// The memory that is spent on remembering earlier prompts, beyond what the largest request so far has needed.
-const SPARE_CACHE_BYTES: usize = 32 << 20;
 
 /// A model that is ready for requests.
 pub struct Loaded {
@@ -18,33 +16,76 @@ pub struct Loaded {
     pub language: Language,
     /// The engine's sizes, with defaults filled in.
     pub limits: Limits,
-    /// The number of threads that compute.
-    pub threads: usize,
+    /// What else there is to know.
+    pub about: About,
+}
+
+/// Facts about a loaded model.
+#[derive(Clone, Debug)]
+pub struct About {
     /// What computes, such as `CPU (avx2)`.
     pub device: String,
+    /// The number of threads that compute.
+    pub threads: usize,
+    /// The longest sequence that the model was made for.
+    pub trained_context_len: usize,
+    /// The pooling that the options or the file ask for.
+    pub pooling: Option<Pooling>,
+    /// The number of weights.
+    pub weight_count: u64,
+    /// Their size.
+    pub weight_bytes: u64,
+    /// What one token takes in the cache.
+    pub token_bytes: usize,
 }
 
 /// Checks the whole file before it reads any weights.
 pub fn load(gguf: &Gguf, options: &LoadOptions) -> Result<Loaded> {
-    let model = Model::new(gguf)?;
+    let gguf = options.overridden(gguf);
+    let model = Model::new(&gguf)?;
     let language = Language::new(&gguf.metadata, options.chat_template.as_deref())?;
-    let (tokens, vocab_size) = (language.tokenizer().vocab_size(), model.vocab_size);
-    if tokens > vocab_size {
-        return Err(Error::Vocabulary { tokens, rows: vocab_size });
-    }
-    let (context_len, threads) = (options.context_len(model.context_len)?, options.thread_count()?);
-    let cpu = chaski_cpu::Options::with_threads(threads);
-    let spare_len = SPARE_CACHE_BYTES / cache_bytes_per_token(&model.graph, cpu.cache_types).max(1);
-    let limits = Limits { vocab_size, context_len, batch_len: options.batch_len()?, cache_len: context_len, spare_len };
-    if context_len > model.context_len {
-        tracing::warn!(
-            "the model was made for {} tokens, and may ramble in a context of {context_len}",
-            model.context_len
-        );
+    let tokens = language.tokenizer().vocab_size();
+    if tokens > model.vocab_size {
+        return Err(Error::Vocabulary { tokens, rows: model.vocab_size });
     }
     let isa = Isa::from_env()?;
-    let engine = Engine::new(isa.load(&model.graph, cpu)?, limits);
-    let device = format!("CPU ({isa})");
-    tracing::info!(device, threads, context = context_len, batch = limits.batch_len, "loaded the model");
-    Ok(Loaded { engine, language, limits, threads, device })
+    let about = About {
+        device: format!("CPU ({isa})"),
+        threads: options.thread_count()?,
+        trained_context_len: model.context_len,
+        pooling: options
+            .pooling
+            .or(model.pooling)
+            .or(matches!(model.logits, Logits::Labels(_)).then_some(Pooling::Rank)),
+        weight_count: gguf.tensors().map(|tensor| tensor.elements() as u64).sum(),
+        weight_bytes: gguf.tensors().map(|tensor| tensor.bytes() as u64).sum(),
+        token_bytes: cache_bytes_per_token(&model.graph, options.cache_types),
+    };
+    let is_chosen = options.context_size > 0;
+    let limits =
+        options.cache_memory.fit(limits(&model, options)?, is_chosen, about.token_bytes, about.weight_bytes)?;
+    if limits.context_len > model.context_len && options.rope.factor.is_none() {
+        let (trained, context) = (model.context_len, limits.context_len);
+        tracing::warn!("the model was made for {trained} tokens, and may ramble in a context of {context}");
+    }
+    let (threads, cache_types, lock_weights) = (about.threads, options.cache_types, options.lock_weights);
+    let engine =
+        Engine::new(isa.load(&model.graph, chaski_cpu::Options { threads, cache_types, lock_weights })?, limits);
+    let (device, context, batch) = (&about.device, limits.context_len, limits.batch_len);
+    tracing::info!(device, threads, context, batch, "loaded the model");
+    Ok(Loaded { engine, language, limits, about })
+}
+
+fn limits(model: &Model, options: &LoadOptions) -> Result<Limits> {
+    Ok(Limits {
+        vocab_size: model.vocab_size,
+        embedding_len: model.embedding_len,
+        labels: (model.logits != Logits::Vocabulary).then(|| model.logits_len()),
+        is_encoder: model.is_encoder,
+        // llama-server divides the context among its slots, so its users ask for more than such a model can take.
+        context_len: options.context_len(model.context_len)?.min(model.position_limit.unwrap_or(usize::MAX)),
+        batch_len: options.batch_len()?,
+        parallel: options.parallel_count()?,
+        ..Limits::default()
+    })
 }

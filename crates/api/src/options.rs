@@ -1,10 +1,14 @@
 //! The one set of load options, which flags and the Rust API fill alike.
 
-use crate::{Error, Result};
+use chaski_gguf::Value;
+use chaski_graph::{CacheTypes, Pooling};
+
+use crate::{CacheMemory, Error, Result, RopeOptions};
 
 const DEFAULT_BATCH_SIZE: usize = 512;
 const MAX_BATCH_SIZE: usize = 1 << 16;
 const MAX_CONTEXT_SIZE: usize = 1 << 30;
+const MAX_PARALLEL: usize = 4096;
 const MAX_THREADS: usize = 1024;
 
 /// How to load a model. A size or count of zero means the default.
@@ -18,11 +22,30 @@ pub struct LoadOptions {
     pub threads: usize,
     /// A Jinja template to use in place of the model's own.
     pub chat_template: Option<String>,
+    /// The most replies that are generated at once; by default as many as a batch has rows.
+    pub parallel: usize,
+    /// How large the cache may grow.
+    pub cache_memory: CacheMemory,
+    /// How keys and values are stored.
+    pub cache_types: CacheTypes,
+    /// Keeps the weights from being swapped out.
+    pub lock_weights: bool,
+    /// In place of the file's pooling.
+    pub pooling: Option<Pooling>,
+    /// In place of the file's RoPE settings.
+    pub rope: RopeOptions,
+    /// Metadata to add to the file's, or to replace it.
+    pub overrides: Vec<(String, Value)>,
 }
 
 impl LoadOptions {
     pub(crate) fn context_len(&self, models_own: usize) -> Result<usize> {
         chosen("context size", self.context_size, MAX_CONTEXT_SIZE, || models_own)
+    }
+
+    pub(crate) fn parallel_count(&self) -> Result<usize> {
+        let batch_len = self.batch_len()?;
+        chosen("number of parallel replies", self.parallel, MAX_PARALLEL, || batch_len)
     }
 
     pub(crate) fn batch_len(&self) -> Result<usize> {

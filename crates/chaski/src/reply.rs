@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use chaski_engine::{Event, RequestId};
+use chaski_engine::{Event, TaskId};
 use chaski_text::TextStream;
 
 use crate::model::Parts;
@@ -56,7 +56,7 @@ pub struct Usage {
 /// A reply as it is generated. Each call of `next` computes at most one batch, and dropping the stream stops the reply.
 pub struct Stream {
     model: Arc<Parts>,
-    id: RequestId,
+    id: TaskId,
     decoder: TextStream,
     usage: Usage,
     outcome: Option<Result<FinishReason>>,
@@ -94,7 +94,7 @@ impl Stream {
     fn advance(&mut self) -> Result<String> {
         match self.model.engine.next_event(self.id).unwrap_or_else(|cause| Some(Event::Failed(cause))) {
             Some(Event::Started { cached_tokens }) => self.usage.cached_tokens = cached_tokens,
-            Some(Event::Token(token, _)) => {
+            Some(Event::Token(token, _)) if !self.model.language.ends_reply(token) => {
                 self.usage.generated_tokens += 1;
                 return Ok(self.decoder.push(self.model.language.reply_bytes(token)));
             }
@@ -112,7 +112,7 @@ impl Stream {
                 self.outcome = Some(Err(error.clone()));
                 return Err(error);
             }
-            Some(Event::Scored(_)) | None => {}
+            Some(Event::Token(..) | Event::Progress { .. } | Event::Scored(_) | Event::Vector(_)) | None => {}
         }
         Ok(String::new())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use chaski_engine::{Engine, Event, Request, RequestId, Result};
+use chaski_engine::{Engine, Event, Request, Result, TaskId};
 use parking_lot::FairMutex;
 
 /// The lock is fair, because a stream takes it again at once and would otherwise keep the others out.
@@ -10,7 +10,7 @@ pub struct SharedEngine(FairMutex<State>);
 
 struct State {
     engine: Engine,
-    unread: HashMap<RequestId, VecDeque<Event>>,
+    unread: HashMap<TaskId, VecDeque<Event>>,
 }
 
 impl SharedEngine {
@@ -18,12 +18,12 @@ impl SharedEngine {
         Self(FairMutex::new(State { engine, unread: HashMap::new() }))
     }
 
-    pub fn add(&self, request: Request) -> Result<RequestId> {
+    pub fn add(&self, request: Request) -> Result<TaskId> {
         self.0.lock().engine.add(request)
     }
 
     /// The request's next event, if at most one step brings one.
-    pub fn next_event(&self, id: RequestId) -> Result<Option<Event>> {
+    pub fn next_event(&self, id: TaskId) -> Result<Option<Event>> {
         let State { engine, unread } = &mut *self.0.lock();
         if unread.entry(id).or_default().is_empty() {
             pollster::block_on(engine.step(|id, event| unread.entry(id).or_default().push_back(event)))?;
@@ -32,9 +32,9 @@ impl SharedEngine {
     }
 
     /// Stops the request if it is still running, and forgets its events.
-    pub fn remove(&self, id: RequestId) {
+    pub fn remove(&self, id: TaskId) {
         let mut state = self.0.lock();
-        state.engine.cancel(id);
+        state.engine.cancel(|task| task == id);
         state.unread.remove(&id);
     }
 }

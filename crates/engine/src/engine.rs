@@ -1,81 +1,93 @@
-//! The scheduler. Each step serves every running request: a row for each that is decoding, and what is left of the
-//! batch for prompts.
+//! The scheduler. Each step gives a row to every reply that is under way, and a share of the batch to prompts.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::mem::take;
 
-use chaski_graph::{Backend, Batch, PAGE_LEN, Share};
+use chaski_graph::{Backend, Batch, Output, PAGE_LEN};
 
 use crate::job::Job;
 use crate::pages::Pages;
-use crate::{Error, Event, Request, RequestId, Result};
+use crate::{Event, Limits, Result, Task, TaskId};
 
-/// The sizes that an engine works within. All but `spare_len` are above zero.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// The width of the back end's logits.
-    pub vocab_size: usize,
-    /// The most tokens that one request may have in the cache.
-    pub context_len: usize,
-    /// The most rows in a step.
-    pub batch_len: usize,
-    /// The most tokens in the cache, for all requests together. It is raised to `context_len`.
-    pub cache_len: usize,
-    /// How many tokens of finished requests the cache may keep by taking new memory. Past that, it evicts first.
-    pub spare_len: usize,
-}
+/// The most prompt rows in a step that replies wait for. So many keep the kernels busy, and make only a short pause.
+const ROWS_BESIDE_REPLIES: usize = 64;
 
-/// Runs many requests on one back end. Each gets the tokens that it would get alone.
+/// Runs many tasks on one back end. Each gets the results that it would get alone.
 pub struct Engine {
     backend: Box<dyn Backend>,
     limits: Limits,
     pages: Pages,
-    waiting: VecDeque<Job>,
+    /// The jobs of each [`add_all`](Self::add_all), of which none is empty. They take turns.
+    waiting: VecDeque<VecDeque<Job>>,
     /// The oldest first.
     running: Vec<Job>,
     batch: Batch,
-    requests_made: u64,
+    tasks_added: u64,
+    preemptions: u64,
+}
+
+/// How busy an engine is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Occupancy {
+    /// The tasks that have their turn.
+    pub running: usize,
+    /// Those that wait for it.
+    pub waiting: usize,
+    /// The pages that running tasks are using.
+    pub pages_in_use: usize,
+    /// The pages that have taken memory, with those that only remember earlier tasks.
+    pub pages_committed: usize,
+    /// How often a task has had to give its pages up.
+    pub preemptions: u64,
+}
+
+/// What a step has computed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Work {
+    /// The tasks that had rows in it.
+    pub tasks: usize,
+    /// The rows that each brought a reply its next token.
+    pub reply_rows: usize,
+    /// The other rows.
+    pub prompt_rows: usize,
+    /// The length of the longest sequence after it.
+    pub longest: usize,
 }
 
 impl Engine {
     /// An idle engine.
     pub fn new(backend: Box<dyn Backend>, limits: Limits) -> Self {
-        let pages =
-            Pages::new(limits.cache_len.max(limits.context_len).div_ceil(PAGE_LEN), limits.spare_len / PAGE_LEN);
-        Self {
-            backend,
-            limits,
-            pages,
-            waiting: VecDeque::new(),
-            running: vec![],
-            batch: Batch::default(),
-            requests_made: 0,
-        }
+        let capacity = limits.cache_len.max(limits.context_len).div_ceil(PAGE_LEN);
+        let pages = Pages::new(capacity, limits.spare_len / PAGE_LEN);
+        let (waiting, running, batch) = Default::default();
+        Self { backend, limits, pages, waiting, running, batch, tasks_added: 0, preemptions: 0 }
     }
 
-    /// Queues a request, or says why it cannot run.
-    pub fn add(&mut self, request: Request) -> Result<RequestId> {
-        let Limits { vocab_size, context_len, .. } = self.limits;
-        match request.prompt.len() {
-            0 => return Err(Error::EmptyPrompt),
-            prompt_len if prompt_len > context_len => return Err(Error::PromptTooLong { prompt_len, context_len }),
-            _ => request.sampling.check()?,
-        }
-        let biased = request.sampling.logit_bias.iter().map(|(token, _)| token);
-        if let Some(&token) = request.prompt.iter().chain(biased).find(|&&token| token as usize >= vocab_size) {
-            return Err(Error::UnknownToken { token, vocab_size });
-        }
-        self.requests_made += 1;
-        let id = RequestId(self.requests_made);
-        self.waiting.push_back(Job::new(id, request, context_len));
-        Ok(id)
+    /// Queues a task, or says why it cannot run.
+    pub fn add(&mut self, task: impl Into<Task>) -> Result<TaskId> {
+        Ok(self.add_all(vec![task.into()])?[0])
     }
 
-    /// Drops a request without another event. What it has computed stays in the cache.
-    pub fn cancel(&mut self, id: RequestId) {
-        self.waiting.retain(|job| job.id != id);
-        self.retire(|job| job.id == id);
+    /// Queues all of one client's tasks, or none. However many they are, later tasks do not wait for them all.
+    pub fn add_all(&mut self, tasks: Vec<Task>) -> Result<Vec<TaskId>> {
+        tasks.iter().try_for_each(|task| self.limits.check(task))?;
+        let jobs = VecDeque::from_iter(tasks.into_iter().map(|task| {
+            self.tasks_added += 1;
+            Job::new(TaskId(self.tasks_added), task, &self.limits)
+        }));
+        let ids = jobs.iter().map(|job| job.id).collect();
+        self.waiting.extend(Some(jobs).filter(|jobs| !jobs.is_empty()));
+        Ok(ids)
+    }
+
+    /// Drops the tasks that `is_unwanted`, without another event. What they have computed stays in the cache.
+    pub fn cancel(&mut self, is_unwanted: impl Fn(TaskId) -> bool) {
+        self.waiting.retain_mut(|jobs| {
+            jobs.retain(|job| !is_unwanted(job.id));
+            !jobs.is_empty()
+        });
+        self.stop(|job| is_unwanted(job.id));
     }
 
     /// Whether there is nothing to do.
@@ -83,33 +95,44 @@ impl Engine {
         self.waiting.is_empty() && self.running.is_empty()
     }
 
-    /// The number of pages that requests are using.
-    pub fn pages_in_use(&self) -> usize {
-        self.pages.in_use()
+    /// How busy it is.
+    pub fn occupancy(&self) -> Occupancy {
+        Occupancy {
+            running: self.running.len(),
+            waiting: self.waiting.iter().map(VecDeque::len).sum(),
+            pages_in_use: self.pages.in_use(),
+            pages_committed: self.pages.committed(),
+            preemptions: self.preemptions,
+        }
     }
 
-    /// Runs one batch. If the back end fails, no request has advanced.
-    pub async fn step(&mut self, mut emit: impl FnMut(RequestId, Event)) -> Result<()> {
-        self.make_room();
-        self.admit(&mut emit)?;
-        if self.running.is_empty() {
-            return Ok(());
+    /// Runs one batch. If the back end fails, no task has advanced.
+    pub async fn step(&mut self, mut emit: impl FnMut(TaskId, Event)) -> Result<Work> {
+        if self.limits.is_encoder {
+            self.admit_whole(&mut emit);
+        } else {
+            self.make_room();
+            self.admit(&mut emit)?;
+            self.share_rows();
         }
-        self.fill_batch();
+        if self.running.is_empty() {
+            return Ok(Work::default());
+        }
+        let work = self.fill_batch();
         self.backend.submit(&self.batch)?;
         poll_fn(|context| self.backend.poll_done(context)).await?;
+        self.deliver(&mut emit);
 
-        let mut logits = self.backend.outputs().logits.chunks_mut(self.limits.vocab_size);
-        for job in &mut self.running {
-            let (id, outputs) = (job.id, job.outputs());
-            self.pages.advance(&mut job.table, &job.tokens, job.scheduled);
-            logits.by_ref().take(outputs).for_each(|logits| job.take_logits(logits, &mut |event| emit(id, event)));
+        let context_len = self.limits.context_len;
+        self.stop(|job| job.ended);
+        for mut job in self.stop(|job| job.must_shift(context_len)) {
+            job.shift(context_len);
+            self.waiting.push_front([job].into());
         }
-        self.retire(|job| job.ended);
-        Ok(())
+        Ok(work)
     }
 
-    /// Gives each running request a place for its newest token. When pages run out the youngest goes back to wait, and
+    /// Gives each running job a place for its newest token. When pages run out the youngest goes back to wait, and
     /// later computes again what it has lost.
     fn make_room(&mut self) {
         let mut index = 0;
@@ -118,51 +141,118 @@ impl Engine {
                 index += 1;
             } else if let Some(mut youngest) = self.running.pop() {
                 self.pages.close(take(&mut youngest.table), &youngest.tokens);
-                self.waiting.push_front(youngest);
+                self.waiting.push_front([youngest].into());
+                self.preemptions += 1;
             }
         }
     }
 
-    /// Starts requests in their order, while the batch has a row and the cache has pages for them.
-    fn admit(&mut self, emit: &mut impl FnMut(RequestId, Event)) -> Result<()> {
-        while self.running.iter().map(Job::pending).sum::<usize>() < self.limits.batch_len
-            && let Some(job) = self.waiting.front_mut()
-            && let Some((mut table, copy)) = self.pages.open(&job.tokens, job.reusable())
-        {
+    /// Starts jobs in their turn, until one lacks pages. Nothing passes that one, or a long prompt might wait forever.
+    fn admit(&mut self, emit: &mut impl FnMut(TaskId, Event)) -> Result<()> {
+        let mut turn = 0;
+        while let Some(job) = self.waiting.get(turn).map(|jobs| &jobs[0]) {
+            if !self.may_start(job) {
+                turn += 1;
+                continue;
+            }
+            let Some((mut table, copy)) = self.pages.open(&job.tokens, job.reusable()) else { break };
             if let Some(Err(error)) = copy.map(|[from, to]| self.backend.copy_page(from, to)) {
                 table.computed -= table.computed % PAGE_LEN;
                 self.pages.close(table, &job.tokens);
                 return Err(error.into());
             }
-            if !std::mem::replace(&mut job.started, true) {
-                emit(job.id, Event::Started { cached_tokens: table.computed });
-            }
-            job.table = table;
-            self.running.extend(self.waiting.pop_front());
+            self.waiting[turn][0].table = table;
+            self.start(turn, emit);
         }
         Ok(())
     }
 
-    /// Admission leaves at least one row for every running request, even if the older ones take all that they need.
-    fn fill_batch(&mut self) {
-        self.batch.clear();
-        let mut rows_left = self.limits.batch_len;
-        for job in &mut self.running {
-            job.scheduled = job.pending().min(rows_left);
-            rows_left -= job.scheduled;
-            self.batch.push(Share {
-                tokens: &job.tokens[job.rows()],
-                past: job.table.computed,
-                pages: &job.table.pages,
-                outputs: job.scheduled - job.outputs()..job.scheduled,
-                ..Share::default()
-            });
+    /// Readings are brief, so as many run as fill a batch. A job does not compute what another is about to.
+    fn may_start(&self, job: &Job) -> bool {
+        let alike = || self.running.iter().filter(|other| other.generates() == job.generates());
+        let has_place = alike().count() < self.limits.parallel
+            || !job.generates() && alike().map(Job::pending).sum::<usize>() < self.limits.batch_len;
+        has_place && !self.running.iter().any(|other| job.can_follow(other))
+    }
+
+    /// An encoder's jobs last one step, and one that is longer than a batch has the step to itself.
+    fn admit_whole(&mut self, emit: &mut impl FnMut(TaskId, Event)) {
+        let mut rows: usize = self.running.iter().map(Job::pending).sum();
+        while let Some(job) = self.waiting.front_mut().map(|jobs| &mut jobs[0])
+            && (rows == 0 || rows + job.pending() <= self.limits.batch_len)
+        {
+            job.scheduled = job.pending();
+            rows += job.scheduled;
+            self.start(0, emit);
         }
     }
 
-    fn retire(&mut self, is_over: impl Fn(&Job) -> bool) {
-        for job in self.running.extract_if(.., |job| is_over(job)) {
-            self.pages.close(job.table, &job.tokens);
+    /// Starts the first job of a group, whose others go to the end of the line.
+    fn start(&mut self, turn: usize, emit: &mut impl FnMut(TaskId, Event)) {
+        let mut jobs = self.waiting.remove(turn).expect("the caller has seen it");
+        let mut job = jobs.pop_front().expect("no group is empty");
+        self.waiting.extend(Some(jobs).filter(|jobs| !jobs.is_empty()));
+        if !std::mem::replace(&mut job.started, true) {
+            emit(job.id, Event::Started { cached_tokens: job.table.computed });
         }
+        self.running.push(job);
+    }
+
+    /// Replies come first. Of the rows for prompts, the oldest gets half, and the shortest goes first for the rest: a
+    /// short prompt does not wait for a long one, and a long one does not starve.
+    fn share_rows(&mut self) {
+        self.running.iter_mut().for_each(|job| job.scheduled = 0);
+        let (replies, mut prompts): (Vec<_>, Vec<_>) = self.running.iter_mut().partition(|job| job.is_decoding());
+        let mut rows_left = self.limits.batch_len.saturating_sub(replies.len());
+        if !replies.is_empty() {
+            rows_left = rows_left.min(ROWS_BESIDE_REPLIES);
+        }
+        replies.into_iter().take(self.limits.batch_len).for_each(|job| job.scheduled = 1);
+
+        let mut give = |job: &mut Job, divisor: usize| {
+            let rows = (job.pending() - job.scheduled).min(rows_left.div_ceil(divisor));
+            job.scheduled += rows;
+            rows_left -= rows;
+        };
+        prompts.iter_mut().take(1).for_each(|oldest| give(oldest, 2));
+        prompts.sort_by_key(|job| job.pending());
+        prompts.into_iter().for_each(|job| give(job, 1));
+    }
+
+    fn fill_batch(&mut self) -> Work {
+        let mut work = Work::default();
+        self.batch.clear();
+        for job in self.running.iter().filter(|job| job.scheduled > 0) {
+            self.batch.push(job.share());
+            *if job.is_decoding() { &mut work.reply_rows } else { &mut work.prompt_rows } += job.scheduled;
+            work.tasks += 1;
+            work.longest = work.longest.max(job.table.computed + job.scheduled);
+        }
+        work
+    }
+
+    fn deliver(&mut self, emit: &mut impl FnMut(TaskId, Event)) {
+        let outputs = self.backend.outputs();
+        let mut logits = outputs.logits.chunks_mut(self.limits.logits_len().max(1));
+        let mut embeddings = outputs.embeddings.chunks_mut(self.limits.embedding_len.max(1));
+        for job in self.running.iter_mut().filter(|job| job.scheduled > 0) {
+            let (id, share) = (job.id, job.share());
+            let rows =
+                if share.wants == Output::Logits { &mut logits } else { &mut embeddings }.take(share.outputs.len());
+            if !self.limits.is_encoder {
+                self.pages.advance(&mut job.table, &job.tokens, job.scheduled);
+            }
+            if job.generates() && !job.is_replying {
+                emit(id, Event::Progress { computed_tokens: job.table.computed });
+            }
+            rows.for_each(|row| job.take_output(row, self.limits.context_len, &mut |event| emit(id, event)));
+        }
+    }
+
+    /// Takes running jobs out, and frees their pages.
+    fn stop(&mut self, is_stopped: impl Fn(&Job) -> bool) -> Vec<Job> {
+        let mut stopped = Vec::from_iter(self.running.extract_if(.., |job| is_stopped(job)));
+        stopped.iter_mut().for_each(|job| self.pages.close(take(&mut job.table), &job.tokens));
+        stopped
     }
 }

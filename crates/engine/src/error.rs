@@ -19,8 +19,14 @@ pub enum Error {
     UnknownToken { token: Token, vocab_size: usize },
     #[error("{name} is {value}, but must be {rule}")]
     Setting { name: &'static str, value: f32, rule: &'static str },
-    #[error("no token has a finite score; the weights are damaged, or the logit bias bans every token")]
+    #[error("the logit bias bans every token that may come next; ban fewer")]
     NoToken,
+    #[error("the model's output is not finite; its weights are damaged, so download or convert it again")]
+    NotFinite,
+    #[error("this model does not generate text; serve it to embed or rerank")]
+    CannotGenerate,
+    #[error("{0}")]
+    Constraint(String),
     #[error(transparent)]
     Backend(#[from] chaski_graph::Error),
 }

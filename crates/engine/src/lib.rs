@@ -1,4 +1,4 @@
-//! Requests in, events out: the scheduler, the pages of the cache, and sampling.
+//! Tasks in, events out: the scheduler, the pages of the cache, and sampling.
 //!
 //! The [`Engine`] is a state machine with no I/O, threads or clock, so that a thread and a browser's worker can both
 //! drive it.
@@ -7,14 +7,19 @@
 
 mod engine;
 mod error;
+mod event;
 mod job;
+mod limits;
 mod logprobs;
 mod pages;
-mod request;
+mod reply;
 mod sampling;
+mod task;
 
-pub use engine::{Engine, Limits};
+pub use engine::{Engine, Occupancy, Work};
 pub use error::{Error, Result};
+pub use event::{Event, FinishReason};
+pub use limits::Limits;
 pub use logprobs::Logprobs;
-pub use request::{Event, FinishReason, Request, RequestId};
 pub use sampling::{Breakers, Dry, Mirostat, MirostatVersion, Probabilities, Sampler, Sampling, Stage};
+pub use task::{Constraint, Reading, Readout, Request, Shift, Task, TaskId};

@@ -63,6 +63,11 @@ impl Pages {
         self.pages.len() - self.blank.len() - self.idle.len()
     }
 
+    /// The number of pages that have ever been used.
+    pub fn committed(&self) -> usize {
+        self.pages.len()
+    }
+
     /// A table with room for `tokens`, in which as many as possible of the first `reusable` are computed already.
     /// That holds once the caller has made the copy, if one is returned. `None` if there are too few pages.
     pub fn open(&mut self, tokens: &[Token], reusable: usize) -> Option<(Table, Option<[PageId; 2]>)> {

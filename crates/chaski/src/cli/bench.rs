@@ -132,7 +132,7 @@ impl Bench<'_> {
         let (parameters, bytes) = self.model.size();
         Ok(json!({
             "model_filename": self.model.path.to_string_lossy(), "model_size": bytes, "model_n_params": parameters,
-            "backends": self.loaded.device, "n_threads": self.loaded.threads, "n_ubatch": self.loaded.limits.batch_len,
+            "backends": self.loaded.about.device, "n_threads": self.loaded.about.threads, "n_ubatch": self.loaded.limits.batch_len,
             "n_prompt": test.prompt, "n_gen": test.generate, "n_depth": test.depth,
             "avg_ns": time.mean() as u64, "stddev_ns": time.deviation() as u64,
             "avg_ts": rate.mean(), "stddev_ts": rate.deviation(),

@@ -90,7 +90,7 @@ pub struct BatchFlags {
     n_gpu_layers: Option<String>,
 
     /// No effect: attention is always fused [also -fa]
-    #[arg(long, value_name = "on|off|auto")]
+    #[arg(long, value_name = "on|off|auto", num_args = 0..=1)]
     flash_attn: Option<String>,
 }
 

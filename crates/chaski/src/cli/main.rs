@@ -12,6 +12,7 @@ mod opened;
 mod perplexity;
 mod run;
 mod sampling;
+mod serve;
 mod short_forms;
 mod terminal;
 mod tokenize;
@@ -19,7 +20,7 @@ mod tokenize;
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
-use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::terminal::note;
 
@@ -48,6 +49,8 @@ struct Cli {
 enum Command {
     /// Answer a prompt, or chat
     Run(Box<run::Args>),
+    /// Serve a model to OpenAI and llama-server clients, with a chat page
+    Serve(Box<serve::Args>),
     /// Download a model, or its newest version, and print the path of its GGUF file
     Pull(flags::ModelFlags),
     /// List the models in the cache
@@ -67,14 +70,20 @@ enum Command {
     Bench(bench::Args),
 }
 
+fn parse() -> Result<Cli, clap::Error> {
+    let command = Cli::command().mut_subcommand("serve", serve::with_variables);
+    let args = short_forms::expand(command.clone(), std::env::args_os())?;
+    Cli::from_arg_matches(&command.try_get_matches_from(args)?)
+}
+
 fn main() -> ExitCode {
-    let cli =
-        Cli::parse_from(short_forms::expand(Cli::command(), std::env::args_os()).unwrap_or_else(|error| error.exit()));
+    let cli = parse().unwrap_or_else(|error| error.exit());
     if !cli.log_disable {
         terminal::show_logs(cli.verbose);
     }
     let result = match cli.command {
         Command::Run(args) => run::main(*args),
+        Command::Serve(args) => serve::main(*args, cli.log_disable),
         Command::Pull(model) => cache::pull(&model),
         Command::List => cache::list(),
         Command::Rm(args) => cache::remove(&args),

@@ -59,8 +59,8 @@ pub fn main(args: &Args) -> Result<()> {
         let scored_tokens = chunk_len - 1 - chunk_len / 2;
         let request = Request { prompt, max_tokens: Some(0), scored_tokens, ..Request::default() };
         for event in model.run(&mut loaded.engine, request)? {
-            if let Event::Scored(logprob) = event {
-                surprise.add(-f64::from(logprob));
+            if let Event::Scored(logprobs) = event {
+                surprise.add(-f64::from(logprobs.chosen));
             }
         }
         ensure!(

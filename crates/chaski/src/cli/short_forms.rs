@@ -5,18 +5,34 @@ use std::ffi::OsString;
 use clap::error::ErrorKind;
 use clap::{Arg, Command};
 
-const SHORT_FORMS: [(&str, &str); 12] = [
+const SHORT_FORMS: &[(&str, &str)] = &[
+    ("-cb", "cont-batching"),
     ("-cnv", "conversation"),
+    ("-cram", "cache-ram"),
+    ("-ctk", "cache-type-k"),
+    ("-ctv", "cache-type-v"),
     ("-fa", "flash-attn"),
     ("-hf", "model"),
     ("-hff", "hf-file"),
     ("-hfr", "model"),
+    ("-kvu", "kv-unified"),
+    ("-lm", "load-mode"),
+    ("-mg", "main-gpu"),
     ("-mu", "model"),
     ("-ngl", "n-gpu-layers"),
+    ("-nkvo", "no-kv-offload"),
     ("-no-cnv", "no-conversation"),
+    ("-no-kvu", "no-kv-unified"),
+    ("-nocb", "no-cont-batching"),
+    ("-np", "parallel"),
+    ("-sm", "split-mode"),
+    ("-sps", "slot-prompt-similarity"),
     ("-st", "single-turn"),
     ("-sys", "system-prompt"),
     ("-sysf", "system-prompt-file"),
+    ("-tb", "threads-batch"),
+    ("-to", "timeout"),
+    ("-ts", "tensor-split"),
     ("-ub", "ubatch-size"),
 ];
 
@@ -39,8 +55,8 @@ pub fn expand(mut cli: Command, mut args: impl Iterator<Item = OsString>) -> Res
             };
             arg = long.into();
         }
-        let takes_value =
-            arg.to_str().and_then(|arg| flag(&command, arg)).is_some_and(|flag| flag.get_action().takes_values());
+        let counts = arg.to_str().and_then(|arg| flag(&command, arg)?.get_num_args());
+        let takes_value = counts.is_some_and(|counts| counts.min_values() > 0);
         expanded.push(arg);
         expanded.extend(takes_value.then(|| args.next()).flatten());
     }

@@ -20,7 +20,8 @@ fn open(path: impl AsRef<Path>) -> Model {
 
 fn assert_matches_transformers(name: &str, model: &Model, backend: Box<dyn Backend>, label: &str) {
     let expected = expected(name);
-    let limits = Limits { vocab_size: model.vocab_size, context_len: 64, batch_len: 512, cache_len: 64, spare_len: 0 };
+    let limits =
+        Limits { vocab_size: model.vocab_size, context_len: 64, batch_len: 512, parallel: 1, ..Limits::default() };
     let mut engine = Engine::new(backend, limits);
     let request = Request {
         prompt: expected.prompt,

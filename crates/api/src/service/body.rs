@@ -1,0 +1,50 @@
+//! A request's JSON object.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Fault, FaultKind, Result};
+
+/// A parsed value takes up to forty times the room of its text, so the size of a body is no bound by itself.
+const MAX_VALUES: usize = 1 << 21;
+
+/// Several structs read their own fields from one body. Fields that none of them has are ignored.
+#[derive(Default)]
+pub struct Body(pub Value);
+
+impl Body {
+    /// `serde_json` limits the depth to 128.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        Fault::at_most(count_values(bytes), MAX_VALUES, "JSON values")?;
+        match serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)) {
+            Ok(object @ Value::Object(_)) => Ok(Self(object)),
+            Ok(_) => Err(FaultKind::BadRequest.because("the body must be a JSON object")),
+            Err(cause) => Err(FaultKind::BadRequest.because(format_args!("the body is not valid JSON: {cause}"))),
+        }
+    }
+
+    pub fn fields<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        serde_path_to_error::deserialize(&self.0).map_err(|error| {
+            // A value of the wrong type is quoted, and may be as long as the body.
+            let cause = format!("{:.300}", error.inner().to_string());
+            match error.path().iter().len() {
+                0 => FaultKind::BadRequest.because(cause),
+                _ => Fault::field(error.path(), cause),
+            }
+        })
+    }
+}
+
+/// Each value but the outermost follows a comma or an opening bracket.
+fn count_values(json: &[u8]) -> usize {
+    let (mut bytes, mut in_string, mut count) = (json.iter(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_string = !in_string,
+            b',' | b'[' | b'{' if !in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
+}

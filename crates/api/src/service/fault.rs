@@ -1,0 +1,133 @@
+//! Why a request gets no answer, in OpenAI's shape.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::InvalidField;
+
+/// A refusal or a failure.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    /// Whose fault it is, and what may help.
+    pub kind: FaultKind,
+    message: String,
+    field: Option<String>,
+}
+
+/// The kinds of [`Fault`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "each is named after its status")]
+pub enum FaultKind {
+    BadRequest,
+    ContextExceeded { prompt_len: usize, context_len: usize },
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    RequestTimeout,
+    TooLarge,
+    TooManyRequests,
+    Internal,
+    NotImplemented,
+    Unavailable,
+}
+
+/// The body of every answer that is not a success, and the last chunk of a stream that failed.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Error")]
+pub struct ErrorBody<'a> {
+    error: ErrorDetails<'a>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ErrorDetails<'a> {
+    /// The HTTP status.
+    code: u16,
+    message: &'a str,
+    r#type: &'a str,
+    /// The field that is at fault.
+    param: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    n_prompt_tokens: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    n_ctx: Option<usize>,
+}
+
+impl FaultKind {
+    /// The fault of this kind with a message.
+    pub fn because(self, message: impl fmt::Display) -> Fault {
+        Fault { kind: self, message: message.to_string(), field: None }
+    }
+
+    /// The HTTP status, and the error's `type`.
+    pub fn status(self) -> (u16, &'static str) {
+        match self {
+            Self::BadRequest => (400, "invalid_request_error"),
+            Self::ContextExceeded { .. } => (400, "exceed_context_size_error"),
+            Self::Unauthorized => (401, "authentication_error"),
+            Self::Forbidden => (403, "permission_error"),
+            Self::NotFound => (404, "not_found_error"),
+            Self::MethodNotAllowed => (405, "invalid_request_error"),
+            Self::RequestTimeout => (408, "invalid_request_error"),
+            Self::TooLarge => (413, "invalid_request_error"),
+            Self::TooManyRequests => (429, "rate_limit_error"),
+            Self::Internal => (500, "server_error"),
+            Self::NotImplemented => (501, "not_supported_error"),
+            Self::Unavailable => (503, "unavailable_error"),
+        }
+    }
+}
+
+impl Fault {
+    /// The [`ErrorBody`].
+    pub fn to_json(&self) -> String {
+        let (code, r#type) = self.kind.status();
+        let (n_prompt_tokens, n_ctx) = match self.kind {
+            FaultKind::ContextExceeded { prompt_len, context_len } => (Some(prompt_len), Some(context_len)),
+            _ => (None, None),
+        };
+        let (message, param) = (&self.message, self.field.as_deref());
+        super::to_json(&ErrorBody { error: ErrorDetails { code, message, r#type, param, n_prompt_tokens, n_ctx } })
+    }
+
+    /// A bad request that blames one field.
+    pub(super) fn field(name: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self { field: Some(name.to_string()), ..FaultKind::BadRequest.because(format_args!("{name}: {cause}")) }
+    }
+
+    /// Refuses a request that has more `things` than the limit.
+    pub(super) fn at_most(count: usize, limit: usize, things: &str) -> Result<(), Self> {
+        if count <= limit {
+            return Ok(());
+        }
+        Err(FaultKind::BadRequest.because(format_args!("the request has more than {limit} {things}; ask for less")))
+    }
+}
+
+impl From<InvalidField> for Fault {
+    fn from(InvalidField { name, message }: InvalidField) -> Self {
+        Self { kind: FaultKind::BadRequest, message, field: Some(name.to_owned()) }
+    }
+}
+
+impl From<chaski_engine::Error> for Fault {
+    fn from(error: chaski_engine::Error) -> Self {
+        use chaski_engine::Error;
+        let kind = match error {
+            Error::PromptTooLong { prompt_len, context_len } => FaultKind::ContextExceeded { prompt_len, context_len },
+            Error::Backend(_) | Error::NotFinite => FaultKind::Internal,
+            _ => FaultKind::BadRequest,
+        };
+        kind.because(error)
+    }
+}
+
+impl From<chaski_text::Error> for Fault {
+    fn from(error: chaski_text::Error) -> Self {
+        let is_input = matches!(error, chaski_text::Error::Refused(_) | chaski_text::Error::Render(_));
+        if is_input { FaultKind::BadRequest } else { FaultKind::Internal }.because(error)
+    }
+}

@@ -1,0 +1,136 @@
+//! One reply as it grows: from the engine's tokens to the text that the client may see.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chaski_engine::{Event, FinishReason, Logprobs};
+use chaski_text::{TextStream, Token};
+
+use super::stops::Stops;
+use crate::Language;
+
+/// A stretch of a reply.
+#[derive(Default)]
+pub struct Piece {
+    pub text: String,
+    /// The tokens of a stop string have no probabilities, since those would show its text.
+    pub tokens: Vec<(Token, Option<Logprobs>)>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Ending {
+    EndToken,
+    StopString(String),
+    Limit,
+}
+
+pub struct Choice {
+    pub prompt: Arc<[Token]>,
+    /// How many of the prompt's tokens came from the cache, and how many are computed by now.
+    pub cached: usize,
+    pub computed: usize,
+    /// The probabilities of the prompt's tokens after the first, if they were asked for.
+    pub scores: Vec<Logprobs>,
+    pub generated: usize,
+    pub started: Duration,
+    /// When the first token came, and when the latest event did.
+    pub first_token: Duration,
+    pub latest: Duration,
+    /// What is settled and not sent yet.
+    pub unsent: Piece,
+    /// The number of characters that were sent, once any piece was.
+    pub sent_chars: Option<usize>,
+    pub has_new_line: bool,
+    pub ending: Option<Ending>,
+    stops: Stops,
+    decoder: TextStream,
+    /// Tokens whose bytes are not all settled, each with the offsets of its bytes in the reply.
+    held: VecDeque<(Token, Option<Logprobs>, std::ops::Range<usize>)>,
+    bytes_generated: usize,
+    bytes_settled: usize,
+}
+
+impl Choice {
+    pub fn new(prompt: Arc<[Token]>, stops: Stops) -> Self {
+        Self {
+            prompt,
+            cached: 0,
+            computed: 0,
+            scores: Vec::new(),
+            generated: 0,
+            started: Duration::ZERO,
+            first_token: Duration::ZERO,
+            latest: Duration::ZERO,
+            unsent: Piece::default(),
+            sent_chars: None,
+            has_new_line: false,
+            ending: None,
+            stops,
+            decoder: TextStream::default(),
+            held: VecDeque::new(),
+            bytes_generated: 0,
+            bytes_settled: 0,
+        }
+    }
+
+    pub fn take(&mut self, event: Event, time: Duration, language: &Language) {
+        self.latest = time;
+        if self.generated == 0 {
+            self.first_token = time;
+        }
+        match event {
+            Event::Started { cached_tokens } => {
+                (self.cached, self.computed, self.started) = (cached_tokens, cached_tokens, time);
+            }
+            Event::Progress { computed_tokens } => self.computed = computed_tokens,
+            Event::Scored(logprobs) => self.scores.push(logprobs),
+            Event::Token(token, logprobs) => self.extend(token, logprobs, language.reply_bytes(token)),
+            Event::Finished(reason) => {
+                let rest = self.stops.finish();
+                self.settle(&rest);
+                self.end(if reason == FinishReason::Stop { Ending::EndToken } else { Ending::Limit });
+            }
+            Event::Vector(_) | Event::Failed(_) => {}
+        }
+    }
+
+    pub fn mark_sent(&mut self) {
+        *self.sent_chars.get_or_insert(0) += std::mem::take(&mut self.unsent).text.chars().count();
+    }
+
+    /// OpenAI's word for the ending.
+    pub fn finish_reason(&self) -> Option<&'static str> {
+        self.ending.as_ref().map(|ending| if *ending == Ending::Limit { "length" } else { "stop" })
+    }
+
+    fn extend(&mut self, token: Token, logprobs: Option<Logprobs>, bytes: &[u8]) {
+        let start = self.bytes_generated;
+        self.generated += 1;
+        self.bytes_generated += bytes.len();
+        self.held.push_back((token, logprobs, start..self.bytes_generated));
+        let (settled, stop) = self.stops.push(bytes);
+        let stop = stop.map(str::to_owned);
+        self.settle(&settled);
+        if let Some(stop) = stop {
+            self.end(Ending::StopString(stop));
+        }
+    }
+
+    fn settle(&mut self, bytes: &[u8]) {
+        self.bytes_settled += bytes.len();
+        self.has_new_line |= bytes.contains(&b'\n');
+        self.unsent.text += &self.decoder.push(bytes);
+        while let Some((token, logprobs, _)) = self.held.pop_front_if(|(.., bytes)| bytes.end <= self.bytes_settled) {
+            self.unsent.tokens.push((token, logprobs));
+        }
+    }
+
+    fn end(&mut self, ending: Ending) {
+        self.unsent.text += &self.decoder.finish();
+        for (token, logprobs, bytes) in self.held.drain(..) {
+            self.unsent.tokens.push((token, logprobs.filter(|_| bytes.start < self.bytes_settled)));
+        }
+        self.ending = Some(ending);
+    }
+}

@@ -1,0 +1,151 @@
+//! OpenAI's text completions.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use chaski_text::TextStream;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::choice::Choice;
+use super::figures::TokenOdds;
+use super::openai::{Choices, Envelope, OpenAi};
+use super::{GenerationFields, Moment, Replies, Wishes};
+use crate::SamplingFields;
+use crate::service::body::Body;
+use crate::service::prompt::Prompts;
+use crate::service::route::schema;
+use crate::service::{Answer, Arrival, Fault, Result, Route, Service};
+
+pub const ROUTE: Route = Route {
+    paths: &["/v1/completions"],
+    summary: "Continue a text",
+    request: Some(&[schema::<TextFields>, schema::<GenerationFields>, schema::<SamplingFields>]),
+    response: schema::<Envelope<TextChoice>>,
+    chunk: Some(schema::<Envelope<TextChoice>>),
+    handler,
+};
+
+#[derive(Deserialize, JsonSchema)]
+struct TextFields {
+    prompt: Prompts,
+    /// Give each token's log-probability, with this many alternatives.
+    logprobs: Option<CountOrFlag>,
+    /// Start the text, and any log-probabilities, with the prompt's.
+    echo: Option<bool>,
+    /// Refused unless it is empty.
+    suffix: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a count of alternatives")]
+#[schemars(inline)]
+enum CountOrFlag {
+    Count(usize),
+    Flag(bool),
+}
+
+fn handler(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Answer> {
+    let fields: TextFields = body.fields()?;
+    if fields.suffix.is_some_and(|suffix| !suffix.is_empty()) {
+        return Err(Fault::field("suffix", "not supported; write the model's fill-in tokens into the prompt"));
+    }
+    let alternatives = fields.logprobs.and_then(|logprobs| match logprobs {
+        CountOrFlag::Count(count) => Some(count),
+        CountOrFlag::Flag(is_wanted) => is_wanted.then_some(0),
+    });
+    let (echoes, prompts) = (fields.echo == Some(true), fields.prompt.into_list("prompt")?);
+    let wishes = Wishes { alternatives, scores_prompt: echoes && alternatives.is_some() };
+    let prompts = prompts.iter().map(|prompt| Ok(service.raw_prompt(prompt)));
+    service.generate((body, arrival), prompts, wishes, OpenAi::new(Text { echoes }, arrival))
+}
+
+#[derive(Serialize, JsonSchema)]
+struct TextChoice<'a> {
+    index: usize,
+    text: String,
+    logprobs: Option<TextLogprobs<'a>>,
+    /// `stop` or `length`.
+    finish_reason: Option<&'a str>,
+}
+
+/// OpenAI's four lists, and llama-server's `content`. Nothing predicts a prompt's first token, so it has nulls.
+#[derive(Default, Serialize, JsonSchema)]
+struct TextLogprobs<'a> {
+    tokens: Vec<Cow<'a, str>>,
+    token_logprobs: Vec<Option<f32>>,
+    top_logprobs: Vec<Option<Map<String, Value>>>,
+    /// In characters, from the start of the choice's text.
+    text_offset: Vec<usize>,
+    content: Vec<TokenOdds<'a>>,
+}
+
+impl<'a> TextLogprobs<'a> {
+    fn new(first: Option<&'a [u8]>, content: Vec<TokenOdds<'a>>, mut offset: usize) -> Self {
+        let (mut lists, mut decoder) = (Self::default(), TextStream::default());
+        let entries = first.map(|bytes| (bytes, None)).into_iter();
+        for (bytes, odds) in entries.chain(content.iter().map(|odds| (odds.bytes, Some(odds)))) {
+            lists.tokens.push(String::from_utf8_lossy(bytes));
+            lists.token_logprobs.push(odds.and_then(|odds| odds.logprob));
+            lists.top_logprobs.push(odds.and_then(|odds| odds.top_logprobs.as_deref()).map(by_text));
+            lists.text_offset.push(offset);
+            offset += decoder.push(bytes).chars().count();
+        }
+        Self { content, ..lists }
+    }
+}
+
+/// Of tokens that look alike, the likeliest counts.
+fn by_text(best_first: &[TokenOdds]) -> Map<String, Value> {
+    let mut map = Map::new();
+    best_first.iter().for_each(|odds| _ = map.entry(&*odds.token).or_insert(odds.logprob.into()));
+    map
+}
+
+struct Text {
+    echoes: bool,
+}
+
+impl Text {
+    fn echo(&self, replies: &Replies, choice: &Choice) -> String {
+        let echoed = if self.echoes { &choice.prompt[..] } else { &[] };
+        let tokenizer = replies.service.language.tokenizer();
+        let added_bos = echoed.first().copied() == tokenizer.bos() && tokenizer.adds_bos();
+        tokenizer.decode(&echoed[usize::from(added_bos)..])
+    }
+}
+
+impl Choices for Text {
+    const ID_PREFIX: &str = "cmpl";
+    const OBJECTS: [&str; 2] = ["text_completion"; 2];
+
+    fn choice<'a>(&self, replies: &'a Replies, index: usize, moment: Option<Moment>) -> Option<impl Serialize + 'a> {
+        let (choice, language) = (&replies.choices[index], &replies.service.language);
+        let (mut text, mut logprobs) = (String::new(), None);
+        // The echo goes with the first piece, or with the end if there is none, since only then are its scores known.
+        let is_first = choice.sent_chars.is_none() && !matches!(moment, Some(Moment::Started | Moment::Progress));
+        if is_first || moment == Some(Moment::Grown) {
+            let (mut first, mut odds, mut offset) = (None, replies.odds(&choice.unsent), 0);
+            if is_first && self.echoes {
+                text = self.echo(replies, choice);
+                first = Some(language.reply_bytes(choice.prompt[0]));
+                let scored = choice.prompt[1..].iter().zip(&choice.scores);
+                let scored = scored.map(|(&token, logprobs)| TokenOdds::new(token, logprobs, false, language));
+                odds = odds.map(|odds| scored.chain(odds).collect());
+            } else if odds.is_some() {
+                offset = self.echo(replies, choice).chars().count() + choice.sent_chars.unwrap_or(0);
+            }
+            text += &choice.unsent.text;
+            logprobs = odds.map(|odds| TextLogprobs::new(first, odds, offset));
+        }
+        let finish_reason = choice.finish_reason().filter(|_| moment.is_none_or(|moment| moment == Moment::Ended));
+        let says_something = !text.is_empty() || logprobs.is_some() || finish_reason.is_some();
+        (says_something || moment == Some(Moment::Progress)).then_some(TextChoice {
+            index,
+            text,
+            logprobs,
+            finish_reason,
+        })
+    }
+}

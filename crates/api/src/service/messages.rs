@@ -1,0 +1,125 @@
+//! A request's messages, checked and put in the form that chat templates expect.
+
+use chaski_text::Chat;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::body::Body;
+use super::{Arrival, Fault, Result, Service};
+
+/// What the chat template is rendered with.
+#[derive(Deserialize, JsonSchema)]
+pub struct ChatFields {
+    messages: Vec<Message>,
+    /// Shown to the model. Its calls come back as plain text.
+    tools: Option<Vec<Value>>,
+    /// `auto`, or `none` to hide the tools.
+    tool_choice: Option<Value>,
+    /// End with the opening of the assistant's turn; true by default.
+    add_generation_prompt: Option<bool>,
+    /// Further variables for the template, such as `enable_thinking`.
+    chat_template_kwargs: Option<Map<String, Value>>,
+}
+
+/// The template also sees any other field, such as `name` or `tool_calls`.
+#[derive(Deserialize, JsonSchema)]
+struct Message {
+    role: Role,
+    content: Option<Content>,
+}
+
+/// Templates build control tokens out of the role, so it cannot be free text.
+#[derive(Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Role {
+    System,
+    Developer,
+    User,
+    Assistant,
+    Tool,
+    Function,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a string, or a list of parts that each have a type")]
+enum Content {
+    Text(#[expect(dead_code, reason = "only its type is checked")] String),
+    Parts(Vec<ContentPart>),
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ContentPart {
+    /// Only `text`.
+    r#type: String,
+    text: Option<String>,
+}
+
+impl Service {
+    pub(super) fn chat(&self, body: &Body, arrival: &Arrival) -> Result<Chat> {
+        let fields: ChatFields = body.fields()?;
+        if fields.messages.is_empty() {
+            return Err(Fault::field("messages", "the list is empty; give at least one message"));
+        }
+        let shows_tools = match &fields.tool_choice {
+            Some(choice) if choice == "none" => false,
+            Some(choice) if choice != "auto" => {
+                return Err(Fault::field("tool_choice", "a tool call cannot be forced; use \"auto\" or \"none\""));
+            }
+            _ => true,
+        };
+        let knows_developer = self.language.template_source().contains("developer");
+        let messages = fields.messages.iter().enumerate().map(|(index, message)| {
+            let checked = message.for_template(&body.0["messages"][index], knows_developer);
+            checked.map_err(|cause| Fault::field(format_args!("messages[{index}]"), cause))
+        });
+        let mut variables = self.options.template_variables.clone();
+        variables.extend(fields.chat_template_kwargs.unwrap_or_default());
+        Ok(Chat {
+            messages: messages.collect::<Result<_>>()?,
+            tools: fields.tools.filter(|tools| shows_tools && !tools.is_empty()),
+            add_generation_prompt: fields.add_generation_prompt.unwrap_or(true),
+            variables,
+            now: arrival.time + i64::from(arrival.utc_offset),
+        })
+    }
+}
+
+impl Message {
+    fn for_template(&self, sent: &Value, knows_developer: bool) -> Result<Value, String> {
+        let mut message = sent.as_object().ok_or("a message must be an object")?.clone();
+        match &self.content {
+            None if self.role != Role::Assistant && !message.contains_key("content") => Err("it has no content")?,
+            Some(Content::Parts(parts)) => parts.iter().try_for_each(ContentPart::check)?,
+            _ => {}
+        }
+        // Clients send back `"tool_calls": null` and the like, which templates take for the real thing.
+        message.retain(|name, value| !value.is_null() && (name != "tool_calls" || *value != Value::Array(vec![])));
+        let role = match self.role {
+            Role::Developer if knows_developer => "developer",
+            Role::System | Role::Developer => "system",
+            Role::User => "user",
+            Role::Assistant => "assistant",
+            Role::Tool | Role::Function => "tool",
+        };
+        message.insert("role".into(), role.into());
+        // OpenAI sends a call's arguments as a string of JSON, and templates want the object.
+        let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
+        for arguments in calls.filter_map(|call| call.pointer_mut("/function/arguments")) {
+            if let Some(Ok(Body(object))) = arguments.as_str().map(|text| Body::parse(text.as_bytes())) {
+                *arguments = object;
+            }
+        }
+        Ok(message.into())
+    }
+}
+
+impl ContentPart {
+    fn check(&self) -> Result<(), String> {
+        match (&*self.r#type, &self.text) {
+            ("text", Some(_)) => Ok(()),
+            ("text", None) => Err("a text part has no text".to_owned()),
+            (other, _) => Err(format!("a part of the type \"{other:.40}\" cannot be read; send text alone")),
+        }
+    }
+}

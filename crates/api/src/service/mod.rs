@@ -1,0 +1,144 @@
+//! OpenAI's and llama-server's JSON, without HTTP: a body goes in, and out comes either the answer, or tasks for the
+//! engine and a [`Call`] that makes the answer of their events.
+
+mod about;
+mod body;
+mod call;
+mod embeddings;
+mod fault;
+mod generation;
+mod messages;
+mod prompt;
+mod rerank;
+mod route;
+mod tokens;
+
+use std::sync::{Arc, OnceLock};
+
+use chaski_engine::{Limits, Task};
+use chaski_grammar::Grammars;
+use serde_json::{Map, Value};
+
+pub use self::about::ModelCard;
+pub use self::call::{Call, Report, Update};
+pub use self::fault::{ErrorBody, Fault, FaultKind};
+use self::rerank::Reranker;
+pub use self::route::{ROUTES, Route};
+use crate::{About, Language, SamplingFields};
+
+/// The most prompts, inputs or documents in a request, and the most replies to it.
+const MAX_TASKS: usize = 2048;
+/// The most tokens in all of a request's tasks.
+const MAX_TOKENS: usize = 1 << 22;
+
+type Result<T, E = Fault> = std::result::Result<T, E>;
+
+/// What a service offers, and what holds where a request is silent.
+#[derive(Clone, Debug, Default)]
+pub struct ServiceOptions {
+    /// What clients know the model as. The first name is its id.
+    pub names: Vec<String>,
+    /// The model's file.
+    pub path: String,
+    /// When the service began, in Unix time.
+    pub started: i64,
+    /// The default sampling settings.
+    pub sampling: SamplingFields,
+    /// The default limit of a reply.
+    pub max_tokens: Option<usize>,
+    /// Refuses a template that does not compile at once. Otherwise that fails only the chats.
+    pub checks_template: bool,
+    /// Default variables of the chat template.
+    pub template_variables: Map<String, Value>,
+    /// Whether a reply that fills the context goes on with a part of it dropped.
+    pub context_shift: bool,
+    /// The default for how many prompt tokens a shift keeps. Below zero is all of them.
+    pub keep: i64,
+    /// Embeds even with a model that was not made for it.
+    pub embeddings: bool,
+    /// Reranks even with a model that has no head for it.
+    pub reranking: bool,
+}
+
+/// What a request needs of the world outside.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Arrival {
+    /// Unix time, in seconds.
+    pub time: i64,
+    /// The seconds by which the local clock is ahead of UTC.
+    pub utc_offset: i32,
+    /// Fresh random bits: a seed for a request that has none, and the id of the answer.
+    pub random: [u64; 2],
+}
+
+/// What comes of a request that is in order.
+pub enum Answer {
+    /// The whole answer, as JSON.
+    Ready(String),
+    /// The engine's work, which it will not refuse, and what collects its events.
+    Pending(Vec<Task>, Call),
+}
+
+/// One model's routes. Many threads can use it at once.
+pub struct Service {
+    language: Language,
+    limits: Limits,
+    about: About,
+    options: ServiceOptions,
+    reranker: Option<Reranker>,
+    /// Built at the first use, because it indexes the whole vocabulary.
+    grammars: OnceLock<Grammars>,
+}
+
+impl Service {
+    /// Refuses options that the model cannot honour, so that they do not fail every request instead.
+    pub fn new(language: Language, limits: Limits, about: About, options: ServiceOptions) -> Result<Arc<Self>> {
+        let reranker = Reranker::new(&language, &limits, &about, options.reranking)?;
+        options.sampling.resolve(language.tokenizer(), 0)?.check()?;
+        if options.checks_template {
+            language.template()?;
+        }
+        Ok(Arc::new(Self { language, limits, about, options, reranker, grammars: OnceLock::new() }))
+    }
+
+    /// Reads, checks and tokenizes a request, which for a large one takes a while.
+    pub fn answer(self: &Arc<Self>, route: &Route, body: &[u8], arrival: &Arrival) -> Result<Answer> {
+        let body = if route.request.is_some() { body::Body::parse(body)? } else { body::Body::default() };
+        (route.handler)(self, &body, arrival)
+    }
+
+    /// The model's id.
+    pub fn name(&self) -> &str {
+        self.options.names.first().unwrap_or(&self.options.path)
+    }
+
+    /// The engine's sizes.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// Facts about the model.
+    pub fn about(&self) -> &About {
+        &self.about
+    }
+
+    /// Checks each task as it is made, so that a request past a limit is refused before the rest is tokenized.
+    fn checked(&self, tasks: impl Iterator<Item = Result<Task>>) -> Result<Vec<Task>> {
+        let mut total = 0;
+        let check = |task: Result<Task>| {
+            let task = task?;
+            self.limits.check(&task)?;
+            total += task.tokens().len();
+            Fault::at_most(total, MAX_TOKENS, "tokens in all its inputs").map(|()| task)
+        };
+        tasks.map(check).collect()
+    }
+}
+
+fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("answers have only string keys")
+}
+
+fn ready(value: &impl serde::Serialize) -> Result<Answer> {
+    Ok(Answer::Ready(to_json(value)))
+}

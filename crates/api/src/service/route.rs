@@ -1,0 +1,46 @@
+//! The list of what a service answers.
+
+use std::sync::Arc;
+
+use schemars::{Schema, SchemaGenerator};
+
+use super::body::Body;
+use super::generation::{chat, completions, native};
+use super::{Answer, Arrival, Result, Service, about, embeddings, rerank, tokens};
+
+/// Gives the JSON schema of a body.
+pub type Describe = fn(&mut SchemaGenerator) -> Schema;
+
+/// One kind of request.
+pub struct Route {
+    /// Its path on llama-server, and then the other paths that mean the same.
+    pub paths: &'static [&'static str],
+    /// What it does, in a line.
+    pub summary: &'static str,
+    /// The parts whose fields make up the request. A route without them takes no body.
+    pub request: Option<&'static [Describe]>,
+    /// The answer.
+    pub response: Describe,
+    /// A chunk of the answer, if it can be streamed.
+    pub chunk: Option<Describe>,
+    pub(super) handler: fn(&Arc<Service>, &Body, &Arrival) -> Result<Answer>,
+}
+
+/// Every route.
+pub static ROUTES: [Route; 11] = [
+    chat::ROUTE,
+    completions::ROUTE,
+    native::ROUTE,
+    embeddings::OPENAI,
+    embeddings::NATIVE,
+    rerank::ROUTE,
+    tokens::TOKENIZE,
+    tokens::DETOKENIZE,
+    tokens::APPLY_TEMPLATE,
+    about::MODELS,
+    about::PROPS,
+];
+
+pub(super) fn schema<T: schemars::JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
+    generator.subschema_for::<T>()
+}

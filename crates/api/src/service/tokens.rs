@@ -1,0 +1,112 @@
+//! The routes that need no engine: text to tokens, tokens to text, and messages to text.
+
+use std::sync::Arc;
+
+use chaski_text::{EncodeOptions, Token};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::body::Body;
+use super::messages::ChatFields;
+use super::prompt::Prompt;
+use super::route::schema;
+use super::{Answer, Arrival, Fault, MAX_TOKENS, Result, Route, Service, ready};
+
+pub const TOKENIZE: Route = Route {
+    paths: &["/tokenize"],
+    summary: "Split a text into tokens",
+    request: Some(&[schema::<TokenizeRequest>]),
+    response: schema::<Tokenized>,
+    chunk: None,
+    handler: tokenize,
+};
+
+pub const DETOKENIZE: Route = Route {
+    paths: &["/detokenize"],
+    summary: "Join tokens into a text",
+    request: Some(&[schema::<DetokenizeRequest>]),
+    response: schema::<Detokenized>,
+    chunk: None,
+    handler: detokenize,
+};
+
+pub const APPLY_TEMPLATE: Route = Route {
+    paths: &["/apply-template"],
+    summary: "Write messages as the model's prompt",
+    request: Some(&[schema::<ChatFields>]),
+    response: schema::<Rendered>,
+    chunk: None,
+    handler: apply_template,
+};
+
+#[derive(Deserialize, JsonSchema)]
+struct TokenizeRequest {
+    content: Option<Prompt>,
+    /// Add BOS and whatever else the model expects around a text; false by default.
+    add_special: Option<bool>,
+    /// Read the text of a control token as that token; true by default.
+    parse_special: Option<bool>,
+    /// Give each token's text too.
+    with_pieces: Option<bool>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Tokenized<'a> {
+    tokens: Vec<Shown<'a>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+enum Shown<'a> {
+    Id(Token),
+    Text {
+        id: Token,
+        piece: &'a str,
+    },
+    /// A piece that is not whole characters.
+    Bytes {
+        id: Token,
+        piece: &'a [u8],
+    },
+}
+
+fn tokenize(service: &Arc<Service>, body: &Body, _: &Arrival) -> Result<Answer> {
+    let (request, tokenizer) = (body.fields::<TokenizeRequest>()?, service.language.tokenizer());
+    let (add_special, parse_special) = (request.add_special == Some(true), request.parse_special != Some(false));
+    let opening = |text: &str| tokenizer.encode(text, EncodeOptions { add_special, parse_special });
+    let tokens = request.content.map(|content| content.tokens(tokenizer, parse_special, opening)).unwrap_or_default();
+    Fault::at_most(tokens.len(), MAX_TOKENS, "tokens")?;
+    let show = |id| match str::from_utf8(tokenizer.piece(id)) {
+        _ if request.with_pieces != Some(true) => Shown::Id(id),
+        Ok(piece) => Shown::Text { id, piece },
+        Err(_) => Shown::Bytes { id, piece: tokenizer.piece(id) },
+    };
+    ready(&Tokenized { tokens: tokens.into_iter().map(show).collect() })
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct DetokenizeRequest {
+    tokens: Option<Vec<Token>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Detokenized {
+    /// The tokens' pieces, joined as they are.
+    content: String,
+}
+
+fn detokenize(service: &Arc<Service>, body: &Body, _: &Arrival) -> Result<Answer> {
+    let tokens = body.fields::<DetokenizeRequest>()?.tokens.unwrap_or_default();
+    service.limits.check_tokens(&tokens)?;
+    ready(&Detokenized { content: service.language.spelling(&tokens) })
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Rendered {
+    prompt: String,
+}
+
+fn apply_template(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Answer> {
+    ready(&Rendered { prompt: service.language.template()?.render(&service.chat(body, arrival)?)? })
+}

@@ -1,0 +1,64 @@
+//! llama-server's flags that have nothing to do here. They are taken, so that its command lines still work.
+
+use clap::{Arg, ArgAction, ArgMatches, Command, Error, FromArgMatches};
+
+/// Flags, of which those that end in `=` take a value, and why they have no effect.
+const IGNORED: [(&[&str], &str); 10] = [
+    (&["jinja", "no-jinja"], "templates are always Jinja"),
+    (&["mmap", "no-mmap"], "weights are always repacked into the process's own memory"),
+    (&["warmup", "no-warmup"], "loading has touched every weight, so there is no warm-up run"),
+    (&["cont-batching", "no-cont-batching"], "batching is always continuous, and never changes a reply"),
+    (&["metrics", "ui", "webui"], "this is on by default"),
+    (&["slots", "no-slots", "slot-prompt-similarity=", "kv-unified", "no-kv-unified"], "all requests share one cache"),
+    (
+        &["cache-prompt", "cache-reuse=", "cache-ram=", "swa-full"],
+        "prompts are always cached, exactly, within --kv-memory",
+    ),
+    (&["threads-batch=", "threads-http=", "numa="], "-t is the one thread setting"),
+    (&["no-kv-offload", "split-mode=", "tensor-split=", "main-gpu="], "everything runs on the CPU"),
+    (&["timeout="], "a reply may take as long as it needs"),
+];
+
+/// The flags that were given, with their reasons.
+pub struct Flags(Vec<(&'static str, &'static str)>);
+
+/// Each flag's name, whether it takes a value, and the reason.
+fn all() -> impl Iterator<Item = (&'static str, bool, &'static str)> {
+    IGNORED.into_iter().flat_map(|(flags, reason)| {
+        flags.iter().map(move |flag| (flag.trim_end_matches('='), flag.ends_with('='), reason))
+    })
+}
+
+impl Flags {
+    pub fn log(&self) {
+        self.0.iter().for_each(|(flag, reason)| tracing::info!("--{flag} has no effect: {reason}"));
+    }
+}
+
+impl clap::Args for Flags {
+    fn augment_args(command: Command) -> Command {
+        command.args(all().map(|(name, takes_value, reason)| {
+            let flag = Arg::new(name).long(name).help(reason).help_heading("No effect").hide_short_help(true);
+            if takes_value {
+                flag.value_name("X").allow_negative_numbers(true)
+            } else {
+                flag.action(ArgAction::SetTrue)
+            }
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Flags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, Error> {
+        let is_given = |name: &str| matches.value_source(name) == Some(clap::parser::ValueSource::CommandLine);
+        Ok(Self(all().filter(|(name, ..)| is_given(name)).map(|(name, _, reason)| (name, reason)).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}

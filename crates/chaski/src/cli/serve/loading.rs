@@ -1,0 +1,169 @@
+//! The flags that say how the server loads its model.
+
+use anyhow::{Context, Result};
+use chaski_api::{CacheMemory, LoadOptions, RopeOptions};
+use chaski_gguf::Value;
+use chaski_graph::{CacheType, CacheTypes, Pooling};
+
+use crate::flags::{SpeedFlags, non_negative};
+
+/// A CPU is busy with this many, so more would only share its speed.
+const DEFAULT_PARALLEL: usize = 8;
+
+#[derive(clap::Args)]
+#[group(id = "loading")]
+#[command(next_help_heading = "Memory")]
+pub struct Flags {
+    /// The most tokens in each request's prompt and reply [default: the model's own, as far as memory allows]
+    #[arg(short = 'c', long = "ctx-size", value_name = "N", default_value_t = 0, hide_default_value = true)]
+    context_size: usize,
+
+    /// How many replies are generated at once [default: 8] [also -np]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    parallel: Option<isize>,
+
+    /// The most that the cache may take, as in 512M or 4G; a bare number is MiB [default: -c times -np, within free memory]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    kv_memory: Option<usize>,
+
+    /// How cached keys are stored: f32, f16, q8_0 or q4_0 [also -ctk]
+    #[arg(long, value_name = "TYPE", default_value_t)]
+    cache_type_k: CacheType,
+
+    /// The same for values [also -ctv]
+    #[arg(long, value_name = "TYPE", default_value_t)]
+    cache_type_v: CacheType,
+
+    /// Keep the weights from being swapped out
+    #[arg(long)]
+    mlock: bool,
+
+    /// A mode with mlock in its name is --mlock, and the others have no effect [also -lm]
+    #[arg(long, value_name = "MODE", value_parser = ["auto", "none", "mmap", "mlock", "mmap+mlock", "dio"])]
+    load_mode: Option<String>,
+
+    #[command(flatten)]
+    speed: SpeedFlags,
+
+    #[command(flatten)]
+    metadata: MetadataFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "In place of the model's own settings", allow_negative_numbers = true)]
+struct MetadataFlags {
+    /// How tokens make one vector: none, mean, cls, last or rank
+    #[arg(long, value_name = "TYPE")]
+    pooling: Option<Pooling>,
+
+    /// Set metadata; TYPE is int, float, bool or str, and commas separate several
+    #[arg(long, value_name = "KEY=TYPE:VALUE", value_delimiter = ',', value_parser = metadata_override)]
+    override_kv: Vec<(String, Value)>,
+
+    /// How RoPE is stretched
+    #[arg(long, value_name = "TYPE", value_parser = ["none", "linear", "yarn"])]
+    rope_scaling: Option<String>,
+
+    /// Stretch the context by X
+    #[arg(long, value_name = "X")]
+    rope_scale: Option<f32>,
+
+    /// Stretch the context by 1/X
+    #[arg(long, value_name = "X", overrides_with = "rope_scale")]
+    rope_freq_scale: Option<f32>,
+
+    /// The base of RoPE's frequencies
+    #[arg(long, value_name = "X")]
+    rope_freq_base: Option<f32>,
+
+    /// The context that the model was first trained with
+    #[arg(long, value_name = "N")]
+    yarn_orig_ctx: Option<u32>,
+
+    /// How much extrapolation YaRN mixes in; 0 only interpolates
+    #[arg(long, value_name = "X")]
+    yarn_ext_factor: Option<f32>,
+
+    /// YaRN's magnitude
+    #[arg(long, value_name = "X")]
+    yarn_attn_factor: Option<f32>,
+
+    /// Pairs that turn fewer times than this in the first context are slowed down in full
+    #[arg(long, value_name = "X")]
+    yarn_beta_slow: Option<f32>,
+
+    /// Pairs that turn more times than this are left alone
+    #[arg(long, value_name = "X")]
+    yarn_beta_fast: Option<f32>,
+}
+
+impl Flags {
+    pub fn options(&self) -> Result<LoadOptions> {
+        Ok(LoadOptions {
+            context_size: self.context_size,
+            parallel: self.parallel.and_then(non_negative).filter(|&count| count > 0).unwrap_or(DEFAULT_PARALLEL),
+            cache_memory: match self.kv_memory {
+                Some(bytes) => CacheMemory::Bytes(bytes),
+                None => CacheMemory::Within(free_memory()?),
+            },
+            cache_types: CacheTypes { keys: self.cache_type_k, values: self.cache_type_v },
+            lock_weights: self.mlock || self.load_mode.as_ref().is_some_and(|mode| mode.contains("mlock")),
+            pooling: self.metadata.pooling,
+            rope: self.metadata.rope(),
+            overrides: self.metadata.override_kv.clone(),
+            ..self.speed.options()
+        })
+    }
+}
+
+impl MetadataFlags {
+    /// llama.cpp takes 0 or -1 for "the model's own".
+    fn rope(&self) -> RopeOptions {
+        let given = |number: Option<f32>| number.filter(|&number| number > 0.0 || number.is_nan());
+        RopeOptions {
+            scaling: self.rope_scaling.clone(),
+            factor: given(self.rope_freq_scale).map(f32::recip).or(given(self.rope_scale)),
+            base: given(self.rope_freq_base),
+            original_context_len: self.yarn_orig_ctx.filter(|&tokens| tokens > 0),
+            extrapolation_mix: self.yarn_ext_factor.filter(|mix| !mix.is_sign_negative()),
+            attention_factor: given(self.yarn_attn_factor),
+            beta_slow: given(self.yarn_beta_slow),
+            beta_fast: given(self.yarn_beta_fast),
+        }
+    }
+}
+
+/// What a container allows counts too. Its cached files can be dropped, so only its processes' own memory is taken.
+fn free_memory() -> Result<usize> {
+    let mut system = sysinfo::System::new().context("cannot tell how much memory is free; give --kv-memory")?;
+    system.refresh_memory();
+    let in_container = system.cgroup_limits().map_or(u64::MAX, |group| group.total_memory.saturating_sub(group.rss));
+    Ok(system.available_memory().min(in_container).try_into().unwrap_or(usize::MAX))
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power = match &*unit.to_ascii_uppercase() {
+        "B" => Some(0),
+        "K" | "KB" | "KIB" => Some(1),
+        "" | "M" | "MB" | "MIB" => Some(2),
+        "G" | "GB" | "GIB" => Some(3),
+        _ => None,
+    };
+    let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024f64.powi(power));
+    bytes.filter(|&bytes| bytes >= 1.0).map(|bytes| bytes as usize).ok_or("write a size such as 512M or 1.5G")
+}
+
+fn metadata_override(text: &str) -> Result<(String, Value), &'static str> {
+    let parsed = text.split_once('=').and_then(|(key, typed)| {
+        let value = match typed.split_once(':')? {
+            ("int", number) => Value::from(number.parse::<i64>().ok()?),
+            ("float", number) => Value::from(number.parse::<f32>().ok()?),
+            ("bool", flag) => Value::from(flag.parse::<bool>().ok()?),
+            ("str", text) => Value::from(text.to_owned()),
+            _ => return None,
+        };
+        Some((key.to_owned(), value))
+    });
+    parsed.ok_or("write KEY=int:1, KEY=float:0.5, KEY=bool:true or KEY=str:text")
+}

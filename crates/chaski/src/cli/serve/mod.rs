@@ -1,0 +1,162 @@
+//! `chaski serve`.
+
+mod environment;
+mod ignored;
+mod loading;
+mod network;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use chaski_api::{LoadOptions, Service, ServiceOptions};
+use chaski_engine::Engine;
+use chaski_server::Server;
+use indicatif::HumanBytes;
+use serde_json::{Map, Value};
+
+pub use self::environment::with_variables;
+use crate::flags::ModelFlags;
+use crate::input;
+use crate::opened::Opened;
+use crate::sampling::SamplingFlags;
+use crate::terminal::{note, one_line};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    model: ModelFlags,
+
+    #[command(flatten)]
+    network: network::Flags,
+
+    #[command(flatten)]
+    service: ServiceFlags,
+
+    #[command(flatten)]
+    loading: loading::Flags,
+
+    #[command(flatten)]
+    sampling: SamplingFlags,
+
+    #[command(flatten)]
+    ignored: ignored::Flags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Answers")]
+struct ServiceFlags {
+    /// The model's names in answers, separated by commas [default: MODEL]
+    #[arg(short, long, value_name = "NAME", value_delimiter = ',')]
+    alias: Vec<String>,
+
+    /// Embed, even with a model that was not made for it
+    #[arg(long, alias = "embedding")]
+    embeddings: bool,
+
+    /// Rerank, even with a language model, by how likely it is to say yes
+    #[arg(long, alias = "rerank")]
+    reranking: bool,
+
+    /// A Jinja chat template, or chatml, in place of the model's own
+    #[arg(long, value_name = "JINJA")]
+    chat_template: Option<String>,
+
+    /// The same, from a file
+    #[arg(long, value_name = "FILE", overrides_with = "chat_template")]
+    chat_template_file: Option<PathBuf>,
+
+    /// Variables for the chat template, as in {"enable_thinking": false}
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
+    chat_template_kwargs: Option<Map<String, Value>>,
+
+    /// When a reply fills the context, drop old tokens and go on
+    #[arg(long)]
+    context_shift: bool,
+
+    /// End the reply instead, as is the default
+    #[arg(long, overrides_with = "context_shift")]
+    no_context_shift: bool,
+
+    /// How many prompt tokens a context shift keeps; -1 for all
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    keep: i64,
+}
+
+impl ServiceFlags {
+    fn template(&self) -> Result<Option<String>> {
+        match (self.chat_template.as_deref(), &self.chat_template_file) {
+            (_, Some(path)) => Ok(Some(input::prose(&input::read_file(path, input::PROMPT_LIMIT)?))),
+            (Some("chatml"), _) => Ok(Some(chaski_text::CHATML.to_owned())),
+            (Some(source), _) => {
+                let advice = "leave the flag out to use the model's own, or give --chat-template-file";
+                ensure!(source.contains('{'), "the only built-in template is chatml, not {source:?}; {advice}");
+                Ok(Some(source.to_owned()))
+            }
+            (None, None) => Ok(None),
+        }
+    }
+}
+
+pub fn main(args: Args, is_quiet: bool) -> Result<()> {
+    let (options, name) = (args.network.options()?, args.model.name()?.to_string_lossy().into_owned());
+    let loading = LoadOptions { chat_template: args.service.template()?, ..args.loading.options()? };
+    let (host, port) = args.network.address();
+    let server = Server::bind(host, port)
+        .map_err(|cause| anyhow!("cannot listen on {host}, port {port}: {cause}; choose another --host or --port"))?;
+    let address = server.address()?;
+    if !address.ip().is_loopback() && options.access.keys.is_empty() {
+        tracing::warn!("anyone who can reach {address} can use the model; set --api-key to prevent that");
+    }
+    args.ignored.log();
+    // A port that the system chose is of no use untold.
+    if !is_quiet || port == 0 {
+        note!("Listening on http://{address}{}", options.prefix);
+    }
+    let is_context_chosen = loading.context_size > 0;
+    let on_ready = move |service: &Service| {
+        if !is_quiet {
+            announce(service, is_context_chosen);
+        }
+    };
+    let (model, service, sampling) = (args.model, args.service, args.sampling);
+    server.run(options, move || load(&model, &loading, service_options(name, service, &sampling)), on_ready)
+}
+
+fn service_options(name: String, flags: ServiceFlags, sampling: &SamplingFlags) -> ServiceOptions {
+    ServiceOptions {
+        names: if flags.alias.is_empty() { vec![name] } else { flags.alias },
+        path: String::new(),
+        started: jiff::Timestamp::now().as_second(),
+        sampling: sampling.fields(),
+        max_tokens: sampling.max_tokens(),
+        checks_template: flags.chat_template.is_some() || flags.chat_template_file.is_some(),
+        template_variables: flags.chat_template_kwargs.unwrap_or_default(),
+        context_shift: flags.context_shift,
+        keep: flags.keep,
+        embeddings: flags.embeddings,
+        reranking: flags.reranking,
+    }
+}
+
+fn load(model: &ModelFlags, loading: &LoadOptions, options: ServiceOptions) -> Result<(Arc<Service>, Engine)> {
+    let model = Opened::new(model.resolve()?)?;
+    let loaded = model.named(chaski_api::load(&model.gguf, loading))?;
+    let options = ServiceOptions { path: model.path.display().to_string(), ..options };
+    Ok((model.named(Service::new(loaded.language, loaded.limits, loaded.about, options))?, loaded.engine))
+}
+
+fn announce(service: &Service, is_context_chosen: bool) {
+    let (limits, about) = (service.limits(), service.about());
+    note!("Serving {} on {}, {} threads", one_line(service.name()), about.device, about.threads);
+    let is_cut = !is_context_chosen && limits.context_len < about.trained_context_len;
+    let cut = is_cut.then(|| format!(" (memory allows no more of the model's {})", about.trained_context_len));
+    let cache = HumanBytes(limits.cache_len as u64 * about.token_bytes as u64);
+    let sharing = (!limits.is_encoder).then(|| format!(", {} at once, in a cache of up to {cache}", limits.parallel));
+    note!(
+        "Context of {} tokens for each request{}{}",
+        limits.context_len,
+        cut.unwrap_or_default(),
+        sharing.unwrap_or_default()
+    );
+}

@@ -1,0 +1,68 @@
+//! What an engine can take on.
+
+use chaski_graph::Token;
+
+use crate::{Error, Readout, Result, Task};
+
+/// The sizes of a model, and those that its engine works within.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    /// The number of tokens that the model knows.
+    pub vocab_size: usize,
+    /// The width of its embeddings.
+    pub embedding_len: usize,
+    /// How many labels its logits score, if they do not score the vocabulary.
+    pub labels: Option<usize>,
+    /// An encoder has no cache, and takes each sequence whole.
+    pub is_encoder: bool,
+    /// The most tokens that one task may have in the cache. Above zero.
+    pub context_len: usize,
+    /// The most rows in a step, unless they are one sequence of an encoder. Above zero.
+    pub batch_len: usize,
+    /// The most replies that are generated at once. Above zero.
+    pub parallel: usize,
+    /// The most tokens in the cache, for all tasks together. It is raised to `context_len`.
+    pub cache_len: usize,
+    /// How many tokens of finished tasks the cache may keep by taking new memory. Past that, it evicts first.
+    pub spare_len: usize,
+}
+
+impl Limits {
+    /// Whether the model predicts the next token.
+    pub fn generates(&self) -> bool {
+        self.labels.is_none() && !self.is_encoder
+    }
+
+    /// Says why a task cannot run. An engine takes any task that passes.
+    pub fn check(&self, task: &Task) -> Result<()> {
+        match task {
+            Task::Generate(_) if !self.generates() => return Err(Error::CannotGenerate),
+            Task::Generate(request) => {
+                request.sampling.check()?;
+                self.check_tokens(request.sampling.logit_bias.iter().map(|(token, _)| token))?;
+            }
+            Task::Read(reading) => {
+                if let Readout::Logits(indices) = &reading.readout {
+                    assert!(indices.iter().all(|&index| index < self.logits_len()));
+                }
+            }
+        }
+        match (task.tokens().len(), self.context_len) {
+            (0, _) => Err(Error::EmptyPrompt),
+            (prompt_len, context_len) if prompt_len > context_len => {
+                Err(Error::PromptTooLong { prompt_len, context_len })
+            }
+            _ => self.check_tokens(task.tokens()),
+        }
+    }
+
+    /// Refuses a token outside the vocabulary.
+    pub fn check_tokens<'a>(&self, tokens: impl IntoIterator<Item = &'a Token>) -> Result<()> {
+        let unknown = tokens.into_iter().find(|&&token| token as usize >= self.vocab_size);
+        unknown.map_or(Ok(()), |&token| Err(Error::UnknownToken { token, vocab_size: self.vocab_size }))
+    }
+
+    pub(crate) fn logits_len(&self) -> usize {
+        self.labels.unwrap_or(self.vocab_size)
+    }
+}

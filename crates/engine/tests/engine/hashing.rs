@@ -1,0 +1,201 @@
+//! The back end, and ways to drive an engine on it.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use chaski_engine::{
+    Constraint, Engine, Event, FinishReason, Limits, Logprobs, Reading, Readout, Request, Sampling, Task, TaskId, Work,
+};
+use chaski_graph::{Backend, Batch, Output, Outputs, PAGE_LEN, PageId, Rows, Token};
+
+pub const VOCAB: usize = 7;
+pub const WIDTH: usize = 3;
+pub const CONTEXT: usize = 200;
+
+pub const LIMITS: Limits = Limits {
+    vocab_size: VOCAB,
+    embedding_len: WIDTH,
+    labels: None,
+    is_encoder: false,
+    context_len: CONTEXT,
+    batch_len: CONTEXT,
+    parallel: 8,
+    cache_len: 8 * CONTEXT,
+    spare_len: 8 * CONTEXT,
+};
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+fn numbers<const N: usize>(state: impl Hash) -> [f32; N] {
+    let state = hash(state);
+    std::array::from_fn(|index| (hash((state, index, N)) % 4096) as f32 / 1024.0)
+}
+
+/// A decoder's logits or embedding at the last of `tokens`. Like a real key, an entry depends on every token up to it.
+pub fn output_after<const N: usize>(tokens: &[Token]) -> [f32; N] {
+    let entries = tokens.iter().scan(0, |entry, token| {
+        *entry = hash((*entry, token));
+        Some(*entry)
+    });
+    numbers(Vec::from_iter(entries))
+}
+
+/// An encoder's embedding at one of `tokens`.
+pub fn encoded(tokens: &[Token], index: usize) -> [f32; WIDTH] {
+    numbers((tokens, index))
+}
+
+struct Hashing {
+    pages: HashMap<PageId, [u64; PAGE_LEN]>,
+    logits: Vec<f32>,
+    embeddings: Vec<f32>,
+    limits: Limits,
+}
+
+impl Backend for Hashing {
+    fn submit(&mut self, batch: &Batch) -> chaski_graph::Result<()> {
+        let is_one_text = self.limits.is_encoder && batch.sequences().len() == 1;
+        assert!(batch.tokens().len() <= self.limits.batch_len || is_one_text);
+        let wants = |output, row| {
+            batch.picks(Rows::Wanting(output)).iter().any(|&index| batch.picks(Rows::Outputs)[index] == row)
+        };
+        (self.logits, self.embeddings) = Default::default();
+        for sequence in batch.sequences() {
+            let (pages, tokens) = (batch.pages(sequence), &batch.tokens()[sequence.rows.clone()]);
+            assert!(!tokens.is_empty() && pages.iter().all(|page| page * PAGE_LEN < self.limits.cache_len));
+            if self.limits.is_encoder {
+                assert_eq!((sequence.past, pages.len()), (0, 0));
+                let rows = sequence.rows.clone().filter(|&row| wants(Output::Embeddings, row));
+                self.embeddings.extend(rows.flat_map(|row| encoded(tokens, sequence.index_of(row))));
+                continue;
+            }
+            let mut entries =
+                Vec::from_iter((0..sequence.past).map(|i| self.pages[&pages[i / PAGE_LEN]][i % PAGE_LEN]));
+            for (row, token) in sequence.rows.clone().zip(tokens) {
+                let (index, entry) = (entries.len(), hash((entries.last().unwrap_or(&0), token)));
+                self.pages.entry(pages[index / PAGE_LEN]).or_default()[index % PAGE_LEN] = entry;
+                entries.push(entry);
+                if wants(Output::Logits, row) {
+                    self.logits.extend(numbers::<VOCAB>(&entries));
+                } else if wants(Output::Embeddings, row) {
+                    self.embeddings.extend(numbers::<WIDTH>(&entries));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn outputs(&mut self) -> Outputs<'_> {
+        Outputs { logits: &mut self.logits, embeddings: &mut self.embeddings }
+    }
+
+    fn copy_page(&mut self, from: PageId, to: PageId) -> chaski_graph::Result<()> {
+        self.pages.insert(to, self.pages[&from]);
+        Ok(())
+    }
+}
+
+/// What a task has given so far.
+#[derive(Debug, Default, PartialEq)]
+pub struct Outcome {
+    pub scores: Vec<Logprobs>,
+    pub tokens: Vec<Token>,
+    pub logprobs: Vec<Logprobs>,
+    pub reason: Option<FinishReason>,
+    pub vector: Option<Vec<f32>>,
+    pub failure: Option<String>,
+}
+
+/// An engine, with a record of what it did.
+pub struct Rig {
+    pub engine: Engine,
+    pub outcomes: HashMap<TaskId, Outcome>,
+    pub rows_run: usize,
+}
+
+impl Rig {
+    pub fn new(limits: Limits) -> Self {
+        let backend = Hashing { pages: HashMap::new(), logits: vec![], embeddings: vec![], limits };
+        Self { engine: Engine::new(Box::new(backend), limits), outcomes: HashMap::new(), rows_run: 0 }
+    }
+
+    pub fn add(&mut self, task: impl Into<Task>) -> TaskId {
+        self.engine.add(task).unwrap()
+    }
+
+    pub fn step(&mut self) -> Work {
+        let work = pollster::block_on(self.engine.step(|id, event| {
+            assert_eq!(matches!(event, Event::Started { .. }), !self.outcomes.contains_key(&id));
+            let outcome = self.outcomes.entry(id).or_default();
+            assert!(outcome.reason.is_none() && outcome.vector.is_none() && outcome.failure.is_none());
+            match event {
+                Event::Started { .. } | Event::Progress { .. } => {}
+                Event::Scored(score) => outcome.scores.push(score),
+                Event::Token(token, logprobs) => {
+                    outcome.tokens.push(token);
+                    outcome.logprobs.extend(logprobs);
+                }
+                Event::Finished(reason) => outcome.reason = Some(reason),
+                Event::Vector(vector) => outcome.vector = Some(vector),
+                Event::Failed(error) => outcome.failure = Some(error.to_string()),
+            }
+        }))
+        .unwrap();
+        self.rows_run += work.prompt_rows + work.reply_rows;
+        work
+    }
+
+    /// Runs until there is nothing to do, and returns the number of steps.
+    pub fn finish(&mut self) -> usize {
+        let mut steps = 0;
+        while !self.engine.is_idle() {
+            assert!(self.step().tasks > 0, "a busy engine ran an empty step");
+            steps += 1;
+        }
+        steps
+    }
+
+    pub fn run(&mut self, task: impl Into<Task>) -> Outcome {
+        let id = self.add(task);
+        self.finish();
+        self.outcomes.remove(&id).unwrap()
+    }
+}
+
+pub fn greedy(prompt: &[Token], max_tokens: usize) -> Request {
+    let sampling = Sampling { temperature: 0.0, ..Sampling::default() };
+    Request { prompt: prompt.to_vec(), max_tokens: Some(max_tokens), sampling, ..Request::default() }
+}
+
+pub fn reading(tokens: &[Token], readout: Readout) -> Reading {
+    Reading { tokens: tokens.to_vec(), second_start: None, readout }
+}
+
+pub fn text(len: usize, seed: usize) -> Vec<Token> {
+    (0..len).map(|index| (hash((index, seed)) % VOCAB as u64) as Token).collect()
+}
+
+/// Allows just these tokens in turn, and fails after them.
+#[derive(Clone)]
+pub struct Dictation(pub Vec<Token>);
+
+impl Constraint for Dictation {
+    fn mask(&mut self, logits: &mut [f32]) -> Result<(), String> {
+        let next = *self.0.first().ok_or("nothing is left")?;
+        (0..).zip(logits).filter(|(token, _)| *token != next).for_each(|(_, logit)| *logit = f32::NEG_INFINITY);
+        Ok(())
+    }
+
+    fn accept(&mut self, token: Token) -> Result<(), String> {
+        assert_eq!(self.0.remove(0), token);
+        Ok(())
+    }
+
+    fn fork(&self) -> Box<dyn Constraint> {
+        Box::new(self.clone())
+    }
+}

@@ -1,0 +1,125 @@
+//! Carries one request to the service and the engine, and its answer back.
+
+use std::convert::Infallible;
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use chaski_api::{Answer, Arrival, Call, Fault, FaultKind, Route};
+use futures_util::{StreamExt, stream};
+use tokio::time::timeout;
+
+use crate::driver::Ticket;
+use crate::routes::Ready;
+
+const MAX_BODY_BYTES: usize = 16 << 20;
+/// How long a client may pause in sending a body.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A body that is JSON already.
+#[derive(Clone)]
+pub struct Json(pub String);
+
+impl IntoResponse for Json {
+    fn into_response(self) -> Response {
+        ([(CONTENT_TYPE, "application/json; charset=utf-8")], self.0).into_response()
+    }
+}
+
+/// A fault as a response.
+pub struct Refusal(pub Fault);
+
+impl From<Fault> for Refusal {
+    fn from(fault: Fault) -> Self {
+        Self(fault)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.0.kind.status().0).expect("every kind has a real status");
+        let advice = match self.0.kind {
+            FaultKind::TooManyRequests | FaultKind::Unavailable => Some([(RETRY_AFTER, "1")]),
+            FaultKind::Unauthorized => Some([(WWW_AUTHENTICATE, "Bearer")]),
+            _ => None,
+        };
+        tracing::info!(status = status.as_u16(), cause = ?self.0.to_string(), "refused a request");
+        (status, advice, Json(self.0.to_json())).into_response()
+    }
+}
+
+/// When the client leaves, this future or the stream that it returned is dropped, and with it the ticket.
+pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> Result<Response, Refusal> {
+    let (service, body) = (ready.service.clone(), read(request.into_body()).await?);
+    let prepare = move || service.answer(route, &body, &arrival());
+    let (tasks, mut call) = match if route.request.is_some() { off_thread(prepare).await? } else { prepare() }? {
+        Answer::Ready(body) => return Ok(Json(body).into_response()),
+        Answer::Pending(tasks, call) => (tasks, call),
+    };
+    let tokens: usize = tasks.iter().map(|task| task.tokens().len()).sum();
+    tracing::info!(path = route.paths[0], sequences = tasks.len(), tokens, "took a request");
+    let mut ticket = ready.queue.submit(tasks)?;
+    if call.is_streamed() {
+        return Ok(events(call, ticket));
+    }
+    while !call.is_done() {
+        advance(&mut call, &mut ticket).await?;
+    }
+    Ok(Json(off_thread(|| call.finish().concat()).await?).into_response())
+}
+
+fn events(call: Call, ticket: Ticket) -> Response {
+    let chunks = stream::unfold(Some((call, ticket)), async |state| {
+        let (mut call, mut ticket) = state?;
+        Some(match advance(&mut call, &mut ticket).await {
+            Ok(chunks) if call.is_done() => ([chunks, call.finish()].concat(), None),
+            Ok(chunks) => (chunks, Some((call, ticket))),
+            Err(fault) => (vec![fault.to_json()], None),
+        })
+    });
+    let events = chunks.flat_map(stream::iter).map(|chunk| Ok::<_, Infallible>(Event::default().data(chunk)));
+    // nginx would otherwise hold the events back.
+    ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new())).into_response()
+}
+
+async fn advance(call: &mut Call, ticket: &mut Ticket) -> Result<Vec<String>, Fault> {
+    let report = ticket.next().await?;
+    let task = report.task;
+    let update = call.take(report)?;
+    if update.ends_task {
+        ticket.cancel(task);
+    }
+    Ok(update.chunks)
+}
+
+async fn read(body: Body) -> Result<Vec<u8>, Fault> {
+    let (declared, mut parts, mut bytes) = (body.size_hint().lower(), body.into_data_stream(), Vec::new());
+    while declared.max(bytes.len() as u64) <= MAX_BODY_BYTES as u64 {
+        match timeout(PATIENCE, parts.next()).await {
+            Ok(None) => return Ok(bytes),
+            Ok(Some(Ok(part))) => bytes.extend(part),
+            Ok(Some(Err(cause))) => return Err(FaultKind::BadRequest.because(cause)),
+            Err(_) => return Err(FaultKind::RequestTimeout.because("the rest of the body did not come")),
+        }
+    }
+    // Many clients read no answer until they have sent everything.
+    tokio::spawn(timeout(PATIENCE, async move { while let Some(Ok(_)) = parts.next().await {} }));
+    Err(FaultKind::TooLarge.because(format_args!("the body is larger than {} MiB; send less", MAX_BODY_BYTES >> 20)))
+}
+
+/// Keeps long work, and any panic in it, away from other clients' connections.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Fault> {
+    let bug = |_| FaultKind::Internal.because("the request has hit a bug; please report it with the log");
+    tokio::task::spawn_blocking(work).await.map_err(bug)
+}
+
+fn arrival() -> Arrival {
+    let now = jiff::ZonedDateTime::now();
+    let random = [0, 1].map(|part| RandomState::new().hash_one(part));
+    Arrival { time: now.timestamp().as_second(), utc_offset: now.offset().seconds(), random }
+}

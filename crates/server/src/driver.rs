@@ -1,0 +1,198 @@
+//! The engine's thread, and the queue that leads to it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, mpsc as blocking};
+use std::time::Instant;
+
+use chaski_api::{Fault, FaultKind, Report};
+use chaski_engine::{Engine, Event, Task, TaskId};
+use tokio::sync::{mpsc, watch};
+
+use crate::metrics::Metrics;
+
+/// How far a client may fall behind in reading a stream before it is dropped.
+const MAX_UNREAD_REPORTS: usize = 1 << 14;
+
+/// The way to the engine, for any thread.
+pub struct Queue {
+    submissions: blocking::Sender<Submission>,
+    /// The requests that are running or waiting.
+    in_flight: watch::Sender<usize>,
+    capacity: usize,
+    metrics: Arc<Mutex<Metrics>>,
+}
+
+/// A request's end of its work. Dropping it cancels what is left.
+pub struct Ticket {
+    reports: mpsc::Receiver<Result<Report, Fault>>,
+    cancels: blocking::Sender<usize>,
+}
+
+struct Submission {
+    tasks: Vec<Task>,
+    client: Client,
+}
+
+/// The engine's end.
+struct Client {
+    reports: mpsc::Sender<Result<Report, Fault>>,
+    cancels: blocking::Receiver<usize>,
+    /// In ascending order, as are those that are not over.
+    tasks: Vec<TaskId>,
+    open: BTreeSet<TaskId>,
+    place: Option<Place>,
+}
+
+/// Counts as a request in flight while it lives.
+struct Place(watch::Sender<usize>);
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.send_modify(|count| *count -= 1);
+    }
+}
+
+impl Queue {
+    pub fn submit(&self, tasks: Vec<Task>) -> Result<Ticket, Fault> {
+        let has_room = self.in_flight.send_if_modified(|count| {
+            let has_room = *count < self.capacity;
+            *count += usize::from(has_room);
+            has_room
+        });
+        if !has_room {
+            self.metrics().refused += 1;
+            return Err(FaultKind::TooManyRequests.because("the queue is full; try again shortly"));
+        }
+        let ((sender, reports), (cancels, receiver)) = (mpsc::channel(MAX_UNREAD_REPORTS), blocking::channel());
+        let place = Some(Place(self.in_flight.clone()));
+        let client = Client { reports: sender, cancels: receiver, tasks: Vec::new(), open: BTreeSet::new(), place };
+        let sent = self.submissions.send(Submission { tasks, client });
+        sent.map(|()| Ticket { reports, cancels }).map_err(|_| FaultKind::Unavailable.because("the engine has stopped"))
+    }
+
+    /// Waits until no request is in flight.
+    pub async fn drain(&self) {
+        let count = *self.in_flight.borrow();
+        if count > 0 {
+            tracing::warn!("finishing {count} requests before stopping; signal again to stop now");
+        }
+        _ = self.in_flight.subscribe().wait_for(|&count| count == 0).await;
+    }
+
+    pub fn metrics(&self) -> std::sync::MutexGuard<'_, Metrics> {
+        self.metrics.lock().expect("counting does not panic")
+    }
+}
+
+impl Ticket {
+    pub async fn next(&mut self) -> Result<Report, Fault> {
+        let too_slow =
+            || FaultKind::RequestTimeout.because("the stream was not read for too long, and has been dropped");
+        self.reports.recv().await.ok_or_else(too_slow)?
+    }
+
+    /// Stops one task, if it is still going.
+    pub fn cancel(&self, task: usize) {
+        _ = self.cancels.send(task);
+    }
+}
+
+/// Owns the engine.
+pub struct Driver {
+    engine: Engine,
+    submissions: blocking::Receiver<Submission>,
+    /// By the id of their first task.
+    clients: BTreeMap<TaskId, Client>,
+    metrics: Arc<Mutex<Metrics>>,
+    epoch: Instant,
+}
+
+impl Driver {
+    /// At most `capacity` requests are in flight.
+    pub fn new(engine: Engine, capacity: usize) -> (Self, Queue) {
+        let ((sender, submissions), metrics) = (blocking::channel(), Arc::<Mutex<Metrics>>::default());
+        let queue = Queue { submissions: sender, in_flight: watch::Sender::new(0), capacity, metrics: metrics.clone() };
+        (Self { engine, submissions, clients: BTreeMap::new(), metrics, epoch: Instant::now() }, queue)
+    }
+
+    /// Runs until the queue is dropped.
+    pub fn run(mut self) {
+        while let Ok(submission) = self.submissions.recv() {
+            self.accept(submission);
+            while self.turn() {}
+        }
+    }
+
+    /// Takes in what has changed, and runs a step. False if there was nothing to do.
+    fn turn(&mut self) -> bool {
+        while let Ok(submission) = self.submissions.try_recv() {
+            self.accept(submission);
+        }
+        self.cancel_unwanted();
+        self.count(|_| {});
+        if self.engine.is_idle() {
+            return false;
+        }
+        let (start, mut events) = (Instant::now(), Vec::new());
+        let step = self.engine.step(|id, event| events.push((id, event, self.epoch.elapsed())));
+        let result = match catch_unwind(AssertUnwindSafe(|| pollster::block_on(step))) {
+            Ok(result) => result.map_err(Fault::from),
+            Err(_) => Err(FaultKind::Internal.because("the engine has hit a bug; please report it with the log")),
+        };
+        // Counts come first, so that a client that has its answer finds it in them.
+        let work = result.as_ref().copied().unwrap_or_default();
+        self.count(|metrics| metrics.add_step(work, start.elapsed(), events.iter().map(|(_, event, _)| event)));
+        events.into_iter().for_each(|(id, event, time)| self.report(id, event, time));
+        if let Err(fault) = result {
+            tracing::error!("{fault}");
+            self.engine.cancel(|_| true);
+            std::mem::take(&mut self.clients)
+                .values()
+                .for_each(|client| _ = client.reports.try_send(Err(fault.clone())));
+        }
+        true
+    }
+
+    fn accept(&mut self, Submission { tasks, client }: Submission) {
+        match self.engine.add_all(tasks) {
+            Ok(tasks) => {
+                _ = self.clients.insert(tasks[0], Client { open: tasks.iter().copied().collect(), tasks, ..client })
+            }
+            Err(error) => _ = client.reports.try_send(Err(error.into())),
+        }
+    }
+
+    fn cancel_unwanted(&mut self) {
+        let mut unwanted = BTreeSet::new();
+        self.clients.retain(|_, client| {
+            unwanted.extend(client.cancels.try_iter().filter_map(|task| client.open.take(&client.tasks[task])));
+            if client.reports.is_closed() {
+                unwanted.append(&mut client.open);
+            }
+            !client.open.is_empty()
+        });
+        if !unwanted.is_empty() {
+            self.engine.cancel(|id| unwanted.contains(&id));
+        }
+    }
+
+    fn report(&mut self, id: TaskId, event: Event, time: std::time::Duration) {
+        let Some((&first, client)) = self.clients.range_mut(..=id).next_back() else { return };
+        let Ok(task) = client.tasks.binary_search(&id) else { return };
+        if event.is_last() && client.open.remove(&id) && client.open.is_empty() {
+            // The place is free before the client has its answer, and so before it can ask again.
+            client.place = None;
+        }
+        if client.reports.try_send(Ok(Report { task, event, time })).is_err() {
+            self.engine.cancel(|id| client.open.contains(&id));
+            self.clients.remove(&first);
+        }
+    }
+
+    fn count(&self, change: impl FnOnce(&mut Metrics)) {
+        let mut metrics = self.metrics.lock().expect("counting does not panic");
+        metrics.occupancy = self.engine.occupancy();
+        change(&mut metrics);
+    }
+}

@@ -1,0 +1,16 @@
+//! HTTP over [`chaski_api::Service`]: one thread drives the engine, and a few others talk to clients.
+//!
+//! Internal to chaski: this API may change in any release.
+
+mod access;
+mod answer;
+mod driver;
+mod metrics;
+mod openapi;
+mod page;
+mod routes;
+mod server;
+mod signals;
+
+pub use access::Access;
+pub use server::{Options, Server};

@@ -1,0 +1,70 @@
+//! The OpenAPI document, made of the same types that read requests and write answers.
+
+use chaski_api::{ErrorBody, ModelCard, ROUTES, Route};
+use schemars::SchemaGenerator;
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value, json};
+
+const JSON: &str = "application/json";
+
+pub fn document(prefix: &str) -> Value {
+    let settings =
+        SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+    let generator = &mut settings.into_generator();
+    let mut paths = Map::new();
+    for route in &ROUTES {
+        let item = path_item(route, generator);
+        paths.extend(route.paths.iter().map(|&path| (path.to_owned(), item.clone())));
+    }
+
+    let card = json!({JSON: {"schema": generator.subschema_for::<ModelCard>()}});
+    let mut model = json!({"get": operation("Describe the model", card, generator)});
+    model["parameters"] = json!([{"name": "id", "in": "path", "required": true, "schema": {"type": "string"}}]);
+    paths.insert("/v1/models/{id}".into(), model);
+
+    let text = json!({"text/plain": {"schema": {"type": "string"}}});
+    paths.insert("/metrics".into(), json!({"get": operation("Show metrics for Prometheus", text, generator)}));
+
+    let status = json!({JSON: {"schema": {"type": "object", "properties": {"status": {"const": "ok"}}}}});
+    let mut health =
+        json!({"get": operation("Answer 200 once the model is loaded, and 503 before", status, generator)});
+    health["get"]["security"] = json!([]);
+    paths.extend(["/health", "/v1/health"].map(|path| (path.to_owned(), health.clone())));
+
+    json!({
+        "openapi": "3.1.0",
+        "info": {"title": "chaski", "version": env!("CARGO_PKG_VERSION")},
+        "servers": [{"url": if prefix.is_empty() { "/" } else { prefix }}],
+        "security": [{}, {"key": []}],
+        "paths": paths,
+        "components": {
+            "schemas": generator.take_definitions(true),
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
+    })
+}
+
+fn path_item(route: &Route, generator: &mut SchemaGenerator) -> Value {
+    let mut content = json!({JSON: {"schema": (route.response)(generator)}});
+    if let Some(chunk) = route.chunk {
+        let events = "With `stream`: events whose data is JSON, as in `x-data-schema`";
+        content["text/event-stream"] =
+            json!({"schema": {"type": "string", "description": events}, "x-data-schema": chunk(generator)});
+    }
+    let mut operation = operation(route.summary, content, generator);
+    let Some(parts) = route.request else { return json!({"get": operation}) };
+    let parts = Vec::from_iter(parts.iter().map(|part| part(generator)));
+    operation["requestBody"] = json!({"required": true, "content": {JSON: {"schema": {"allOf": parts}}}});
+    json!({"post": operation})
+}
+
+fn operation(summary: &str, content: Value, generator: &mut SchemaGenerator) -> Value {
+    let error = json!({JSON: {"schema": generator.subschema_for::<ErrorBody>()}});
+    json!({
+        "summary": summary,
+        "responses": {
+            "200": {"description": "The answer", "content": content},
+            "default": {"description": "A refusal or a failure", "content": error},
+        },
+    })
+}

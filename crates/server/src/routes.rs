@@ -1,0 +1,72 @@
+//! Which path leads where.
+
+use std::sync::{Arc, OnceLock};
+
+use axum::Router;
+use axum::extract::{Path, Request, State, rejection::PathRejection};
+use axum::http::header::CONTENT_TYPE;
+use axum::middleware::from_fn_with_state;
+use axum::response::{IntoResponse, Redirect};
+use axum::routing::{get, post};
+use chaski_api::{FaultKind, ROUTES, Service};
+
+use crate::answer::{Json, Refusal, answer};
+use crate::driver::Queue;
+use crate::{Options, access, openapi, page};
+
+/// What there is once the model is loaded.
+pub struct Ready {
+    pub service: Arc<Service>,
+    pub queue: Queue,
+}
+
+type Shared = State<Arc<OnceLock<Ready>>>;
+
+pub fn router(options: &Options, is_local: bool, ready: Arc<OnceLock<Ready>>) -> Router {
+    let mut keyed = Router::new().route("/metrics", get(metrics)).route("/v1/models/{*id}", get(model));
+    for route in &ROUTES {
+        let handler = async move |State(slot): Shared, request: Request| answer(loaded(&slot)?, route, request).await;
+        let method = if route.request.is_some() { post(handler) } else { get(handler) };
+        keyed = route.paths.iter().fold(keyed, |router, path| router.route(path, method.clone()));
+    }
+    let access = Arc::new(options.access.clone());
+    let description = openapi::document(&options.prefix).to_string();
+    let mut router = keyed
+        .route_layer(from_fn_with_state(access.clone(), access::check_key))
+        .route("/health", get(health))
+        .route("/v1/health", get(health))
+        .route("/openapi.json", get(Json(description)))
+        .merge(if options.has_page { page::router() } else { Router::new() })
+        .method_not_allowed_fallback(async || {
+            Refusal(FaultKind::MethodNotAllowed.because("this path takes another method"))
+        });
+    if !options.prefix.is_empty() {
+        // The page's links are relative, so its address must end in a slash.
+        let folder = format!("{}/", options.prefix);
+        router = Router::new().nest(&folder, router).route(&options.prefix, get(Redirect::temporary(&folder)));
+    }
+    router
+        .fallback(async || Refusal(FaultKind::NotFound.because("no such path; /openapi.json lists them")))
+        .layer(access::cors(access.clone()))
+        .layer(from_fn_with_state((access, is_local), access::check_site))
+        .with_state(ready)
+}
+
+fn loaded(slot: &OnceLock<Ready>) -> Result<&Ready, Refusal> {
+    slot.get().ok_or_else(|| Refusal(FaultKind::Unavailable.because("Loading model")))
+}
+
+async fn health(State(slot): Shared) -> Result<Json, Refusal> {
+    loaded(&slot).map(|_| Json(r#"{"status":"ok"}"#.to_owned()))
+}
+
+async fn model(State(slot): Shared, id: Result<Path<String>, PathRejection>) -> Result<Json, Refusal> {
+    let Path(id) = id.map_err(|cause| FaultKind::BadRequest.because(cause))?;
+    Ok(Json(loaded(&slot)?.service.model(&id)?))
+}
+
+async fn metrics(State(slot): Shared) -> Result<impl IntoResponse, Refusal> {
+    let Ready { service, queue } = loaded(&slot)?;
+    let metrics = queue.metrics().clone();
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4")], metrics.to_text(service)))
+}
