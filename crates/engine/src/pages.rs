@@ -95,6 +95,9 @@ impl Pages {
         if let Some((shared, source, _)) = partial {
             // A page that we only add to, as the next turn of a chat does, is taken over.
             let extends = self.pages[source].key.as_ref().is_some_and(|(_, held)| held.len() == shared);
+            // Being copied is a use too.
+            self.acquire(source);
+            self.release(source);
             let own = if extends { self.reclaim(source) } else { self.allocate()? };
             copy = (own != source).then_some([source, own]);
             table.pages.push(own);
@@ -129,17 +132,7 @@ impl Pages {
             self.file(&table, rest);
         }
         // The last page goes idle first, so that a sequence is evicted from its end.
-        for id in table.pages.into_iter().rev() {
-            let page = &mut self.pages[id];
-            page.users -= 1;
-            if page.users == 0 && page.key.is_some() {
-                self.counter += 1;
-                page.idle_since = self.counter;
-                self.idle.insert(self.counter, id);
-            } else if page.users == 0 {
-                self.blank.push(id);
-            }
-        }
+        table.pages.into_iter().rev().for_each(|page| self.release(page));
     }
 
     /// The page after `prefix` that shares the longest start with `tokens`, with that length and its own prefix.
@@ -185,5 +178,17 @@ impl Pages {
     fn acquire(&mut self, page: PageId) {
         self.idle.remove(&self.pages[page].idle_since);
         self.pages[page].users += 1;
+    }
+
+    fn release(&mut self, id: PageId) {
+        let page = &mut self.pages[id];
+        page.users -= 1;
+        if page.users == 0 && page.key.is_some() {
+            self.counter += 1;
+            page.idle_since = self.counter;
+            self.idle.insert(self.counter, id);
+        } else if page.users == 0 {
+            self.blank.push(id);
+        }
     }
 }

@@ -1,12 +1,12 @@
 //! OpenAI's text completions.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chaski_text::TextStream;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 use super::choice::Choice;
 use super::figures::TokenOdds;
@@ -75,7 +75,7 @@ struct TextChoice<'a> {
 struct TextLogprobs<'a> {
     tokens: Vec<Cow<'a, str>>,
     token_logprobs: Vec<Option<f32>>,
-    top_logprobs: Vec<Option<Map<String, Value>>>,
+    top_logprobs: Vec<Option<BTreeMap<Cow<'a, str>, f32>>>,
     /// In characters, from the start of the choice's text.
     text_offset: Vec<usize>,
     content: Vec<TokenOdds<'a>>,
@@ -97,9 +97,9 @@ impl<'a> TextLogprobs<'a> {
 }
 
 /// Of tokens that look alike, the likeliest counts.
-fn by_text(best_first: &[TokenOdds]) -> Map<String, Value> {
-    let mut map = Map::new();
-    best_first.iter().for_each(|odds| _ = map.entry(&*odds.token).or_insert(odds.logprob.into()));
+fn by_text<'a>(best_first: &[TokenOdds<'a>]) -> BTreeMap<Cow<'a, str>, f32> {
+    let mut map = BTreeMap::new();
+    map.extend(best_first.iter().rev().filter_map(|odds| Some((odds.token.clone(), odds.logprob?))));
     map
 }
 
