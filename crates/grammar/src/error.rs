@@ -1,6 +1,7 @@
 //! What can be wrong with a constraint, or go wrong in following it.
 
 use std::fmt::Display;
+use std::panic::AssertUnwindSafe;
 
 use chaski_text::Token;
 
@@ -33,6 +34,11 @@ impl Error {
     pub(crate) fn too_complex(cause: impl Display) -> Self {
         Self::TooComplex(first_line(cause))
     }
+}
+
+/// Turns a failed assertion of llguidance's into an error of one request.
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
+    llguidance::panic_utils::catch_unwind(AssertUnwindSafe(|| Ok(work()))).map_err(Error::too_complex)
 }
 
 /// llguidance follows its messages with excerpts and backtraces.

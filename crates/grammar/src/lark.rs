@@ -1,12 +1,10 @@
 //! Grammars in llguidance's own notation.
 
-use std::panic::AssertUnwindSafe;
 use std::thread;
 
 use llguidance::api::{GrammarInit, TopLevelGrammar};
-use llguidance::panic_utils;
 
-use crate::error::first_line;
+use crate::error::{catch_panic, first_line};
 use crate::vocabulary::Vocabulary;
 use crate::{Error, Result, limits};
 
@@ -22,8 +20,8 @@ pub fn compile(text: &str, vocabulary: &Vocabulary) -> Result<GrammarInit> {
     }
     let compile = || {
         let source = GrammarInit::Serialized(TopLevelGrammar::from_lark(text.to_owned()));
-        let (tokens, limits) = (vocabulary.factory.tok_env().clone(), limits::of_parser(limits::GRAMMAR_ROW_ITEMS));
-        let compiled = panic_utils::catch_unwind(AssertUnwindSafe(|| source.to_internal(Some(tokens), limits)));
+        let (tokens, limits) = (vocabulary.factory.tok_env().clone(), limits::Effort::GRAMMAR.parser_limits());
+        let compiled = catch_panic(|| source.to_internal(Some(tokens), limits))?;
         let (grammar, lexer) = compiled.map_err(|error| Error::Lark(first_line(error)))?;
         Ok(GrammarInit::Internal(grammar, lexer))
     };

@@ -20,7 +20,9 @@ use std::sync::Arc;
 use chaski_text::Tokenizer;
 use serde_json::Value;
 
+use self::error::catch_panic;
 pub use self::error::{Error, Result};
+use self::limits::Effort;
 pub use self::matcher::Matcher;
 use self::references::References;
 use self::vocabulary::Vocabulary;
@@ -38,7 +40,8 @@ impl Grammars {
 
     /// A matcher for JSON that is valid under a schema.
     pub fn json_schema(&self, schema: &Value) -> Result<Matcher> {
-        Matcher::new(&self.vocabulary, schema::compile(schema)?, References::default(), limits::SCHEMA_ROW_ITEMS)
+        let grammar = catch_panic(|| schema::compile(schema))??;
+        Matcher::new(&self.vocabulary, grammar, References::default(), Effort::SCHEMA)
     }
 
     /// A matcher for a grammar in GBNF, or in Lark if it starts with `%llguidance`.
@@ -47,8 +50,8 @@ impl Grammars {
         let (grammar, references) = if text.trim_start().starts_with("%llguidance") {
             (lark::compile(text, &self.vocabulary)?, References::default())
         } else {
-            gbnf::compile(text, &self.vocabulary)?
+            catch_panic(|| gbnf::compile(text, &self.vocabulary))??
         };
-        Matcher::new(&self.vocabulary, grammar, references, limits::GRAMMAR_ROW_ITEMS)
+        Matcher::new(&self.vocabulary, grammar, references, Effort::GRAMMAR)
     }
 }

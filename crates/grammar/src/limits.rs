@@ -22,17 +22,29 @@ pub const COMPILED_SIZE: usize = 40_000;
 pub const SCHEMA_STEPS: usize = 4_000_000;
 /// Work on regular expressions while compiling, in llguidance's units.
 pub const REGEX_FUEL: u64 = 4_000_000;
-/// Earley items at one place of the reply. An ambiguous grammar costs the cube of this, and JSON cannot be one.
-pub const GRAMMAR_ROW_ITEMS: usize = 2000;
-pub const SCHEMA_ROW_ITEMS: usize = 10_000;
 
-pub fn of_parser(max_items_in_row: usize) -> ParserLimits {
-    ParserLimits {
-        max_items_in_row,
-        initial_lexer_fuel: REGEX_FUEL,
-        step_lexer_fuel: 1_000_000,
-        step_max_items: 400_000,
-        ..ParserLimits::default()
+/// How much the parser may do at one place of a reply.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    row_items: usize,
+    /// Pairs of Earley items within the rows of one mask. The parser compares them all, but limits only the items.
+    pub item_pairs: usize,
+}
+
+impl Effort {
+    /// An ambiguous grammar costs the cube of a row's length.
+    pub const GRAMMAR: Self = Self { row_items: 2000, item_pairs: 30_000_000 };
+    /// In JSON the brackets keep that from happening, and optional properties make long rows.
+    pub const SCHEMA: Self = Self { row_items: 10_000, item_pairs: 300_000_000 };
+
+    pub fn parser_limits(self) -> ParserLimits {
+        ParserLimits {
+            max_items_in_row: self.row_items,
+            initial_lexer_fuel: REGEX_FUEL,
+            step_lexer_fuel: 1_000_000,
+            step_max_items: 400_000,
+            ..ParserLimits::default()
+        }
     }
 }
 

@@ -1,17 +1,18 @@
 //! Following a constraint through one reply.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use chaski_text::Token;
+use llguidance::Logger;
 use llguidance::api::GrammarInit;
 use llguidance::earley::Parser;
 use llguidance::toktrie::{InferenceCapabilities, Recognizer, SimpleVob};
-use llguidance::{Logger, panic_utils};
 
+use crate::error::catch_panic;
+use crate::limits::Effort;
 use crate::references::{self, References};
 use crate::vocabulary::Vocabulary;
-use crate::{Error, Result, limits};
+use crate::{Error, Result};
 
 /// How many readings are followed at once. Dropping one can only forbid more.
 const READINGS: usize = 8;
@@ -20,6 +21,7 @@ const READINGS: usize = 8;
 pub struct Matcher {
     vocabulary: Arc<Vocabulary>,
     references: Arc<References>,
+    effort: Effort,
     /// One parser, unless a token has matched both as text and by a negated reference. None after a failure.
     readings: Vec<Parser>,
 }
@@ -29,13 +31,12 @@ impl Matcher {
         vocabulary: &Arc<Vocabulary>,
         grammar: GrammarInit,
         references: References,
-        row_items: usize,
+        effort: Effort,
     ) -> Result<Self> {
         let (quiet, no_skipping) = (Logger::new(0, 0), InferenceCapabilities::default());
-        let made =
-            vocabulary.factory.create_parser_from_init_ext(grammar, quiet, no_skipping, limits::of_parser(row_items));
+        let made = vocabulary.factory.create_parser_from_init_ext(grammar, quiet, no_skipping, effort.parser_limits());
         let readings = vec![made.map_err(Error::too_complex)?.parser];
-        let mut matcher = Self { vocabulary: vocabulary.clone(), references: Arc::new(references), readings };
+        let mut matcher = Self { vocabulary: vocabulary.clone(), references: Arc::new(references), effort, readings };
         // The first mask is often the dearest. The parser remembers it, and a constraint that fails here never starts.
         matcher.guarded(Self::allowed)?;
         Ok(matcher)
@@ -69,18 +70,23 @@ impl Matcher {
     }
 
     fn allowed(&mut self) -> Result<SimpleVob> {
-        let Self { vocabulary, references, readings } = self;
+        let Self { vocabulary, references, effort, readings } = self;
         let mut allowed = vocabulary.trie().alloc_token_set();
         let mut named = allowed.clone();
         references.named.iter().for_each(|range| named.allow_range(range.clone()));
         let mut may_end = false;
         for parser in readings {
+            let before = parser.stats().clone();
             allowed.or_minus(&parser.compute_bias(&*vocabulary.factory.slicer(), &[]), &named);
             for run in references.runs.iter().filter(|run| takes_by_reference(parser, run.start)) {
                 allowed.allow_range(run.start..=run.end - 1);
             }
             may_end |= parser.is_accepting();
             check(parser)?;
+            let work = parser.stats().delta(&before);
+            if work.all_items.saturating_mul(work.all_items / work.rows.max(1)) > effort.item_pairs {
+                return Err(Error::too_complex("the text can be read in too many ways"));
+            }
         }
         allowed.and(&vocabulary.matchable);
         vocabulary.tokenizer.end_of_generation().iter().for_each(|&end| allowed.set(end as usize, may_end));
@@ -88,7 +94,7 @@ impl Matcher {
     }
 
     fn advance(&mut self, token: Token) -> Result<()> {
-        let Self { vocabulary, references, readings } = self;
+        let Self { vocabulary, references, readings, .. } = self;
         if !vocabulary.is_matchable(token) {
             return Err(Error::Forbidden(token));
         }
@@ -112,12 +118,9 @@ impl Matcher {
         Ok(())
     }
 
-    /// Turns a failed assertion of llguidance's into an error of this request alone.
+    /// A parser that has panicked is in no state to go on.
     fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        panic_utils::catch_unwind(AssertUnwindSafe(|| Ok(work(self)))).unwrap_or_else(|panic| {
-            self.readings.clear();
-            Err(Error::too_complex(panic))
-        })
+        catch_panic(|| work(self)).inspect_err(|_| self.readings.clear())?
     }
 }
 
@@ -125,7 +128,7 @@ impl Clone for Matcher {
     fn clone(&self) -> Self {
         // Plain clones share their lexer, so one could use up the limits of the others.
         let readings = self.readings.iter().map(Parser::deep_clone).collect();
-        Self { vocabulary: self.vocabulary.clone(), references: self.references.clone(), readings }
+        Self { vocabulary: self.vocabulary.clone(), references: self.references.clone(), effort: self.effort, readings }
     }
 }
 

@@ -1,9 +1,9 @@
 //! Regular expressions over bytes, within a limit on the work that they take.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use llguidance::derivre::raw::{DerivCache, ExprSet, RelevanceCache};
-use llguidance::derivre::{ExprRef, RegexAst, RegexBuilder};
+use llguidance::derivre::{AlphabetInfo, ExprRef, RegexAst, RegexBuilder};
 
 use crate::{Error, Result, limits};
 
@@ -74,9 +74,15 @@ impl Regexes {
     }
 
     pub fn any_of(&mut self, options: &[Regex]) -> Result<Regex> {
-        let mut options = options.to_vec();
-        options.sort_unstable();
-        options.dedup();
+        // derivre panics when it factors options that are the same sequence but joined differently, like `ab|a(b)`.
+        let a_choice = self.parse("|x")?;
+        let exprs = self.builder.exprset();
+        let is_choice = |option: Regex| exprs.get_tag(option) == exprs.get_tag(a_choice);
+        let mut options = Vec::from_iter(BTreeSet::from_iter(options).into_iter().flat_map(|option| {
+            if is_choice(*option) { exprs.get_args(*option) } else { std::slice::from_ref(option) }.iter().copied()
+        }));
+        options.sort_by(|&a, &b| exprs.iter_concat_bytes(a).cmp(exprs.iter_concat_bytes(b)));
+        options.dedup_by(|a, b| exprs.iter_concat_bytes(*a).eq(exprs.iter_concat_bytes(*b)));
         self.add(&RegexAst::Or(asts(&options)))
     }
 
@@ -99,11 +105,9 @@ impl Regexes {
 
     /// Answers questions about the expressions that were made so far.
     pub fn probe(&self) -> Probe {
-        Probe {
-            exprs: self.builder.exprset().clone(),
-            derivatives: DerivCache::new(),
-            relevance: RelevanceCache::new(),
-        }
+        // This copy factors no choices, as in the lexer. See `any_of`.
+        let (_, exprs, _) = AlphabetInfo::from_exprset(self.builder.exprset().clone(), &[Regex::EMPTY_STRING]);
+        Probe { exprs, derivatives: DerivCache::new(), relevance: RelevanceCache::new() }
     }
 }
 

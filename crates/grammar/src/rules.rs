@@ -159,9 +159,11 @@ impl Rules {
         lexer.regex_builder = regexes.builder;
         lexer.setup_lexeme_class(RegexAst::NoMatch).map_err(Error::too_complex)?;
         let mut grammar = Grammar::new(None);
-        let start = grammar.fresh_symbol_ext("start", SymbolProps { is_start: true, ..SymbolProps::default() });
+        // Marking the first rule too keeps it from being inlined. llguidance would miss that its start may be empty.
+        let mut declare = |is_start| grammar.fresh_symbol_ext("", SymbolProps { is_start, ..SymbolProps::default() });
+        let start = declare(true);
         // Farthest first, since llguidance finds what may be empty by sweeping in this order until nothing changes.
-        let fresh = symbols.iter().rev().map(|&symbol| (symbol, grammar.fresh_symbol_ext("", SymbolProps::default())));
+        let fresh = symbols.iter().rev().map(|&symbol| (symbol, declare(symbol == Symbol::Rule(0))));
         let ids: HashMap<Symbol, SymIdx> = fresh.collect();
         for symbol in symbols {
             let defined = match *symbol {

@@ -1,0 +1,293 @@
+//! What each keyword says.
+
+use std::collections::{BTreeSet, HashMap};
+
+use percent_encoding::percent_decode_str;
+use serde_json::{Map, Value};
+
+use super::document::{Document, Id, Scalar, Schema, Types};
+use super::numbers::{self, Bound};
+use super::{formats, pattern};
+use crate::error::excerpt;
+use crate::limits::{self, Budget};
+use crate::regexes::{Count, Regex, Regexes};
+use crate::{Error, Result};
+
+/// What a piece of the JSON stands for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Role {
+    Schema,
+    /// The schema that allows this value alone.
+    Constant,
+}
+
+pub struct Reader<'a, 'r> {
+    root: &'a Value,
+    named: HashMap<String, &'a Value>,
+    regexes: &'r mut Regexes,
+    pattern_work: Budget,
+    document: Document<'a>,
+    /// By id. The first that has no schema in the document yet is being read.
+    found: Vec<(&'a Value, Role)>,
+    ids: HashMap<(*const Value, Role), Id>,
+}
+
+impl<'a, 'r> Reader<'a, 'r> {
+    pub fn read(root: &'a Value, named: HashMap<String, &'a Value>, regexes: &'r mut Regexes) -> Result<Document<'a>> {
+        let document = Document { schemas: Vec::new(), places: Vec::new() };
+        let pattern_work = Budget::new(limits::SCHEMA_STEPS, "steps of work on patterns");
+        let mut reader = Self { root, named, regexes, pattern_work, document, found: Vec::new(), ids: HashMap::new() };
+        reader.find(root, Role::Schema, None, "#".into());
+        while let Some(&(value, role)) = reader.found.get(reader.current()) {
+            let mut schema = Schema { id: reader.current(), ..Schema::default() };
+            match (role, value) {
+                (Role::Constant, _) => reader.constant(&mut schema, value),
+                (Role::Schema, Value::Bool(true)) => {}
+                (Role::Schema, Value::Bool(false)) => (schema.types, schema.weight) = (Some(Types::NONE), 1),
+                (Role::Schema, Value::Object(keywords)) => reader.keywords(&mut schema, keywords)?,
+                (Role::Schema, _) => return Err(reader.error("a schema must be an object or a boolean")),
+            }
+            schema.weight += schema.names.len() + schema.required.len() + schema.pattern_properties.len();
+            schema.weight += schema.prefix_items.len() + schema.values.as_ref().map_or(0, BTreeSet::len);
+            reader.document.schemas.push(schema);
+        }
+        Ok(reader.document)
+    }
+
+    fn current(&self) -> Id {
+        self.document.schemas.len()
+    }
+
+    fn error(&self, problem: impl Into<String>) -> Error {
+        self.document.error(self.current(), problem)
+    }
+
+    fn find(&mut self, value: &'a Value, role: Role, holder: Option<Id>, path: String) -> Id {
+        *self.ids.entry((value, role)).or_insert_with(|| {
+            self.found.push((value, role));
+            self.document.places.push((holder, path));
+            self.found.len() - 1
+        })
+    }
+
+    fn child(&mut self, value: &'a Value, role: Role, path: impl Into<String>) -> Id {
+        self.find(value, role, Some(self.current()), path.into())
+    }
+
+    fn children(&mut self, values: &'a [Value], role: Role, keyword: &str) -> Vec<Id> {
+        values.iter().enumerate().map(|(index, value)| self.child(value, role, format!("{keyword}/{index}"))).collect()
+    }
+
+    fn properties(&mut self, schema: &mut Schema<'a>, members: &'a Map<String, Value>, role: Role) {
+        schema.names = members.keys().map(String::as_str).collect();
+        let ids = members.iter().map(|(name, value)| (&**name, self.child(value, role, format!("properties/{name}"))));
+        schema.properties = Some(ids.collect());
+    }
+
+    fn keywords(&mut self, schema: &mut Schema<'a>, keywords: &'a Map<String, Value>) -> Result<()> {
+        // Some generators write every keyword, with null for those that are not set.
+        for (keyword, value) in keywords.iter().filter(|(keyword, value)| !value.is_null() || *keyword == "const") {
+            if let Some(about) = self.keyword(schema, keyword, value, keywords)? {
+                schema.weight = 1;
+                if about != Types::ALL {
+                    schema.implied_types = schema.implied_types | about;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the types whose values the keyword constrains, unless it is an annotation or combines other schemas.
+    fn keyword(
+        &mut self,
+        schema: &mut Schema<'a>,
+        keyword: &str,
+        value: &'a Value,
+        siblings: &Map<String, Value>,
+    ) -> Result<Option<Types>> {
+        let has_any = |keywords: &[&str]| keywords.iter().any(|&keyword| siblings.contains_key(keyword));
+        match (keyword, value) {
+            ("$ref", Value::String(reference)) => schema.all_of.push(self.resolve(reference)?),
+            ("allOf", Value::Array(list)) => schema.all_of.extend(self.children(list, Role::Schema, keyword)),
+            ("anyOf", Value::Array(list)) => schema.any_of.push(self.children(list, Role::Schema, keyword)),
+            ("oneOf", Value::Array(list)) => schema.one_of = Some(self.children(list, Role::Schema, keyword)),
+            ("not", _) => schema.not = Some(self.child(value, Role::Schema, keyword)),
+            ("discriminator", _) => schema.discriminator = value["propertyName"].as_str(),
+
+            ("type", Value::Array(names)) => restrict(schema, self.types(names)?),
+            ("type", _) => restrict(schema, self.types(std::slice::from_ref(value))?),
+            ("enum", Value::Array(values)) => self.values(schema, values, keyword),
+            ("const", _) => self.values(schema, std::slice::from_ref(value), keyword),
+
+            ("minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum", Value::Number(number)) => {
+                let is_lower = keyword.ends_with("inimum");
+                let draft_4_flag = siblings.get(if is_lower { "exclusiveMinimum" } else { "exclusiveMaximum" });
+                let is_exclusive = keyword.starts_with('e') || draft_4_flag == Some(&Value::Bool(true));
+                schema.bounds.push(Bound { value: number.into(), is_lower, is_exclusive });
+            }
+            ("exclusiveMinimum" | "exclusiveMaximum", Value::Bool(_)) => {}
+            ("multipleOf", Value::Number(number)) => {
+                let problem = "multipleOf must be above 0 and have at most 8 digits";
+                schema.multiple_of =
+                    Some(self.regexes.add(&numbers::multiples(&number.into()).ok_or_else(|| self.error(problem))?)?);
+            }
+
+            ("minLength" | "maxLength", _) => self.count(&mut schema.length, keyword, value)?,
+            ("pattern", Value::String(source)) => schema.patterns.push(self.pattern(source)?),
+            ("format", _) => match value.as_str().and_then(formats::regex) {
+                Some(source) => schema.patterns.push(self.regexes.parse(&source)?),
+                None => return Ok(None),
+            },
+
+            ("prefixItems" | "items", Value::Array(list)) => {
+                schema.prefix_items = self.children(list, Role::Schema, keyword)
+            }
+            ("additionalItems", _) if !siblings.get("items").is_some_and(Value::is_array) => return Ok(None),
+            ("items" | "additionalItems", _) => schema.items = Some(self.child(value, Role::Schema, keyword)),
+            ("minItems" | "maxItems", _) => {
+                schema.has_min_items |= keyword == "minItems";
+                self.count(&mut schema.item_count, keyword, value)?;
+            }
+            ("uniqueItems", Value::Bool(unique)) => schema.unique_items = *unique,
+
+            ("properties", Value::Object(members)) => self.properties(schema, members, Role::Schema),
+            ("patternProperties", Value::Object(members)) => {
+                for (source, value) in members {
+                    let names = self.pattern(source)?;
+                    schema
+                        .pattern_properties
+                        .push((names, self.child(value, Role::Schema, format!("{keyword}/{source}"))));
+                }
+            }
+            ("additionalProperties", _) => {
+                schema.additional_properties = Some(self.child(value, Role::Schema, keyword))
+            }
+            ("propertyNames", _) => schema.property_names = Some(self.child(value, Role::Schema, keyword)),
+            ("required", Value::Array(names)) if names.iter().all(Value::is_string) => {
+                schema.required = names.iter().filter_map(Value::as_str).collect();
+            }
+            // Draft 3 put this on the property itself. llama-server ignores it too.
+            ("required", Value::Bool(_)) => return Ok(None),
+            ("minProperties" | "maxProperties", _) => self.count(&mut schema.property_count, keyword, value)?,
+
+            ("unevaluatedItems" | "unevaluatedProperties", Value::Bool(true)) => {}
+            // With no other schema to evaluate anything, these are their simpler kin.
+            ("unevaluatedItems", Value::Bool(_) | Value::Object(_)) if !has_any(&COMBINING) && !has_any(&["items"]) => {
+                return self.keyword(schema, "items", value, siblings);
+            }
+            ("unevaluatedProperties", _) if !has_any(&COMBINING) && !has_any(&["additionalProperties"]) => {
+                return self.keyword(schema, "additionalProperties", value, siblings);
+            }
+            _ if UNENFORCEABLE.contains(&keyword) => {
+                return Err(
+                    self.error(format!("{keyword} cannot be enforced; remove it, and check the reply yourself"))
+                );
+            }
+            _ if about(keyword).is_some() || COMBINING.contains(&keyword) => {
+                return Err(self.error(format!("{keyword} cannot be {}; correct it", excerpt(&value.to_string()))));
+            }
+            _ => {}
+        }
+        Ok(about(keyword))
+    }
+
+    /// Looks within the document, and nowhere else.
+    fn resolve(&mut self, reference: &str) -> Result<Id> {
+        let decoded = percent_decode_str(reference).decode_utf8_lossy();
+        let (name, pointer) = decoded.split_once('#').unwrap_or((&decoded, ""));
+        let base = if name.is_empty() { Some(self.root) } else { self.named.get(name).copied() };
+        let target = self.named.get(reference).copied().or_else(|| base?.pointer(pointer));
+        let problem =
+            || format!("the $ref {} leads to nothing in this schema; put its target in $defs", excerpt(reference));
+        let target = target.ok_or_else(|| self.error(problem()))?;
+        Ok(self.find(target, Role::Schema, None, reference.to_owned()))
+    }
+
+    fn types(&self, names: &[Value]) -> Result<Types> {
+        names.iter().try_fold(Types::NONE, |types, name| {
+            let known = "null, boolean, integer, number, string, array or object";
+            let unknown = || self.error(format!("{} is no type; use {known}", excerpt(&name.to_string())));
+            Ok(types | name.as_str().and_then(Types::named).ok_or_else(unknown)?)
+        })
+    }
+
+    fn values(&mut self, schema: &mut Schema<'a>, values: &'a [Value], keyword: &str) {
+        match values.iter().map(Scalar::of).collect::<Option<BTreeSet<_>>>() {
+            Some(scalars) if schema.values.is_none() => {
+                restrict(schema, scalars.iter().fold(Types::NONE, |types, scalar| types | scalar.kind()));
+                schema.values = Some(scalars);
+            }
+            _ => schema.any_of.push(self.children(values, Role::Constant, keyword)),
+        }
+    }
+
+    fn constant(&mut self, schema: &mut Schema<'a>, value: &'a Value) {
+        let exactly = |count: usize| Count { min: count as u32, max: Some(count as u32) };
+        schema.weight = 1;
+        match value {
+            Value::Array(items) => {
+                (schema.types, schema.item_count) = (Some(Types::ARRAY), exactly(items.len()));
+                schema.prefix_items = self.children(items, Role::Constant, "items");
+            }
+            Value::Object(members) => {
+                (schema.types, schema.property_count) = (Some(Types::OBJECT), exactly(members.len()));
+                self.properties(schema, members, Role::Constant);
+                schema.required = schema.names.clone();
+            }
+            _ => self.values(schema, std::slice::from_ref(value), "const"),
+        }
+        schema.implied_types = schema.types.unwrap_or_default();
+    }
+
+    fn count(&self, count: &mut Count, keyword: &str, value: &Value) -> Result<()> {
+        let number = value.as_f64().filter(|number| *number >= 0.0 && number.fract() == 0.0);
+        match number.ok_or_else(|| self.error(format!("{keyword} must be a whole number, 0 or more")))? {
+            // A maximum like 2^31 - 1 is a way to say that there is none, and no reply is as long.
+            max if keyword.starts_with("max") => count.max = (max < 1e9).then_some(max as u32),
+            min if min <= limits::LEAST_COUNT as f64 => count.min = min as u32,
+            _ => return Err(self.error(format!("{keyword} is above {}; lower it", limits::LEAST_COUNT))),
+        }
+        Ok(())
+    }
+
+    fn pattern(&mut self, source: &str) -> Result<Regex> {
+        self.pattern_work.spend(pattern::work(source))?;
+        pattern::compile(source, self.regexes).map_err(|failure| match failure {
+            pattern::Failure::Pattern(cause) => {
+                self.error(format!("the pattern /{}/ does not compile ({cause}); rewrite it", excerpt(source)))
+            }
+            pattern::Failure::Limit(error) => error,
+        })
+    }
+}
+
+const COMBINING: [&str; 4] = ["$ref", "allOf", "anyOf", "oneOf"];
+
+/// Keywords that ask for more than context-free rules can say. `then`, `minContains` and the like need one of them.
+const UNENFORCEABLE: [&str; 9] = [
+    "$dynamicRef",
+    "$recursiveRef",
+    "contains",
+    "dependencies",
+    "dependentRequired",
+    "dependentSchemas",
+    "if",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+];
+
+fn about(keyword: &str) -> Option<Types> {
+    Some(match keyword {
+        "type" | "enum" | "const" | "discriminator" => Types::ALL,
+        "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf" => Types::NUMBER,
+        "minLength" | "maxLength" | "pattern" | "format" => Types::STRING,
+        "prefixItems" | "items" | "additionalItems" | "minItems" | "maxItems" | "uniqueItems" => Types::ARRAY,
+        "properties" | "patternProperties" | "additionalProperties" | "propertyNames" => Types::OBJECT,
+        "required" | "minProperties" | "maxProperties" => Types::OBJECT,
+        _ => return None,
+    })
+}
+
+fn restrict(schema: &mut Schema, types: Types) {
+    schema.types = Some(schema.types.unwrap_or(Types::ALL) & types);
+}

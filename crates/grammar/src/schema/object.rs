@@ -1,0 +1,192 @@
+//! Objects. The named properties come first, in the schema's order, and then any others.
+
+use std::collections::HashSet;
+
+use super::Compiler;
+use super::branch::Branch;
+use super::document::{Id, Scalar, Types};
+use crate::Result;
+use crate::regexes::Regex;
+use crate::rules::Symbol;
+
+/// How many objects deep to look for the property that tells two schemas apart.
+const APART_DEPTH: usize = 2;
+
+/// Which properties an object is written with.
+struct Plan<'a> {
+    names: Vec<&'a str>,
+    required: HashSet<&'a str>,
+    forbidden: HashSet<&'a str>,
+}
+
+impl<'a> Compiler<'a> {
+    pub(super) fn object(&mut self, branch: &Branch<'a>) -> Result<Symbol> {
+        self.expander.visit(branch)?;
+        let plan = self.plan(branch)?;
+        let valid_names = self.valid_names(branch)?;
+        let mut named = Vec::new();
+        for name in plan.names.iter().filter(|name| !plan.forbidden.contains(*name)) {
+            let spelled = self.spell(&Scalar::String(name))?;
+            let key = valid_names.map_or(Ok(spelled), |valid| self.regexes.all_of(&[spelled, valid]))?;
+            let schemas = self.schemas_of_property(branch, name)?;
+            named.push((self.property(key, schemas), plan.required.contains(name)));
+        }
+        let other = self.other_property(branch, &plan, valid_names)?;
+
+        // Nothing stops two of the other properties from having one name, so they count as one towards the minimum.
+        let count = branch.count(|member| member.property_count);
+        let is_too_many = |min: u32| min as usize > named.len() + 1;
+        if let Some(member) = branch.members.iter().find(|member| is_too_many(member.property_count.min)) {
+            let problem = "minProperties can be enforced only up to one more than the named properties; lower it";
+            return Err(self.document.error(member.id, problem));
+        }
+        // The rules go backwards from the end: one for each number of properties written before, up to the number
+        // beyond which it makes no difference.
+        let counted = count.max.unwrap_or(count.min).min(named.len() as u32).max(1);
+        let brackets = self.punctuation.object;
+        let ending = |written| self.ending(brackets, written, other.filter(|_| written + 1 >= count.min), count);
+        let mut rests: Vec<_> = (0..=counted).map(ending).collect();
+        for &(property, is_required) in named.iter().rev() {
+            self.check_size()?;
+            let rest_after = |written: u32| {
+                let with = brackets.item(written, property, &[rests[counted.min(written + 1) as usize]]);
+                let with = count.reaches(written + 1).then_some(with);
+                self.rules.add(with.into_iter().chain((!is_required).then(|| vec![rests[written as usize]])).collect())
+            };
+            rests = (0..=counted).map(rest_after).collect();
+        }
+        Ok(self.rules.add(Vec::from_iter((!count.is_empty()).then(|| vec![brackets.open, rests[0]]))))
+    }
+
+    fn property(&mut self, key: Regex, schemas: Vec<Id>) -> Symbol {
+        let value = self.value(schemas);
+        self.rules.add(vec![vec![Symbol::Lexeme(key), self.punctuation.colon, value]])
+    }
+
+    /// Requires or forbids as few properties as make the object invalid under each of its rivals.
+    fn plan(&mut self, branch: &Branch<'a>) -> Result<Plan<'a>> {
+        let mut listed = HashSet::new();
+        let names = branch.members.iter().flat_map(|member| member.names.iter().copied()).chain(branch.required());
+        let names: Vec<_> = names.filter(|name| listed.insert(*name)).collect();
+        // pydantic cannot read a union without its discriminator, even one that has a default.
+        let discriminators = branch.members.iter().filter_map(|member| member.discriminator);
+        let mut required: HashSet<_> =
+            branch.required().chain(discriminators.filter(|name| listed.contains(name))).collect();
+        let mut forbidden = HashSet::new();
+        for (excluded, rival) in self.expander.rivals(branch, Types::OBJECT)? {
+            self.expander.steps.spend(names.len())?;
+            let candidates = |among_required: bool, required: &HashSet<_>| -> Vec<_> {
+                let is_candidate = |name: &&str| required.contains(name) == among_required && !forbidden.contains(name);
+                names.iter().copied().filter(is_candidate).collect()
+            };
+            if let Some(name) = rival.required().find(|name| !listed.contains(name) || forbidden.contains(name)) {
+                forbidden.insert(name);
+            } else if self.telling(candidates(true, &required), branch, &rival, APART_DEPTH)?.is_some() {
+            } else if let Some(name) = self.telling(candidates(false, &required), branch, &rival, APART_DEPTH)? {
+                required.insert(name);
+            } else {
+                forbidden.insert(
+                    rival.required().find(|name| !required.contains(name)).ok_or_else(|| self.overlap(excluded))?,
+                );
+            }
+        }
+        Ok(Plan { names, required, forbidden })
+    }
+
+    /// The first of some properties whose value, as we write it, is never valid for the rival.
+    fn telling(&mut self, names: Vec<&'a str>, ours: &Branch, rival: &Branch, depth: usize) -> Result<Option<&'a str>> {
+        for name in names {
+            let (ours, theirs) = (self.schemas_of_property(ours, name)?, self.schemas_of_property(rival, name)?);
+            if self.are_apart(&ours, &theirs, depth)? {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether it is plain that nothing we write for the first schemas is valid under the second.
+    pub(super) fn are_apart(&mut self, ours: &[Id], theirs: &[Id], depth: usize) -> Result<bool> {
+        for ours in self.expander.expand(ours)?.iter() {
+            for theirs in self.expander.expand(theirs)?.iter() {
+                self.expander.visit(ours)?;
+                let common = ours.types_to_write() & theirs.types();
+                let is_apart = match ours.values() {
+                    Some(mut values) => !values.any(|value| theirs.admits(value)),
+                    None if common == Types::OBJECT && depth > 0 => {
+                        self.telling(ours.required().collect(), ours, theirs, depth - 1)?.is_some()
+                    }
+                    None => common == Types::NONE,
+                };
+                if !is_apart {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn schemas_of_property(&mut self, branch: &Branch, name: &str) -> Result<Vec<Id>> {
+        let mut schemas = Vec::new();
+        for member in &branch.members {
+            self.expander.steps.spend(1 + member.pattern_properties.len() * (1 + name.len()))?;
+            let before = schemas.len();
+            schemas.extend(member.properties.as_ref().and_then(|properties| properties.get(name)));
+            for &(pattern, schema) in &member.pattern_properties {
+                schemas.extend(self.patterns.matches(pattern, name)?.then_some(schema));
+            }
+            schemas.extend(member.additional_properties.filter(|_| schemas.len() == before));
+        }
+        Ok(schemas)
+    }
+
+    /// What `propertyNames` allows, if it is there.
+    fn valid_names(&mut self, branch: &Branch) -> Result<Option<Regex>> {
+        let schemas: Vec<_> = branch.members.iter().filter_map(|member| member.property_names).collect();
+        if schemas.is_empty() {
+            return Ok(None);
+        }
+        let options = self.expander.expand(&schemas)?;
+        let options = options.iter().map(|option| self.strings(option, false)).collect::<Result<Vec<_>>>()?;
+        self.regexes.any_of(&options).map(Some)
+    }
+
+    /// A property that the schema does not name. Its name matches one of the patterns, or none.
+    fn other_property(&mut self, branch: &Branch, plan: &Plan, valid_names: Option<Regex>) -> Result<Option<Symbol>> {
+        let members = &branch.members;
+        let mut patterns: Vec<_> =
+            members.iter().flat_map(|member| &member.pattern_properties).map(|(names, _)| *names).collect();
+        patterns.sort_unstable();
+        patterns.dedup();
+        // As in llama.cpp, a schema that lists its properties gets no others unless it asks for them.
+        let lists_all = !patterns.is_empty() || members.iter().any(|member| member.properties.is_some());
+        let is_open = !lists_all || members.iter().any(|member| member.additional_properties.is_some());
+        let kinds: Vec<_> = patterns.iter().copied().map(Some).chain(is_open.then_some(None)).collect();
+
+        let mut alternatives = Vec::new();
+        for kind in kinds {
+            self.expander.visit(branch)?;
+            let mut schemas = Vec::new();
+            for member in members {
+                let before = schemas.len();
+                schemas.extend(
+                    member.pattern_properties.iter().filter(|(names, _)| Some(*names) == kind).map(|(_, id)| id),
+                );
+                schemas.extend(member.additional_properties.filter(|_| schemas.len() == before));
+            }
+            if self.expander.expand(&schemas)?.is_empty() {
+                continue;
+            }
+            let mut forbidden: Vec<_> = plan.forbidden.iter().collect();
+            forbidden.sort_unstable();
+            let taken = plan.names.iter().chain(forbidden).map(|name| self.regexes.literal(name));
+            let mut taken = taken.collect::<Result<Vec<_>>>()?;
+            taken.extend(patterns.iter().filter(|&&other| Some(other) != kind));
+            let (names, taken) = (kind.map_or_else(|| self.regexes.any_text(), Ok)?, self.regexes.any_of(&taken)?);
+            let (names, taken) = (self.quote(names)?, self.quote(taken)?);
+            let names = self.regexes.all_of(&[names, valid_names.unwrap_or(names)])?;
+            let key = self.regexes.except(names, &[taken])?;
+            alternatives.push(vec![self.property(key, schemas)]);
+        }
+        Ok((!alternatives.is_empty()).then(|| self.rules.add(alternatives)))
+    }
+}
