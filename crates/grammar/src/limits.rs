@@ -1,6 +1,7 @@
 //! Every limit, as docs/constraints.md lists them. They count work and not time, so they give the same answer always.
 
 use llguidance::api::ParserLimits;
+use llguidance::earley::ParserStats;
 
 use crate::{Error, Result};
 
@@ -27,22 +28,29 @@ pub const REGEX_FUEL: u64 = 4_000_000;
 #[derive(Clone, Copy)]
 pub struct Effort {
     row_items: usize,
-    /// Pairs of Earley items within the rows of one mask. The parser compares them all, but limits only the items.
-    pub item_pairs: usize,
+    /// A row of Earley items can cost its length to this power, while llguidance counts only the length.
+    row_power: u32,
+    row_work: u64,
 }
 
 impl Effort {
     /// An ambiguous grammar costs the cube of a row's length.
-    pub const GRAMMAR: Self = Self { row_items: 2000, item_pairs: 30_000_000 };
+    pub const GRAMMAR: Self = Self { row_items: 2000, row_power: 3, row_work: 20_000_000_000 };
     /// In JSON the brackets keep that from happening, and optional properties make long rows.
-    pub const SCHEMA: Self = Self { row_items: 10_000, item_pairs: 300_000_000 };
+    pub const SCHEMA: Self = Self { row_items: 10_000, row_power: 2, row_work: 500_000_000 };
+
+    /// Whether a mask was within the limit.
+    pub fn allows(self, mask: &ParserStats) -> bool {
+        let mean_length = (mask.all_items / mask.rows.max(1)) as u64;
+        mean_length.saturating_pow(self.row_power).saturating_mul(mask.rows as u64) <= self.row_work
+    }
 
     pub fn parser_limits(self) -> ParserLimits {
         ParserLimits {
             max_items_in_row: self.row_items,
             initial_lexer_fuel: REGEX_FUEL,
             step_lexer_fuel: 1_000_000,
-            step_max_items: 400_000,
+            step_max_items: 2_000_000,
             ..ParserLimits::default()
         }
     }

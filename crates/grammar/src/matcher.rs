@@ -83,8 +83,7 @@ impl Matcher {
             }
             may_end |= parser.is_accepting();
             check(parser)?;
-            let work = parser.stats().delta(&before);
-            if work.all_items.saturating_mul(work.all_items / work.rows.max(1)) > effort.item_pairs {
+            if !effort.allows(&parser.stats().delta(&before)) {
                 return Err(Error::too_complex("the text can be read in too many ways"));
             }
         }
