@@ -57,9 +57,9 @@ struct ErrorDetails<'a> {
 }
 
 impl FaultKind {
-    /// The fault of this kind with a message.
+    /// The fault of this kind with a message, which stays one line whatever it quotes.
     pub fn because(self, message: impl fmt::Display) -> Fault {
-        Fault { kind: self, message: message.to_string(), field: None }
+        Fault { kind: self, message: message.to_string().replace(char::is_control, " "), field: None }
     }
 
     /// The HTTP status, and the error's `type`.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::iter::once;
 use std::sync::Arc;
 
 use chaski_text::TextStream;
@@ -12,11 +13,11 @@ use super::choice::Choice;
 use super::figures::TokenOdds;
 use super::openai::{Choices, Envelope, OpenAi};
 use super::{GenerationFields, Moment, Replies, Wishes};
-use crate::SamplingFields;
 use crate::service::body::Body;
 use crate::service::prompt::Prompts;
 use crate::service::route::schema;
 use crate::service::{Answer, Arrival, Fault, Result, Route, Service};
+use crate::{Language, SamplingFields};
 
 pub const ROUTE: Route = Route {
     paths: &["/v1/completions"],
@@ -82,17 +83,39 @@ struct TextLogprobs<'a> {
 }
 
 impl<'a> TextLogprobs<'a> {
-    fn new(first: Option<&'a [u8]>, content: Vec<TokenOdds<'a>>, mut offset: usize) -> Self {
-        let (mut lists, mut decoder) = (Self::default(), TextStream::default());
-        let entries = first.map(|bytes| (bytes, None)).into_iter();
-        for (bytes, odds) in entries.chain(content.iter().map(|odds| (odds.bytes, Some(odds)))) {
-            lists.tokens.push(String::from_utf8_lossy(bytes));
-            lists.token_logprobs.push(odds.and_then(|odds| odds.logprob));
-            lists.top_logprobs.push(odds.and_then(|odds| odds.top_logprobs.as_deref()).map(by_text));
-            lists.text_offset.push(offset);
+    /// The echo shows control tokens, and leaves out the BOS and the spaces that the tokenizer added.
+    fn of_prompt(choice: &Choice, echo: &str, language: &'a Language) -> Self {
+        let (mut lists, mut decoder, mut rest, mut offset) = (Self::default(), TextStream::default(), echo, 0);
+        for (&token, score) in choice.prompt.iter().zip(once(None).chain(choice.scores.iter().map(Some))) {
+            let piece = language.tokenizer().piece(token);
+            let text = decoder.push(piece);
+            let (shown, text) = match text.strip_prefix(' ') {
+                _ if rest.starts_with(&text) => (piece, &*text),
+                Some(word) if rest.starts_with(word) => (&piece[1..], word),
+                _ => (&[][..], ""),
+            };
+            lists.push(shown, score.map(|score| TokenOdds::new(token, score, false, language)), offset);
+            (rest, offset) = (&rest[text.len()..], offset + text.chars().count());
+        }
+        lists
+    }
+
+    fn with_reply(mut self, content: Vec<TokenOdds<'a>>, mut offset: usize) -> Self {
+        let mut decoder = TextStream::default();
+        for odds in content {
+            let bytes = odds.bytes;
+            self.push(bytes, Some(odds), offset);
             offset += decoder.push(bytes).chars().count();
         }
-        Self { content, ..lists }
+        self
+    }
+
+    fn push(&mut self, bytes: &'a [u8], odds: Option<TokenOdds<'a>>, offset: usize) {
+        self.tokens.push(String::from_utf8_lossy(bytes));
+        self.token_logprobs.push(odds.as_ref().and_then(|odds| odds.logprob));
+        self.top_logprobs.push(odds.as_ref().and_then(|odds| odds.top_logprobs.as_deref()).map(by_text));
+        self.text_offset.push(offset);
+        self.content.extend(odds);
     }
 }
 
@@ -111,8 +134,8 @@ impl Text {
     fn echo(&self, replies: &Replies, choice: &Choice) -> String {
         let echoed = if self.echoes { &choice.prompt[..] } else { &[] };
         let tokenizer = replies.service.language.tokenizer();
-        let added_bos = echoed.first().copied() == tokenizer.bos() && tokenizer.adds_bos();
-        tokenizer.decode(&echoed[usize::from(added_bos)..])
+        let added_bos = tokenizer.bos().filter(|_| tokenizer.adds_bos());
+        tokenizer.decode(echoed.strip_prefix(added_bos.as_slice()).unwrap_or(echoed))
     }
 }
 
@@ -126,18 +149,12 @@ impl Choices for Text {
         // The echo goes with the first piece, or with the end if there is none, since only then are its scores known.
         let is_first = choice.sent_chars.is_none() && !matches!(moment, Some(Moment::Started | Moment::Progress));
         if is_first || moment == Some(Moment::Grown) {
-            let (mut first, mut odds, mut offset) = (None, replies.odds(&choice.unsent), 0);
-            if is_first && self.echoes {
-                text = self.echo(replies, choice);
-                first = Some(language.reply_bytes(choice.prompt[0]));
-                let scored = choice.prompt[1..].iter().zip(&choice.scores);
-                let scored = scored.map(|(&token, logprobs)| TokenOdds::new(token, logprobs, false, language));
-                odds = odds.map(|odds| scored.chain(odds).collect());
-            } else if odds.is_some() {
-                offset = self.echo(replies, choice).chars().count() + choice.sent_chars.unwrap_or(0);
-            }
-            text += &choice.unsent.text;
-            logprobs = odds.map(|odds| TextLogprobs::new(first, odds, offset));
+            let echo = if is_first || replies.has_odds { self.echo(replies, choice) } else { String::new() };
+            logprobs = replies.odds(&choice.unsent).map(|odds| {
+                let start = (is_first && self.echoes).then(|| TextLogprobs::of_prompt(choice, &echo, language));
+                start.unwrap_or_default().with_reply(odds, echo.chars().count() + choice.sent_chars.unwrap_or(0))
+            });
+            text = if is_first { echo } else { String::new() } + &choice.unsent.text;
         }
         let finish_reason = choice.finish_reason().filter(|_| moment.is_none_or(|moment| moment == Moment::Ended));
         let says_something = !text.is_empty() || logprobs.is_some() || finish_reason.is_some();

@@ -1,5 +1,7 @@
 //! The fields that all three generating routes share, and the engine's request that they describe.
 
+use std::sync::Arc;
+
 use chaski_engine::{Constraint, Request, Shift};
 use chaski_grammar::{Grammars, Matcher};
 use chaski_text::Token;
@@ -7,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::Integer;
 use crate::service::{Fault, Result, Service};
 
 const MAX_CHOICES: usize = 128;
@@ -19,11 +22,11 @@ pub struct GenerationFields {
     pub stream: Option<bool>,
     pub stream_options: Option<StreamOptions>,
     /// The most tokens in a reply; -1 for the server's limit. The context is a limit too.
-    max_completion_tokens: Option<i64>,
+    max_completion_tokens: Option<Integer>,
     /// The same.
-    max_tokens: Option<i64>,
+    max_tokens: Option<Integer>,
     /// The same, and it goes before the others.
-    n_predict: Option<i64>,
+    n_predict: Option<Integer>,
     /// How many replies each prompt gets. The seed counts up from one to the next.
     n: Option<usize>,
     /// The same.
@@ -110,7 +113,7 @@ impl GenerationFields {
     pub fn max_tokens(&self, service: &Service) -> Result<Option<usize>> {
         let names = ["n_predict", "max_completion_tokens", "max_tokens"];
         let limits = names.into_iter().zip([self.n_predict, self.max_completion_tokens, self.max_tokens]);
-        match limits.into_iter().find_map(|(name, limit)| Some((name, limit?))) {
+        match limits.into_iter().find_map(|(name, limit)| Some((name, limit?.0))) {
             None | Some((_, -1)) => Ok(service.options.max_tokens),
             Some((name, ..0)) => Err(Fault::field(name, "must be 0 or more, or -1 for no limit")),
             Some((_, limit)) => Ok(limit.try_into().ok()),
@@ -138,14 +141,19 @@ impl GenerationFields {
 
     pub fn constraint(&self, service: &Service) -> Result<Option<Box<dyn Constraint>>> {
         let any_object = json!({"type": "object"});
+        let is_blank = |schema: &Value| *schema == json!({});
         let is_json = |format: &&ResponseFormat| format.r#type.as_ref().is_some_and(|kind| *kind != FormatKind::Text);
         let schema = match self.response_format.as_ref().filter(is_json) {
             Some(format) => {
                 let named = format.json_schema.as_ref().and_then(|named| named.schema.as_ref());
                 let schema = named.or(format.schema.as_ref()).or(self.json_schema.as_ref());
-                Some(("response_format", schema.filter(|schema| **schema != json!({})).unwrap_or(&any_object)))
+                Some(("response_format", schema.filter(|schema| !is_blank(schema)).unwrap_or(&any_object)))
             }
-            None => self.json_schema.as_ref().map(|schema| ("json_schema", schema)),
+            None => match &self.json_schema {
+                // A client that sends all its settings, used or not, gets no constraint from llama-server either.
+                Some(schema) if is_blank(schema) => self.grammar.is_none().then_some(("json_schema", &any_object)),
+                schema => schema.as_ref().map(|schema| ("json_schema", schema)),
+            },
         };
         let grammars = || service.grammars.get_or_init(|| Grammars::new(service.language.tokenizer().clone()));
         let (field, matcher) = match (schema, self.grammar.as_deref().filter(|grammar| !grammar.is_empty())) {
@@ -156,20 +164,21 @@ impl GenerationFields {
             (Some((field, schema)), None) => (field, grammars().json_schema(schema)),
             (None, Some(grammar)) => ("grammar", grammars().gbnf(grammar)),
         };
-        Ok(Some(Box::new(Grammar(matcher.map_err(|cause| Fault::field(field, cause))?))))
+        Ok(Some(Box::new(Grammar(Arc::new(matcher.map_err(|cause| Fault::field(field, cause))?)))))
     }
 }
 
+/// A matcher can take megabytes, so a choice gets its own only when its turn has come.
 #[derive(Clone)]
-struct Grammar(Matcher);
+struct Grammar(Arc<Matcher>);
 
 impl Constraint for Grammar {
     fn mask(&mut self, logits: &mut [f32]) -> Result<(), String> {
-        self.0.mask(logits).map_err(|cause| cause.to_string())
+        Arc::make_mut(&mut self.0).mask(logits).map_err(|cause| cause.to_string())
     }
 
     fn accept(&mut self, token: Token) -> Result<(), String> {
-        self.0.accept(token).map_err(|cause| cause.to_string())
+        Arc::make_mut(&mut self.0).accept(token).map_err(|cause| cause.to_string())
     }
 
     fn fork(&self) -> Box<dyn Constraint> {

@@ -22,13 +22,15 @@ use self::stops::Stops;
 use super::body::Body;
 use super::call::Collector;
 use super::prompt::Prompt;
-use super::{Answer, Arrival, Call, Fault, FaultKind, MAX_TASKS, Report, Result, Service, Update};
+use super::{Answer, Arrival, Call, Fault, FaultKind, MAX_TASKS, Report, Result, Service, Update, to_json};
 use crate::SamplingFields;
 
 /// The most alternatives for one token.
 const MAX_ALTERNATIVES: usize = 1024;
 /// The most probabilities that wait for one body or chunk.
 const MAX_HELD_ODDS: usize = 1 << 21;
+/// Each choice has a copy of the settings, such as a long `logit_bias`, and may repeat them in the answer.
+const MAX_SETTINGS_BYTES: usize = 1 << 26;
 
 /// The JSON of a route's answer.
 trait Dialect: Send + 'static {
@@ -121,6 +123,9 @@ impl Service {
             constraint: fields.constraint(self)?,
             ..Request::default()
         };
+        let settings = self.settings(&fields, sampling.shown(&common.sampling))?;
+        let settings_bytes = to_json(&settings).len().saturating_mul(prompts.len() * per_prompt);
+        Fault::at_most(settings_bytes, MAX_SETTINGS_BYTES, "bytes of settings in all its choices")?;
 
         let mut choices = Vec::new();
         let tasks = prompts.flat_map(|prompt| {
@@ -135,7 +140,6 @@ impl Service {
         });
         let tasks = self.checked(tasks)?;
         let (is_streamed, has_odds) = (fields.stream == Some(true), alternatives.is_some());
-        let settings = self.settings(&fields, sampling.shown(&common.sampling))?;
         let replies = Replies { service: self.clone(), fields, settings, choices, per_prompt, has_odds };
         Call::start(tasks, is_streamed, Generation { replies, dialect, is_streamed, held_odds: 0 })
     }

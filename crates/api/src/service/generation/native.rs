@@ -122,11 +122,9 @@ impl Native {
         if self.only.is_empty() {
             return to_json(&completion);
         }
-        let mut all = json!(completion);
-        let picked = self.only.iter().filter_map(|path| {
-            let value = all.pointer_mut(&format!("/{path}")).filter(|value| !value.is_null())?;
-            Some((path.clone(), value.take()))
-        });
+        let all = json!(completion);
+        let picked =
+            self.only.iter().filter_map(|path| Some((path.clone(), all.pointer(&format!("/{path}"))?.clone())));
         to_json(&Map::from_iter(picked))
     }
 }

@@ -126,7 +126,8 @@ impl MetadataFlags {
             base: given(self.rope_freq_base),
             original_context_len: self.yarn_orig_ctx.filter(|&tokens| tokens > 0),
             extrapolation_mix: self.yarn_ext_factor.filter(|mix| !mix.is_sign_negative()),
-            attention_factor: given(self.yarn_attn_factor),
+            // 1 was long llama.cpp's default, and there leaves YaRN's own magnitude in place.
+            attention_factor: given(self.yarn_attn_factor).filter(|&factor| factor != 1.0),
             beta_slow: given(self.yarn_beta_slow),
             beta_fast: given(self.yarn_beta_fast),
         }
