@@ -1,4 +1,4 @@
-//! chaski as its users meet it: the command, the Rust API, and whole models against transformers.
+//! chaski as its users meet it: the command, the server, the Rust API, and whole models against transformers.
 
 mod api;
 mod bad_input;
@@ -7,5 +7,6 @@ mod common;
 mod fixtures;
 mod real_model;
 mod run;
+mod serve;
 #[cfg(unix)]
 mod terminal;

@@ -1,0 +1,23 @@
+//! `chaski serve`, as a process that is asked over HTTP. No test reads a clock: they wait for what `/metrics` shows.
+
+mod access;
+mod cache;
+mod client;
+mod constraints;
+mod describing;
+mod embeddings;
+mod errors;
+mod flags;
+mod generating;
+mod leaving;
+mod life_cycle;
+mod limits;
+mod load;
+mod logprobs;
+mod mangled;
+mod openapi;
+mod process;
+mod prompts;
+mod requests;
+mod rerank;
+mod streams;
