@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::mem::take;
+use std::time::Duration;
 
 use chaski_graph::{Backend, Batch, Output, PAGE_LEN};
 
@@ -12,6 +13,8 @@ use crate::{Event, Limits, Result, Task, TaskId};
 
 /// The most prompt rows in a step that replies wait for. So many keep the kernels busy, and make only a short pause.
 const ROWS_BESIDE_REPLIES: usize = 64;
+/// How long choosing one token may always take. Only a very costly grammar or sampler needs more.
+const FREE_CHOOSING: Duration = Duration::from_millis(10);
 
 /// Runs many tasks on one back end. Each gets the results that it would get alone.
 pub struct Engine {
@@ -23,6 +26,7 @@ pub struct Engine {
     /// The oldest first.
     running: Vec<Job>,
     batch: Batch,
+    clock: Box<dyn Fn() -> Duration + Send>,
     tasks_added: u64,
     preemptions: u64,
 }
@@ -61,7 +65,23 @@ impl Engine {
         let capacity = limits.cache_len.max(limits.context_len).div_ceil(PAGE_LEN);
         let pages = Pages::new(capacity, limits.spare_len / PAGE_LEN);
         let (waiting, running, batch) = Default::default();
-        Self { backend, limits, pages, waiting, running, batch, tasks_added: 0, preemptions: 0 }
+        Self {
+            backend,
+            limits,
+            pages,
+            waiting,
+            running,
+            batch,
+            clock: Box::new(Duration::default),
+            tasks_added: 0,
+            preemptions: 0,
+        }
+    }
+
+    /// With a clock, a reply that takes longer to choose a token than a step takes to compute sits out steps to make up
+    /// for it, so that it cannot hold the others to its own pace. That changes no result.
+    pub fn with_clock(self, clock: impl Fn() -> Duration + Send + 'static) -> Self {
+        Self { clock: Box::new(clock), ..self }
     }
 
     /// Queues a task, or says why it cannot run.
@@ -118,10 +138,10 @@ impl Engine {
         if self.running.is_empty() {
             return Ok(Work::default());
         }
-        let work = self.fill_batch();
+        let (work, start) = (self.fill_batch(), (self.clock)());
         self.backend.submit(&self.batch)?;
         poll_fn(|context| self.backend.poll_done(context)).await?;
-        self.deliver(&mut emit);
+        self.deliver((self.clock)() - start, &mut emit);
 
         let context_len = self.limits.context_len;
         self.stop(|job| job.ended);
@@ -202,7 +222,9 @@ impl Engine {
     /// short prompt does not wait for a long one, and a long one does not starve.
     fn share_rows(&mut self) {
         self.running.iter_mut().for_each(|job| job.scheduled = 0);
-        let (replies, mut prompts): (Vec<_>, Vec<_>) = self.running.iter_mut().partition(|job| job.is_decoding());
+        let all_owe = self.running.iter().all(|job| !job.owed.is_zero());
+        let jobs = self.running.iter_mut().filter(|job| all_owe || job.owed.is_zero());
+        let (replies, mut prompts): (Vec<_>, Vec<_>) = jobs.partition(|job| job.is_decoding());
         let mut rows_left = self.limits.batch_len.saturating_sub(replies.len());
         if !replies.is_empty() {
             rows_left = rows_left.min(ROWS_BESIDE_REPLIES);
@@ -231,12 +253,13 @@ impl Engine {
         work
     }
 
-    fn deliver(&mut self, emit: &mut impl FnMut(TaskId, Event)) {
+    fn deliver(&mut self, step_time: Duration, emit: &mut impl FnMut(TaskId, Event)) {
         let outputs = self.backend.outputs();
         let mut logits = outputs.logits.chunks_mut(self.limits.logits_len().max(1));
         let mut embeddings = outputs.embeddings.chunks_mut(self.limits.embedding_len.max(1));
+        self.running.iter_mut().for_each(|job| job.owed = job.owed.saturating_sub(step_time));
         for job in self.running.iter_mut().filter(|job| job.scheduled > 0) {
-            let (id, share) = (job.id, job.share());
+            let (id, share, start) = (job.id, job.share(), (self.clock)());
             let rows =
                 if share.wants == Output::Logits { &mut logits } else { &mut embeddings }.take(share.outputs.len());
             if !self.limits.is_encoder {
@@ -246,6 +269,7 @@ impl Engine {
                 emit(id, Event::Progress { computed_tokens: job.table.computed });
             }
             rows.for_each(|row| job.take_output(row, self.limits.context_len, &mut |event| emit(id, event)));
+            job.owed = ((self.clock)() - start).saturating_sub(step_time.max(FREE_CHOOSING));
         }
     }
 

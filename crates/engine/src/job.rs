@@ -2,6 +2,7 @@
 
 use std::mem::take;
 use std::ops::Range;
+use std::time::Duration;
 
 use chaski_graph::{Output, PAGE_LEN, Share, Token};
 
@@ -16,6 +17,8 @@ pub struct Job {
     pub table: Table,
     /// How many of its tokens are in the current batch.
     pub scheduled: usize,
+    /// How long it is to sit out, for the time that its last token took to choose.
+    pub owed: Duration,
     pub started: bool,
     pub ended: bool,
     /// Whether the reply has a token, after which the task's own prompt is read.
@@ -57,8 +60,21 @@ impl Job {
                 (reading.tokens, wanted, false, reading.second_start, Goal::Vector(reading.readout, Vec::new()))
             }
         };
-        let (table, scheduled, started, ended, is_replying) = Default::default();
-        Self { id, tokens, table, scheduled, started, ended, is_replying, wanted, ignores_cache, second_start, goal }
+        let (table, scheduled, owed, started, ended, is_replying) = Default::default();
+        Self {
+            id,
+            tokens,
+            table,
+            scheduled,
+            owed,
+            started,
+            ended,
+            is_replying,
+            wanted,
+            ignores_cache,
+            second_start,
+            goal,
+        }
     }
 
     pub fn generates(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Tasks in, events out: the scheduler, the pages of the cache, and sampling.
 //!
-//! The [`Engine`] is a state machine with no I/O, threads or clock, so that a thread and a browser's worker can both
+//! The [`Engine`] is a state machine with no I/O, threads or clock of its own, so that a thread and a browser's worker can both
 //! drive it.
 //!
 //! Internal to chaski: this API may change in any release.

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, mpsc as blocking};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use chaski_api::{Fault, FaultKind, Report};
 use chaski_engine::{Engine, Event, Task, TaskId};
 use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 
 use crate::metrics::Metrics;
 
@@ -71,13 +72,16 @@ impl Queue {
         sent.map(|()| Ticket { reports, cancels }).map_err(|_| FaultKind::Unavailable.because("the engine has stopped"))
     }
 
-    /// Waits until no request is in flight.
-    pub async fn drain(&self) {
-        let count = *self.in_flight.borrow();
+    /// Waits until no request has been in flight for `quiet`. One that is still being read may yet come.
+    pub async fn drain(&self, quiet: Duration) {
+        let mut in_flight = self.in_flight.subscribe();
+        let count = *in_flight.borrow();
         if count > 0 {
             tracing::warn!("finishing {count} requests before stopping; signal again to stop now");
         }
-        _ = self.in_flight.subscribe().wait_for(|&count| count == 0).await;
+        while in_flight.wait_for(|&count| count == 0).await.is_ok() && timeout(quiet, in_flight.changed()).await.is_ok()
+        {
+        }
     }
 
     pub fn metrics(&self) -> std::sync::MutexGuard<'_, Metrics> {
@@ -113,7 +117,9 @@ impl Driver {
     pub fn new(engine: Engine, capacity: usize) -> (Self, Queue) {
         let ((sender, submissions), metrics) = (blocking::channel(), Arc::<Mutex<Metrics>>::default());
         let queue = Queue { submissions: sender, in_flight: watch::Sender::new(0), capacity, metrics: metrics.clone() };
-        (Self { engine, submissions, clients: BTreeMap::new(), metrics, epoch: Instant::now() }, queue)
+        let epoch = Instant::now();
+        let engine = engine.with_clock(move || epoch.elapsed());
+        (Self { engine, submissions, clients: BTreeMap::new(), metrics, epoch }, queue)
     }
 
     /// Runs until the queue is dropped.
@@ -177,7 +183,7 @@ impl Driver {
         }
     }
 
-    fn report(&mut self, id: TaskId, event: Event, time: std::time::Duration) {
+    fn report(&mut self, id: TaskId, event: Event, time: Duration) {
         let Some((&first, client)) = self.clients.range_mut(..=id).next_back() else { return };
         let Ok(task) = client.tasks.binary_search(&id) else { return };
         if event.is_last() && client.open.remove(&id) && client.open.is_empty() {

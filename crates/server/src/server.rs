@@ -93,7 +93,7 @@ impl Server {
             let Some(Ready { queue, .. }) = ready.get() else { return };
             tokio::select! {
                 _ = stop_signals.next() => {}
-                _ = async { queue.drain().await; tokio::time::sleep(LAST_CALL).await } => {}
+                () = queue.drain(LAST_CALL) => {}
             }
         };
         let result = runtime.block_on(async {

@@ -101,7 +101,7 @@ impl SamplingFields {
             base: self.usable_dry_base().unwrap_or(default.base),
             allowed_length: count("dry_allowed_length", self.dry_allowed_length, default.allowed_length)?,
             window: self.dry_penalty_last_n.map_or(default.window, window),
-            breakers: if multiplier == 0.0 { Breakers::default() } else { breakers::find(&texts, tokenizer) },
+            breakers: if multiplier == 0.0 { Breakers::default() } else { breakers::find(&texts, tokenizer) }.into(),
         })
     }
 

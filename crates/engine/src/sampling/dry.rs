@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::iter::zip;
+use std::sync::Arc;
 
 use chaski_graph::Token;
 
@@ -19,12 +20,12 @@ pub struct Dry {
     /// How many tokens, of prompt and reply, are searched.
     pub window: usize,
     /// What a repeat cannot reach back over.
-    pub breakers: Breakers,
+    pub breakers: Arc<Breakers>,
 }
 
 impl Default for Dry {
     fn default() -> Self {
-        Self { multiplier: 0.0, base: 1.75, allowed_length: 2, window: 64, breakers: Breakers::default() }
+        Self { multiplier: 0.0, base: 1.75, allowed_length: 2, window: 64, breakers: Arc::default() }
     }
 }
 

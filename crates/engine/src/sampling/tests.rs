@@ -179,7 +179,7 @@ prop_compose! {
                 base: within(1.0, infinity),
                 allowed_length: count(),
                 window: count(),
-                breakers: Breakers::default(),
+                breakers: Default::default(),
             },
             mirostat: Mirostat { version, tau: within(-infinity, infinity), eta: within(-infinity, infinity) },
             stages,

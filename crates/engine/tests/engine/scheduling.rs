@@ -1,8 +1,10 @@
 //! What is computed, and in which order.
 
+use std::cell::Cell;
 use std::mem::take;
+use std::time::Duration;
 
-use chaski_engine::{Limits, Occupancy, Request, Task};
+use chaski_engine::{Constraint, Limits, Occupancy, Request, Task};
 use chaski_graph::Token;
 
 use crate::hashing::*;
@@ -104,4 +106,41 @@ fn replies_that_outgrow_the_cache_take_turns() {
     for (id, request) in ids.iter().zip(requests) {
         assert_eq!(rig.outcomes[id], Rig::new(LIMITS).run(request));
     }
+}
+
+thread_local!(static NOW: Cell<Duration> = Cell::default());
+
+/// Moves a made-up clock on.
+fn spend(milliseconds: u64) -> Duration {
+    NOW.replace(NOW.get() + Duration::from_millis(milliseconds))
+}
+
+struct Dawdling;
+
+impl Constraint for Dawdling {
+    fn mask(&mut self, _: &mut [f32]) -> Result<(), String> {
+        spend(29);
+        Ok(())
+    }
+
+    fn accept(&mut self, _: Token) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn fork(&self) -> Box<dyn Constraint> {
+        Box::new(Self)
+    }
+}
+
+#[test]
+fn a_costly_constraint_slows_only_its_own_reply() {
+    let mut rig = Rig::new(LIMITS);
+    // Each step then takes a millisecond, and the constraint is 20 over what is free.
+    rig.engine = rig.engine.with_clock(|| spend(1));
+    let slow = rig.add(Request { constraint: Some(Box::new(Dawdling)), ..greedy(&[1], 50) });
+    let other = rig.add(greedy(&[2], 100));
+    (0..100).for_each(|_| _ = rig.step());
+    assert_eq!([slow, other].map(|id| rig.outcomes[&id].tokens.len()), [5, 100]);
+    assert_eq!(rig.finish(), 45);
+    assert_eq!(rig.outcomes[&slow], Rig::new(LIMITS).run(greedy(&[1], 50)));
 }
