@@ -30,9 +30,7 @@ pub fn find(hub: &Hub, folder: &Path, tag: Option<&str>, goal: Goal) -> Result<P
         Choice::Gguf(parts) => Ok(folder.join(&parts[0])),
         Choice::Import(_) if goal == Goal::Source => Ok(folder.to_owned()),
         Choice::Import(quantization) => {
-            let import =
-                imports.import_once(hub, quantization, &fingerprint(folder, &files)?, || Ok(folder.to_owned()));
-            import.or_else(|error| imports.older_if_refused(tag, goal, error))
+            imports.import_once(hub, quantization, &fingerprint(folder, &files)?, || Ok(folder.to_owned()))
         }
     }
 }
@@ -50,10 +48,8 @@ pub fn imports(hub: &Hub, folder: &Path) -> Entry {
 
 /// Changes when a file that the importer reads is added, removed or written.
 fn fingerprint(folder: &Path, files: &[String]) -> Result<String> {
-    let is_read = |name: &&String| {
-        let is_weights = !name.contains('/') && name.ends_with(".safetensors");
-        is_weights || convert::is_model_file(name) || *name == convert::CARD && convert::reads_card(folder)
-    };
+    let is_read =
+        |name: &&String| !name.contains('/') && name.ends_with(".safetensors") || convert::is_model_file(name);
     let mut description = String::new();
     for name in files.iter().filter(is_read) {
         let path = folder.join(name);

@@ -95,9 +95,7 @@ impl Search<'_> {
             }
             Choice::Import(_) if self.goal == Goal::Source => self.fetch_safetensors(commit, listing),
             Choice::Import(quantization) => {
-                let fetch = || self.fetch_safetensors(commit, listing);
-                let import = self.imports.import_once(self.hub, quantization, commit, fetch);
-                import.or_else(|error| self.imports.older_if_refused(self.tag, self.goal, error))
+                self.imports.import_once(self.hub, quantization, commit, || self.fetch_safetensors(commit, listing))
             }
         }
     }
@@ -107,13 +105,6 @@ impl Search<'_> {
         let folder = self.cache.snapshot(commit);
         let small: Vec<_> = listing.names().into_iter().filter(|name| convert::is_model_file(name)).collect();
         self.fetch(commit, listing, &small)?;
-        if convert::reads_card(&folder) {
-            // The card is only a hint, so a snapshot that lacks it still serves without the network.
-            match self.fetch(commit, listing, &[convert::CARD.to_owned()]) {
-                Err(Error::Incomplete { .. } | Error::Offline(_)) => {}
-                outcome => outcome?,
-            }
-        }
         convert::check_supported(&folder)?;
         let weights = convert::weight_files_among(&folder, |name| listing.files.contains_key(name))?;
         self.fetch(commit, listing, &weights)?;

@@ -4,9 +4,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use crate::convert::{self, IMPORT_VERSION, Quantization};
-use crate::hub::Goal;
 use crate::name::with_tag;
-use crate::{Error, Hub, Result, Stage, disk};
+use crate::{Hub, Result, Stage, disk};
 
 pub const IMPORTS: &str = "imports";
 pub const URLS: &str = "urls";
@@ -108,17 +107,6 @@ impl Entry {
             }
         }
         Ok(target)
-    }
-
-    /// What an older importer made stays in use if this one refuses the source. A pull still reports that.
-    pub fn older_if_refused(&self, tag: Option<&str>, goal: Goal, error: Error) -> Result<PathBuf> {
-        match (self.import(tag), &error) {
-            (Some(older), Error::Import(_)) if !older.is_current && goal == Goal::Gguf => {
-                tracing::warn!("using an import by an earlier version of chaski, because of {error}");
-                Ok(older.path)
-            }
-            _ => Err(error),
-        }
     }
 
     /// Removes the import of one type, or without a tag everything. Returns the bytes freed if there was anything.

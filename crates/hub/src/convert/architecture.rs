@@ -118,12 +118,11 @@ const QWEN2: Architecture = Architecture {
     ..MISTRAL
 };
 
-pub const QWEN3_LANGUAGE_MODEL: &str = "Qwen3ForCausalLM";
 pub const QWEN3_CLASSIFIER: &str = "Qwen3ForSequenceClassification";
 
 const QWEN3: Architecture = Architecture {
     name: "qwen3",
-    classes: &[QWEN3_LANGUAGE_MODEL, "Qwen3Model", QWEN3_CLASSIFIER],
+    classes: &["Qwen3ForCausalLM", "Qwen3Model", QWEN3_CLASSIFIER],
     model_types: &["qwen3"],
     defaults: r#"{"vocab_size": 151936, "intermediate_size": 22016, "max_position_embeddings": 32768,
         "num_key_value_heads": 32, "max_window_layers": 28, "head_dim": 128}"#,

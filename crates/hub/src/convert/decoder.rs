@@ -31,7 +31,6 @@ pub fn plan(config: &Config, head: &Head, weights: &mut Weights) -> Result<Vec<P
         _ => false,
     };
     let verdict = match *head {
-        Head::Answers(tokens) => Some(weights.rows(output, table.clone(), tokens.map(Some))?),
         // Beside a logit of zero, softmax gives a lone score's sigmoid.
         Head::Score { yes, no } => {
             Some(weights.rows("score.weight", vec![hidden, 1 + usize::from(no.is_some())], [Some(yes), no])?)

@@ -33,8 +33,8 @@ impl Description {
         let body = if is_bert { Body::Bert(Bert::new(file)?) } else { Body::Decoder(Config::new(file)?) };
         let (Body::Decoder(Config { fields, vocabulary, .. }) | Body::Bert(Bert { fields, vocabulary, .. })) = &body;
         let mut tokenizer = Tokenizer::read(folder, fields, *vocabulary)?;
-        let head = Head::read(folder, fields, &tokenizer)?;
-        if head.is_judge() {
+        let head = Head::read(folder, fields)?;
+        if matches!(head, Head::Score { .. }) {
             tokenizer.add_template("rerank", QWEN3_RERANK);
         }
         Ok(Self { body, head, tokenizer })
@@ -72,7 +72,7 @@ pub fn folder(folder: &Path) -> Result<Model> {
 }
 
 /// The folder's name; in the Hugging Face cache, whose folders are `models--OWNER--NAME/snapshots/COMMIT`, the model's.
-pub fn model_name(folder: &Path) -> Option<String> {
+fn model_name(folder: &Path) -> Option<String> {
     let folder = folder.canonicalize().ok()?;
     let name = |up| folder.ancestors().nth(up)?.file_name()?.to_str();
     let cached = name(2).and_then(|repo| repo.strip_prefix("models--")?.rsplit("--").next());

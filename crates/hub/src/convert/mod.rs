@@ -22,14 +22,13 @@ use std::path::{Path, PathBuf};
 use chaski_gguf::{Gguf, split_names};
 
 pub use error::{Error, Result};
-pub(crate) use head::{CARD, reads_card};
 use output::{Edit, Model, Planned};
 pub use quantization::{Quantization, UnknownQuantization};
 pub use weights::weight_files;
 pub(crate) use weights::weight_files_among;
 
 /// Goes up whenever the same source would convert to a different file, so that cached imports can be told apart.
-pub const IMPORT_VERSION: u32 = 2;
+pub const IMPORT_VERSION: u32 = 1;
 
 /// Writes `source`, a Hugging Face folder or a GGUF file, as the GGUF file `target`.
 ///

@@ -11,8 +11,8 @@ use crate::disk;
 const MODULES: &str = "modules.json";
 const CONFIG: &str = "config.json";
 
-/// Modules that leave a vector's direction as it is.
-const HARMLESS: [&str; 3] = ["Transformer", "Normalize", "Dropout"];
+/// Modules that leave a vector's direction as it is, and the one that reads a language model's "yes" or "no".
+const HARMLESS: [&str; 4] = ["Transformer", "Normalize", "Dropout", "LogitScore"];
 
 /// How the vectors of a text's tokens become one, numbered as in GGUF.
 #[derive(Clone, Copy)]
@@ -43,8 +43,8 @@ pub fn reads(name: &str) -> bool {
     name == MODULES || name.split_once('/').is_some_and(|(folder, file)| folder.ends_with("Pooling") && file == CONFIG)
 }
 
-/// `None` if the folder has no pooling module. A model that `scores_logits` may have the module that does so.
-pub fn read(folder: &Path, scores_logits: bool) -> Result<Option<Pooling>> {
+/// `None` if the folder has no pooling module.
+pub fn read(folder: &Path) -> Result<Option<Pooling>> {
     let path = folder.join(MODULES);
     let Some(bytes) = json::read(&path)? else { return Ok(None) };
     let mut pooling = None;
@@ -60,7 +60,6 @@ pub fn read(folder: &Path, scores_logits: bool) -> Result<Option<Pooling>> {
                 }
                 pooling = Some(mode(&Object::read(folder, &name)?)?);
             }
-            "LogitScore" if scores_logits => {}
             class if HARMLESS.contains(&class) => {}
             class => return Err(Error::unsupported(&path, format!("a model with the module {class:?}"))),
         }

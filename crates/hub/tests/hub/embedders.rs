@@ -3,16 +3,13 @@
 use std::fs;
 
 use chaski_gguf::{BlockType, Gguf};
-use chaski_hub::convert::IMPORT_VERSION;
 use chaski_hub::{Hub, Settings};
 use chaski_text::{EncodeOptions, RerankFormat, Tokenizer};
 use safetensors::SafeTensors;
 use serde_json::{Value, json};
 
 use crate::imports::files;
-use crate::server::{World, assert_fails, fixture, write};
-
-const DENSE: &[u8] = br#"[{"path": "2_Dense", "type": "sentence_transformers.models.Dense"}]"#;
+use crate::server::{World, fixture, write};
 
 fn pooling(gguf: &Gguf) -> Option<u32> {
     let architecture: &str = gguf.metadata.get("general.architecture").unwrap();
@@ -21,7 +18,7 @@ fn pooling(gguf: &Gguf) -> Option<u32> {
 
 #[test]
 fn the_files_that_tell_the_pooling_are_fetched() {
-    for (name, expected) in [("bert", 1), ("bert-rerank", 4), ("qwen3-embed", 3), ("qwen3-rerank", 4)] {
+    for (name, expected) in [("bert", 1), ("bert-rerank", 4), ("qwen3-embed", 3)] {
         let world = World::new();
         world.server.publish("o/r", files(&format!("../embed/{name}")));
         assert_eq!(pooling(&Gguf::open(&world.hub().resolve("o/r").unwrap()).unwrap()), Some(expected), "{name}");
@@ -29,48 +26,13 @@ fn the_files_that_tell_the_pooling_are_fetched() {
 }
 
 #[test]
-fn a_snapshot_without_its_card_is_imported_offline() {
-    let world = World::new();
-    let card = vec![("README.md".to_owned(), b"# Qwen3".to_vec())];
-    world.server.publish("o/r", [files("qwen3"), card].concat());
-    let card = world.hub().source("o/r").unwrap().join("README.md");
-    fs::remove_file(card.canonicalize().unwrap()).unwrap();
-    assert_eq!(pooling(&Gguf::open(&world.hub().offline(true).resolve("o/r").unwrap()).unwrap()), None);
-}
-
-#[test]
-fn a_folder_is_imported_again_when_its_pooling_or_card_changes() {
-    for (name, file, content, before, after) in [
-        ("bert", "1_Pooling/config.json", r#"{"pooling_mode": "cls"}"#, Some(1), Some(2)),
-        ("qwen3-rerank", "README.md", "# Chat", Some(4), None),
-    ] {
-        let (world, folder) = (World::new(), tempfile::tempdir().unwrap());
-        files(&format!("../embed/{name}")).iter().for_each(|(name, bytes)| write(&folder.path().join(name), bytes));
-        let import = || pooling(&Gguf::open(&world.hub().resolve(folder.path()).unwrap()).unwrap());
-        assert_eq!(import(), before);
-        write(&folder.path().join(file), content.as_bytes());
-        assert_eq!(import(), after);
-    }
-}
-
-#[test]
-fn an_older_import_of_a_model_that_is_now_refused_still_opens() {
+fn a_folder_is_imported_again_when_its_pooling_changes() {
     let (world, folder) = (World::new(), tempfile::tempdir().unwrap());
-    files("qwen3").iter().for_each(|(name, bytes)| write(&folder.path().join(name), bytes));
-    world.server.publish("o/r", files("qwen3"));
-    let models = ["o/r", folder.path().to_str().unwrap()];
-    let paths = models.map(|model| world.hub().resolve(model).unwrap());
-    write(&folder.path().join("modules.json"), DENSE);
-    world.server.publish("o/r", [files("qwen3"), vec![("modules.json".to_owned(), DENSE.to_vec())]].concat());
-    fs::remove_dir_all(world.repo_folder("o/r")).unwrap();
-    assert_fails(world.hub().resolve(folder.path()), &["Dense"]);
-
-    for (model, path) in models.into_iter().zip(paths) {
-        let name = path.file_name().unwrap().to_str().unwrap().replace(&format!(".v{IMPORT_VERSION}."), ".v1.");
-        fs::rename(&path, path.with_file_name(&name)).unwrap();
-        assert_eq!(world.hub().resolve(model).unwrap(), path.with_file_name(name));
-        assert_fails(world.hub().pull(model), &["Dense"]);
-    }
+    files("../embed/bert").iter().for_each(|(name, bytes)| write(&folder.path().join(name), bytes));
+    let import = || pooling(&Gguf::open(&world.hub().resolve(folder.path()).unwrap()).unwrap());
+    assert_eq!(import(), Some(1));
+    write(&folder.path().join("1_Pooling/config.json"), br#"{"pooling_mode": "cls"}"#);
+    assert_eq!(import(), Some(2));
 }
 
 #[test]

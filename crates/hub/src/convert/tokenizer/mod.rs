@@ -65,10 +65,6 @@ impl Tokenizer {
         Ok(Self { vocabulary, templates: template::find(folder, &config)?, metadata })
     }
 
-    pub fn id_of(&self, text: &str) -> Option<u32> {
-        self.vocabulary.id_of(text)
-    }
-
     pub fn add_template(&mut self, name: &str, template: &str) {
         self.templates.insert(name.to_owned(), template.to_owned());
     }

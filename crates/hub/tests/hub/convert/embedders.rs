@@ -31,7 +31,7 @@ fn module(class: &str) -> Value {
 
 #[test]
 fn fixtures_import_as_llama_cpp_converts_them() {
-    for (name, expected_pooling) in [(BERT, 1), (BERT_RERANK, 4), (QWEN3_EMBED, 3), (QWEN3_RERANK, 4)] {
+    for (name, expected_pooling) in [(BERT, 1), (BERT_RERANK, 4), (QWEN3_EMBED, 3)] {
         let (ours, theirs) = (converted(&fixture(name).join("hf"), Some(Quantization::F32)).unwrap(), reference(name));
         assert_same_tensors(&ours, &theirs);
         assert_eq!(pooling(&ours.metadata), Some(expected_pooling));
@@ -186,33 +186,10 @@ fn a_decoder_that_embeds_needs_no_output_matrix() {
 }
 
 #[test]
-fn a_qwen3_reranker_is_known_by_its_card_or_its_name() {
+fn a_qwen3_reranker_stays_a_language_model() {
     let folder = Folder::of(QWEN3_RERANK);
-    let plain = folder.write("README.md", "# Chat\nSee also Qwen3-Reranker.").import();
-    assert!(plain.tensor(CLS_OUTPUT).is_none() && pooling(&plain.metadata).is_none());
-
-    let parent = TempDir::new().unwrap();
-    let named = parent.path().join("Qwen3-Reranker-0.6B");
-    copy_folder(folder.path(), &named);
-    assert_same_tensors(&converted(&named, None).unwrap(), &reference(QWEN3_RERANK));
-
-    folder.write("modules.json", json!([module("Transformer"), module("LogitScore")]).to_string());
-    folder.assert_refused("modules.json", "LogitScore");
-    folder.set("config.json", json!({"_name_or_path": "Qwen/Qwen3-Reranker-4B"}));
-    assert_same_tensors(&folder.import(), &reference(QWEN3_RERANK));
-}
-
-#[test]
-fn an_untied_reranker_takes_its_rows_from_the_output_matrix() {
-    let folder = Folder::of(QWEN3_RERANK);
-    folder.set("config.json", json!({"tie_word_embeddings": false})).edit_tensors(|tensors| {
-        let mut negated = tensors["model.embed_tokens.weight"].clone();
-        negated.2.iter_mut().skip(1).step_by(2).for_each(|high_byte| *high_byte ^= 0x80);
-        tensors.insert("lm_head.weight".into(), negated);
-    });
-    let (ours, tied) = (folder.import(), values(&reference(QWEN3_RERANK), CLS_OUTPUT));
-    assert_eq!(values(&ours, CLS_OUTPUT), Vec::from_iter(tied.iter().map(|value| -value)));
-    assert!(ours.tensor("output.weight").is_none());
+    let ours = folder.write("modules.json", json!([module("Transformer"), module("LogitScore")]).to_string()).import();
+    assert!(ours.tensor(CLS_OUTPUT).is_none() && pooling(&ours.metadata).is_none());
 }
 
 #[test]
@@ -222,7 +199,6 @@ fn a_score_head_becomes_the_rows_for_yes_and_no() {
         let score = (1..=rows).flat_map(|row| (row as f32).to_le_bytes().repeat(64)).collect();
         folder.edit_tensors(|tensors| drop(tensors.insert("score.weight".into(), (Dtype::F32, vec![rows, 64], score))));
         folder.set("config.json", json!({"architectures": ["Qwen3ForSequenceClassification"], "id2label": labels}));
-        folder.remove("README.md");
         folder
     };
     for (labels, [yes, no]) in [
