@@ -97,7 +97,7 @@ impl Engine {
             Job::new(TaskId(self.tasks_added), task, &self.limits)
         }));
         let ids = jobs.iter().map(|job| job.id).collect();
-        self.waiting.extend(Some(jobs).filter(|jobs| !jobs.is_empty()));
+        self.line_up(jobs);
         Ok(ids)
     }
 
@@ -207,11 +207,17 @@ impl Engine {
         }
     }
 
+    fn line_up(&mut self, jobs: VecDeque<Job>) {
+        if !jobs.is_empty() {
+            self.waiting.push_back(jobs);
+        }
+    }
+
     /// Starts the first job of a group, whose others go to the end of the line.
     fn start(&mut self, turn: usize, emit: &mut impl FnMut(TaskId, Event)) {
         let mut jobs = self.waiting.remove(turn).expect("the caller has seen it");
         let mut job = jobs.pop_front().expect("no group is empty");
-        self.waiting.extend(Some(jobs).filter(|jobs| !jobs.is_empty()));
+        self.line_up(jobs);
         if !std::mem::replace(&mut job.started, true) {
             emit(job.id, Event::Started { cached_tokens: job.table.computed });
         }
@@ -225,11 +231,11 @@ impl Engine {
         let all_owe = self.running.iter().all(|job| !job.owed.is_zero());
         let jobs = self.running.iter_mut().filter(|job| all_owe || job.owed.is_zero());
         let (replies, mut prompts): (Vec<_>, Vec<_>) = jobs.partition(|job| job.is_decoding());
-        let mut rows_left = self.limits.batch_len.saturating_sub(replies.len());
+        let mut rows_left = self.limits.batch_len.saturating_sub(replies.len()).max(1);
         if !replies.is_empty() {
             rows_left = rows_left.min(ROWS_BESIDE_REPLIES);
         }
-        replies.into_iter().take(self.limits.batch_len).for_each(|job| job.scheduled = 1);
+        replies.into_iter().for_each(|job| job.scheduled = 1);
 
         let mut give = |job: &mut Job, divisor: usize| {
             let rows = (job.pending() - job.scheduled).min(rows_left.div_ceil(divisor));

@@ -18,7 +18,7 @@ pub enum Error {
     #[error("token {token} is outside the model's vocabulary; use ids below {vocab_size}")]
     UnknownToken { token: Token, vocab_size: usize },
     #[error("{name} is {value}, but must be {rule}")]
-    Setting { name: &'static str, value: f32, rule: &'static str },
+    Setting { field: &'static str, name: &'static str, value: f32, rule: &'static str },
     #[error("the logit bias bans every token that may come next; ban fewer")]
     NoToken,
     #[error("the model's output is not finite; its weights are damaged, so download or convert it again")]

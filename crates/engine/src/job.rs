@@ -60,16 +60,15 @@ impl Job {
                 (reading.tokens, wanted, false, reading.second_start, Goal::Vector(reading.readout, Vec::new()))
             }
         };
-        let (table, scheduled, owed, started, ended, is_replying) = Default::default();
         Self {
             id,
             tokens,
-            table,
-            scheduled,
-            owed,
-            started,
-            ended,
-            is_replying,
+            table: Table::default(),
+            scheduled: 0,
+            owed: Duration::ZERO,
+            started: false,
+            ended: false,
+            is_replying: false,
             wanted,
             ignores_cache,
             second_start,

@@ -17,7 +17,8 @@ pub struct Limits {
     pub is_encoder: bool,
     /// The most tokens that one task may have in the cache. Above zero.
     pub context_len: usize,
-    /// The most rows in a step, unless they are one sequence of an encoder. Above zero.
+    /// The most rows in a step, unless they are one sequence of an encoder, or a row for each reply and one for prompts.
+    /// Above zero.
     pub batch_len: usize,
     /// The most replies that are generated at once. Above zero.
     pub parallel: usize,

@@ -40,7 +40,16 @@ impl Grammars {
 
     /// A matcher for JSON that is valid under a schema.
     pub fn json_schema(&self, schema: &Value) -> Result<Matcher> {
-        let grammar = catch_panic(|| schema::compile(schema))??;
+        self.compile_schema(schema, true)
+    }
+
+    /// The same, but keywords that cannot always be enforced are passed over, so that the JSON may break them.
+    pub fn lenient_json_schema(&self, schema: &Value) -> Result<Matcher> {
+        self.compile_schema(schema, false)
+    }
+
+    fn compile_schema(&self, schema: &Value, is_strict: bool) -> Result<Matcher> {
+        let grammar = catch_panic(|| schema::compile(schema, is_strict))??;
         Matcher::new(&self.vocabulary, grammar, References::default(), Effort::SCHEMA)
     }
 

@@ -2,9 +2,7 @@
 
 use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};
-use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -12,14 +10,10 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use chaski_api::{Answer, Arrival, Call, Fault, FaultKind, Route};
 use futures_util::{StreamExt, stream};
-use tokio::time::timeout;
+use tokio::sync::oneshot;
 
 use crate::driver::Ticket;
 use crate::routes::Ready;
-
-const MAX_BODY_BYTES: usize = 16 << 20;
-/// How long a client may pause in sending a body.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A body that is JSON already.
 #[derive(Clone)]
@@ -55,8 +49,8 @@ impl IntoResponse for Refusal {
 
 /// When the client leaves, this future or the stream that it returned is dropped, and with it the ticket.
 pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> Result<Response, Refusal> {
-    let (service, body) = (ready.service.clone(), read(request.into_body()).await?);
-    let prepare = move || service.answer(route, &body, &arrival());
+    let (service, body) = (ready.service.clone(), ready.intake.read(request.into_body()).await?);
+    let prepare = move || service.answer(route, body.bytes(), &arrival());
     let (tasks, mut call) = match if route.request.is_some() { off_thread(prepare).await? } else { prepare() }? {
         Answer::Ready(body) => return Ok(Json(body).into_response()),
         Answer::Pending(tasks, call) => (tasks, call),
@@ -97,25 +91,11 @@ async fn advance(call: &mut Call, ticket: &mut Ticket) -> Result<Vec<String>, Fa
     Ok(update.chunks)
 }
 
-async fn read(body: Body) -> Result<Vec<u8>, Fault> {
-    let (declared, mut parts, mut bytes) = (body.size_hint().lower(), body.into_data_stream(), Vec::new());
-    while declared.max(bytes.len() as u64) <= MAX_BODY_BYTES as u64 {
-        match timeout(PATIENCE, parts.next()).await {
-            Ok(None) => return Ok(bytes),
-            Ok(Some(Ok(part))) => bytes.extend(part),
-            Ok(Some(Err(cause))) => return Err(FaultKind::BadRequest.because(cause)),
-            Err(_) => return Err(FaultKind::RequestTimeout.because("the rest of the body did not come")),
-        }
-    }
-    // Many clients read no answer until they have sent everything.
-    tokio::spawn(timeout(PATIENCE, async move { while let Some(Ok(_)) = parts.next().await {} }));
-    Err(FaultKind::TooLarge.because(format_args!("the body is larger than {} MiB; send less", MAX_BODY_BYTES >> 20)))
-}
-
-/// Keeps long work, and any panic in it, away from other clients' connections.
+/// Keeps long work, and any panic in it, away from other clients' connections. It is skipped if the client has left.
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Fault> {
-    let bug = |_| FaultKind::Internal.because("the request has hit a bug; please report it with the log");
-    tokio::task::spawn_blocking(work).await.map_err(bug)
+    let (sender, result) = oneshot::channel();
+    tokio::task::spawn_blocking(move || (!sender.is_closed()).then(|| sender.send(work())));
+    result.await.map_err(|_| FaultKind::Internal.because("the request has hit a bug; please report it with the log"))
 }
 
 fn arrival() -> Arrival {

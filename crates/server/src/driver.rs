@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use chaski_api::{Fault, FaultKind, Report};
 use chaski_engine::{Engine, Event, Task, TaskId};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::time::timeout;
 
 use crate::metrics::Metrics;
@@ -65,7 +65,7 @@ impl Queue {
             self.metrics().refused += 1;
             return Err(FaultKind::TooManyRequests.because("the queue is full; try again shortly"));
         }
-        let ((sender, reports), (cancels, receiver)) = (mpsc::channel(MAX_UNREAD_REPORTS), blocking::channel());
+        let ((sender, reports), (cancels, receiver)) = (mpsc::channel(Semaphore::MAX_PERMITS), blocking::channel());
         let place = Some(Place(self.in_flight.clone()));
         let client = Client { reports: sender, cancels: receiver, tasks: Vec::new(), open: BTreeSet::new(), place };
         let sent = self.submissions.send(Submission { tasks, client });
@@ -79,8 +79,11 @@ impl Queue {
         if count > 0 {
             tracing::warn!("finishing {count} requests before stopping; signal again to stop now");
         }
-        while in_flight.wait_for(|&count| count == 0).await.is_ok() && timeout(quiet, in_flight.changed()).await.is_ok()
-        {
+        loop {
+            _ = in_flight.wait_for(|&count| count == 0).await;
+            if timeout(quiet, in_flight.changed()).await.is_err() {
+                break;
+            }
         }
     }
 
@@ -135,7 +138,7 @@ impl Driver {
         while let Ok(submission) = self.submissions.try_recv() {
             self.accept(submission);
         }
-        self.cancel_unwanted();
+        self.cancel(|client| client.reports.is_closed());
         self.count(|_| {});
         if self.engine.is_idle() {
             return false;
@@ -149,6 +152,8 @@ impl Driver {
         // Counts come first, so that a client that has its answer finds it in them.
         let work = result.as_ref().copied().unwrap_or_default();
         self.count(|metrics| metrics.add_step(work, start.elapsed(), events.iter().map(|(_, event, _)| event)));
+        // A client has had a step's time to catch up, so only what it left unread of earlier steps counts.
+        self.cancel(|client| client.reports.max_capacity() - client.reports.capacity() > MAX_UNREAD_REPORTS);
         events.into_iter().for_each(|(id, event, time)| self.report(id, event, time));
         if let Err(fault) = result {
             tracing::error!("{fault}");
@@ -169,11 +174,12 @@ impl Driver {
         }
     }
 
-    fn cancel_unwanted(&mut self) {
+    /// Stops the tasks that clients have cancelled, and all of each client that `is_gone`.
+    fn cancel(&mut self, is_gone: impl Fn(&Client) -> bool) {
         let mut unwanted = BTreeSet::new();
         self.clients.retain(|_, client| {
             unwanted.extend(client.cancels.try_iter().filter_map(|task| client.open.take(&client.tasks[task])));
-            if client.reports.is_closed() {
+            if is_gone(client) {
                 unwanted.append(&mut client.open);
             }
             !client.open.is_empty()
@@ -184,16 +190,13 @@ impl Driver {
     }
 
     fn report(&mut self, id: TaskId, event: Event, time: Duration) {
-        let Some((&first, client)) = self.clients.range_mut(..=id).next_back() else { return };
+        let Some((_, client)) = self.clients.range_mut(..=id).next_back() else { return };
         let Ok(task) = client.tasks.binary_search(&id) else { return };
         if event.is_last() && client.open.remove(&id) && client.open.is_empty() {
             // The place is free before the client has its answer, and so before it can ask again.
             client.place = None;
         }
-        if client.reports.try_send(Ok(Report { task, event, time })).is_err() {
-            self.engine.cancel(|id| client.open.contains(&id));
-            self.clients.remove(&first);
-        }
+        _ = client.reports.try_send(Ok(Report { task, event, time }));
     }
 
     fn count(&self, change: impl FnOnce(&mut Metrics)) {

@@ -5,6 +5,7 @@
 mod access;
 mod answer;
 mod driver;
+mod intake;
 mod metrics;
 mod openapi;
 mod page;

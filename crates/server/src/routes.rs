@@ -12,11 +12,13 @@ use chaski_api::{FaultKind, ROUTES, Service};
 
 use crate::answer::{Json, Refusal, answer};
 use crate::driver::Queue;
+use crate::intake::Intake;
 use crate::{Options, access, openapi, page};
 
 /// What there is once the model is loaded.
 pub struct Ready {
     pub service: Arc<Service>,
+    pub intake: Intake,
     pub queue: Queue,
 }
 
@@ -66,7 +68,7 @@ async fn model(State(slot): Shared, id: Result<Path<String>, PathRejection>) -> 
 }
 
 async fn metrics(State(slot): Shared) -> Result<impl IntoResponse, Refusal> {
-    let Ready { service, queue } = loaded(&slot)?;
+    let Ready { service, queue, .. } = loaded(&slot)?;
     let metrics = queue.metrics().clone();
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4")], metrics.to_text(service)))
 }

@@ -14,11 +14,13 @@ use tokio::sync::oneshot;
 
 use crate::Access;
 use crate::driver::Driver;
+use crate::intake::Intake;
 use crate::routes::{self, Ready};
 use crate::signals::StopSignals;
 
-/// How many requests are parsed and tokenized at once. It bounds the memory that their JSON takes.
+/// How many requests are parsed and tokenized at once, and how many of those may be large.
 const PREPARING_THREADS: usize = 16;
+const LARGE_BODIES: usize = 4;
 /// Templates and grammars recurse, within their own limits.
 const STACK_BYTES: usize = 16 << 20;
 /// How long clients have to fetch the rest of their answers, once all work is done.
@@ -78,7 +80,8 @@ impl Server {
         std::thread::Builder::new().name("engine".into()).stack_size(STACK_BYTES).spawn(move || match load() {
             Ok((service, engine)) => {
                 let (driver, queue) = Driver::new(engine, service.limits().parallel.saturating_add(options.queue_len));
-                on_ready(&slot.get_or_init(|| Ready { service, queue }).service);
+                let intake = Intake::new(LARGE_BODIES);
+                on_ready(&slot.get_or_init(|| Ready { service, intake, queue }).service);
                 driver.run();
             }
             Err(error) => _ = failed.send(error),

@@ -11,7 +11,7 @@ pub struct Integer(#[schemars(with = "i64")] pub i128);
 
 impl Integer {
     /// The number as a count, unless it is negative.
-    pub(super) fn count(self) -> Option<usize> {
+    pub(crate) fn count(self) -> Option<usize> {
         (self.0 >= 0).then(|| self.0.try_into().unwrap_or(usize::MAX))
     }
 }

@@ -42,6 +42,7 @@ macro_rules! optional_fields {
         }
 
         impl SamplingFields {
+            #[cfg(test)]
             const NAMES: &[&str] = &[$(stringify!($name)),*];
 
             /// These fields, with `defaults` for those that are absent.

@@ -1,6 +1,6 @@
 //! From fields to the engine's settings, and back.
 
-use chaski_engine::{Breakers, Dry, Mirostat, MirostatVersion, Sampling};
+use chaski_engine::{Breakers, Dry, Error, Mirostat, MirostatVersion, Sampling};
 use chaski_text::{Token, Tokenizer};
 
 use super::breakers::{self, DEFAULT_BREAKERS};
@@ -126,12 +126,9 @@ impl SamplingFields {
         biases
     }
 
-    /// The engine says "the repeat penalty" where JSON says `repeat_penalty`.
-    fn blame(error: chaski_engine::Error) -> InvalidField {
-        let message = error.to_string();
-        let words = message.to_lowercase().replace([' ', '-'], "_");
-        let name = Self::NAMES.iter().find(|name| words.contains(&format!("{name}_is_")));
-        InvalidField { name: name.unwrap_or(&"samplers"), message }
+    fn blame(error: Error) -> InvalidField {
+        let name = if let Error::Setting { field, .. } = error { field } else { "samplers" };
+        InvalidField { name, message: error.to_string() }
     }
 }
 

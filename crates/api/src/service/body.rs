@@ -5,8 +5,9 @@ use serde_json::Value;
 
 use super::{Fault, FaultKind, Result};
 
-/// A parsed value takes up to forty times the room of its text, so the size of a body is no bound by itself.
+/// Parsed JSON can take a hundred times the room of its text, so the size of a body is no bound by itself.
 const MAX_VALUES: usize = 1 << 21;
+const MAX_FIELDS_AND_LISTS: usize = 1 << 18;
 
 /// Several structs read their own fields from one body. Fields that none of them has are ignored.
 #[derive(Default)]
@@ -15,7 +16,7 @@ pub struct Body(pub Value);
 impl Body {
     /// `serde_json` limits the depth to 128.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        Fault::at_most(count_values(bytes), MAX_VALUES, "JSON values")?;
+        check_size(&[bytes])?;
         match serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)) {
             Ok(object @ Value::Object(_)) => Ok(Self(object)),
             Ok(_) => Err(FaultKind::BadRequest.because("the body must be a JSON object")),
@@ -35,15 +36,21 @@ impl Body {
     }
 }
 
-/// Each value but the outermost follows a comma or an opening bracket.
-fn count_values(json: &[u8]) -> usize {
+/// Refuses JSON texts that together would take too much memory.
+pub fn check_size(texts: &[&[u8]]) -> Result<()> {
+    let count = |marks: &[u8]| texts.iter().map(|json| count_marks(json, marks)).sum();
+    Fault::at_most(count(b",[{"), MAX_VALUES, "JSON values")?;
+    Fault::at_most(count(b":["), MAX_FIELDS_AND_LISTS, "JSON fields and lists")
+}
+
+/// How often these bytes come outside strings.
+fn count_marks(json: &[u8], marks: &[u8]) -> usize {
     let (mut bytes, mut in_string, mut count) = (json.iter(), false, 0);
     while let Some(byte) = bytes.next() {
         match byte {
             b'\\' => _ = bytes.next(),
             b'"' => in_string = !in_string,
-            b',' | b'[' | b'{' if !in_string => count += 1,
-            _ => {}
+            _ => count += usize::from(!in_string && marks.contains(byte)),
         }
     }
     count

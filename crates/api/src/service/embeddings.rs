@@ -169,7 +169,7 @@ impl Service {
             let tokens = input.tokens(tokenizer, true, framed);
             Ok(Reading { tokens, second_start: None, readout: readout.clone() }.into())
         };
-        let tasks = self.checked(inputs.iter().map(task))?;
+        let tasks = self.checked("input", inputs.iter().map(task))?;
         let rows = if readout == Readout::Each { InputUsage::of(&tasks).total_tokens } else { tasks.len() };
         Fault::at_most(rows.saturating_mul(width), MAX_NUMBERS, "numbers in its answer").map(|()| tasks)
     }

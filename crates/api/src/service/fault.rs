@@ -98,6 +98,18 @@ impl Fault {
         Self { field: Some(name.to_string()), ..FaultKind::BadRequest.because(format_args!("{name}: {cause}")) }
     }
 
+    /// Blames one of many inputs. A longer context is seldom to be had for them.
+    pub(super) fn of_input(name: impl fmt::Display, error: chaski_engine::Error) -> Self {
+        let fault = Self::from(error);
+        let cause = match fault.kind {
+            FaultKind::ContextExceeded { prompt_len, context_len } => {
+                format!("it makes {prompt_len} tokens, but the context holds {context_len}; split or shorten it")
+            }
+            _ => fault.message,
+        };
+        Self { kind: fault.kind, ..Self::field(name, cause) }
+    }
+
     /// Refuses a request that has more `things` than the limit.
     pub(super) fn at_most(count: usize, limit: usize, things: &str) -> Result<(), Self> {
         if count <= limit {

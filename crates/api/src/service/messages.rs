@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::body::Body;
+use super::body::{self, Body};
 use super::{Arrival, Fault, Result, Service};
 
 /// What the chat template is rendered with.
@@ -73,16 +73,31 @@ impl Service {
             let checked = message.for_template(&body.0["messages"][index], knows_developer);
             checked.map_err(|cause| Fault::field(format_args!("messages[{index}]"), cause))
         });
+        let mut messages = messages.collect::<Result<Vec<_>>>()?;
+        parse_arguments(&mut messages)?;
         let mut variables = self.options.template_variables.clone();
         variables.extend(fields.chat_template_kwargs.unwrap_or_default());
         Ok(Chat {
-            messages: messages.collect::<Result<_>>()?,
+            messages,
             tools: fields.tools.filter(|tools| shows_tools && !tools.is_empty()),
             add_generation_prompt: fields.add_generation_prompt.unwrap_or(true),
             variables,
             now: arrival.time + i64::from(arrival.utc_offset),
         })
     }
+}
+
+/// OpenAI sends a tool call's arguments as a string of JSON, and templates want the object.
+fn parse_arguments(messages: &mut [Value]) -> Result<()> {
+    let calls = messages.iter_mut().filter_map(|message| message.get_mut("tool_calls")?.as_array_mut()).flatten();
+    let all = Vec::from_iter(calls.filter_map(|call| call.pointer_mut("/function/arguments")));
+    body::check_size(&Vec::from_iter(all.iter().filter_map(|arguments| Some(arguments.as_str()?.as_bytes()))))?;
+    for arguments in all {
+        if let Some(Ok(object @ Value::Object(_))) = arguments.as_str().map(serde_json::from_str) {
+            *arguments = object;
+        }
+    }
+    Ok(())
 }
 
 impl Message {
@@ -103,13 +118,6 @@ impl Message {
             Role::Tool | Role::Function => "tool",
         };
         message.insert("role".into(), role.into());
-        // OpenAI sends a call's arguments as a string of JSON, and templates want the object.
-        let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
-        for arguments in calls.filter_map(|call| call.pointer_mut("/function/arguments")) {
-            if let Some(Ok(Body(object))) = arguments.as_str().map(|text| Body::parse(text.as_bytes())) {
-                *arguments = object;
-            }
-        }
         Ok(message.into())
     }
 }

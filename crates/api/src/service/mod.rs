@@ -123,15 +123,18 @@ impl Service {
     }
 
     /// Checks each task as it is made, so that a request past a limit is refused before the rest is tokenized.
-    fn checked(&self, tasks: impl Iterator<Item = Result<Task>>) -> Result<Vec<Task>> {
+    fn checked(&self, field: &str, tasks: impl Iterator<Item = Result<Task>>) -> Result<Vec<Task>> {
         let mut total = 0;
-        let check = |task: Result<Task>| {
+        let check = |(index, task): (usize, Result<Task>)| {
             let task = task?;
-            self.limits.check(&task)?;
+            self.limits.check(&task).map_err(|error| match task {
+                Task::Generate(_) => error.into(),
+                Task::Read(_) => Fault::of_input(format_args!("{field}[{index}]"), error),
+            })?;
             total += task.tokens().len();
             Fault::at_most(total, MAX_TOKENS, "tokens in all its inputs").map(|()| task)
         };
-        tasks.map(check).collect()
+        tasks.enumerate().map(check).collect()
     }
 }
 

@@ -15,6 +15,9 @@ use super::route::schema;
 use super::{Answer, Arrival, Fault, FaultKind, MAX_TASKS, Result, Route, Service, to_json};
 use crate::{About, Language};
 
+/// The query is tokenized again with each document.
+const MAX_QUERY_BYTES: usize = 1 << 24;
+
 pub const ROUTE: Route = Route {
     paths: &["/v1/rerank", "/rerank", "/reranking", "/v1/reranking"],
     summary: "Order documents by their relevance to a query",
@@ -123,11 +126,16 @@ fn handler(service: &Arc<Service>, body: &Body, _: &Arrival) -> Result<Answer> {
     if !(1..=MAX_TASKS).contains(&documents.len()) {
         return Err(Fault::field("documents", format_args!("give a list of 1 to {MAX_TASKS} texts")));
     }
-    let tasks = service.checked(documents.iter().map(|document| {
-        let Pair { tokens, second_start } =
-            format.encode(request.query.text(), document.text(), service.language.tokenizer());
-        Ok(Reading { tokens, second_start: Some(second_start), readout: reranker.readout() }.into())
-    }))?;
+    let query_bytes = request.query.text().len().saturating_mul(documents.len());
+    Fault::at_most(query_bytes, MAX_QUERY_BYTES, "bytes of query in all its pairs")?;
+    let tasks = service.checked(
+        if is_texts { "texts" } else { "documents" },
+        documents.iter().map(|document| {
+            let Pair { tokens, second_start } =
+                format.encode(request.query.text(), document.text(), service.language.tokenizer());
+            Ok(Reading { tokens, second_start: Some(second_start), readout: reranker.readout() }.into())
+        }),
+    )?;
     let (usage, model) = (InputUsage::of(&tasks), request.model.unwrap_or_else(|| service.name().to_owned()));
     let repeats = request.return_text.or(request.return_documents) == Some(true);
     Vectors::start(tasks, move |logits| {

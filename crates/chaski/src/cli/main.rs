@@ -71,8 +71,11 @@ enum Command {
 }
 
 fn parse() -> Result<Cli, clap::Error> {
-    let command = Cli::command().mut_subcommand("serve", serve::with_variables);
+    let mut command = Cli::command();
     let args = short_forms::expand(command.clone(), std::env::args_os())?;
+    if let Some(given) = command.clone().ignore_errors(true).try_get_matches_from(&args)?.subcommand_matches("serve") {
+        command = command.mut_subcommand("serve", |serve| serve::with_variables(serve, given));
+    }
     Cli::from_arg_matches(&command.try_get_matches_from(args)?)
 }
 

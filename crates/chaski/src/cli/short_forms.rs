@@ -7,24 +7,29 @@ use clap::{Arg, Command};
 
 const SHORT_FORMS: &[(&str, &str)] = &[
     ("-cb", "cont-batching"),
+    ("-cmoe", "cpu-moe"),
     ("-cnv", "conversation"),
     ("-cram", "cache-ram"),
     ("-ctk", "cache-type-k"),
     ("-ctv", "cache-type-v"),
     ("-fa", "flash-attn"),
+    ("-fit", "fit"),
     ("-hf", "model"),
     ("-hff", "hf-file"),
     ("-hfr", "model"),
     ("-kvu", "kv-unified"),
     ("-lm", "load-mode"),
+    ("-lv", "log-verbosity"),
     ("-mg", "main-gpu"),
     ("-mu", "model"),
+    ("-ncmoe", "n-cpu-moe"),
     ("-ngl", "n-gpu-layers"),
     ("-nkvo", "no-kv-offload"),
     ("-no-cnv", "no-conversation"),
     ("-no-kvu", "no-kv-unified"),
     ("-nocb", "no-cont-batching"),
     ("-np", "parallel"),
+    ("-nr", "no-repack"),
     ("-sm", "split-mode"),
     ("-sps", "slot-prompt-similarity"),
     ("-st", "single-turn"),
@@ -54,6 +59,10 @@ pub fn expand(mut cli: Command, mut args: impl Iterator<Item = OsString>) -> Res
                 return Err(command.error(ErrorKind::UnknownArgument, format!("unexpected argument '{short}' found")));
             };
             arg = long.into();
+        }
+        // llama.cpp reads `--top_k` as `--top-k`.
+        if let Some(long) = arg.to_str().filter(|arg| arg.starts_with("--") && !arg.contains('=')) {
+            arg = long.replace('_', "-").into();
         }
         let counts = arg.to_str().and_then(|arg| flag(&command, arg)?.get_num_args());
         let takes_value = counts.is_some_and(|counts| counts.min_values() > 0);

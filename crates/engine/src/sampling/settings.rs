@@ -80,29 +80,33 @@ impl Default for Sampling {
 impl Sampling {
     /// Refuses settings that mean nothing.
     pub fn check(&self) -> Result<()> {
-        let check = |name, value: f32, holds: fn(&f32) -> bool, rule| {
-            if holds(&value) { Ok(()) } else { Err(Error::Setting { name, value, rule }) }
-        };
-        let finite = |name, value| check(name, value, |x| x.is_finite(), "a finite number");
-        let share = |name, value| check(name, value, |x| (0.0..=1.0).contains(x), "between 0 and 1");
-        let number = |name, value| check(name, value, |x| !x.is_nan(), "a number");
-        finite("the temperature", self.temperature)?;
-        number("the dynatemp range", self.dynatemp_range)?;
-        number("the dynatemp exponent", self.dynatemp_exponent)?;
-        share("top-p", self.top_p)?;
-        share("min-p", self.min_p)?;
-        number("typical-p", self.typical_p)?;
-        number("top-n-sigma", self.top_n_sigma)?;
-        share("the XTC probability", self.xtc_probability)?;
-        share("the XTC threshold", self.xtc_threshold)?;
-        check("the repeat penalty", self.repeat_penalty, |x| x.is_normal() && *x > 0.0, "above 0")?;
-        finite("the presence penalty", self.presence_penalty)?;
-        finite("the frequency penalty", self.frequency_penalty)?;
-        number("the DRY multiplier", self.dry.multiplier)?;
-        check("the DRY base", self.dry.base, |x| *x >= 1.0, "at least 1")?;
-        number("the Mirostat tau", self.mirostat.tau)?;
-        number("the Mirostat eta", self.mirostat.eta)?;
-        let bias = |&(_, bias): &(Token, f32)| check("a logit bias", bias, |x| *x < f32::INFINITY, "finite, or -inf");
-        self.logit_bias.iter().try_for_each(bias)
+        type Rule = (fn(f32) -> bool, &'static str);
+        const NUMBER: Rule = (|x| !x.is_nan(), "a number");
+        const FINITE: Rule = (f32::is_finite, "a finite number");
+        const SHARE: Rule = (|x| (0.0..=1.0).contains(&x), "between 0 and 1");
+        const POSITIVE: Rule = (|x| x.is_normal() && x > 0.0, "above 0");
+        const GROWING: Rule = (|x| x >= 1.0, "at least 1");
+        const BIAS: Rule = (|x| x < f32::INFINITY, "finite, or -inf");
+        let settings = [
+            ("temperature", "the temperature", self.temperature, FINITE),
+            ("dynatemp_range", "the dynatemp range", self.dynatemp_range, NUMBER),
+            ("dynatemp_exponent", "the dynatemp exponent", self.dynatemp_exponent, NUMBER),
+            ("top_p", "top-p", self.top_p, SHARE),
+            ("min_p", "min-p", self.min_p, SHARE),
+            ("typical_p", "typical-p", self.typical_p, NUMBER),
+            ("top_n_sigma", "top-n-sigma", self.top_n_sigma, NUMBER),
+            ("xtc_probability", "the XTC probability", self.xtc_probability, SHARE),
+            ("xtc_threshold", "the XTC threshold", self.xtc_threshold, SHARE),
+            ("repeat_penalty", "the repeat penalty", self.repeat_penalty, POSITIVE),
+            ("presence_penalty", "the presence penalty", self.presence_penalty, FINITE),
+            ("frequency_penalty", "the frequency penalty", self.frequency_penalty, FINITE),
+            ("dry_multiplier", "the DRY multiplier", self.dry.multiplier, NUMBER),
+            ("dry_base", "the DRY base", self.dry.base, GROWING),
+            ("mirostat_tau", "the Mirostat tau", self.mirostat.tau, NUMBER),
+            ("mirostat_eta", "the Mirostat eta", self.mirostat.eta, NUMBER),
+        ];
+        let biases = self.logit_bias.iter().map(|&(_, bias)| ("logit_bias", "a logit bias", bias, BIAS));
+        let broken = settings.into_iter().chain(biases).find(|&(.., value, (holds, _))| !holds(value));
+        broken.map_or(Ok(()), |(field, name, value, (_, rule))| Err(Error::Setting { field, name, value, rule }))
     }
 }

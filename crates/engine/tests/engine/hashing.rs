@@ -59,7 +59,7 @@ struct Hashing {
 impl Backend for Hashing {
     fn submit(&mut self, batch: &Batch) -> chaski_graph::Result<()> {
         let is_one_text = self.limits.is_encoder && batch.sequences().len() == 1;
-        assert!(batch.tokens().len() <= self.limits.batch_len || is_one_text);
+        assert!(batch.tokens().len() <= self.limits.batch_len.max(batch.sequences().len()) || is_one_text);
         let wants = |output, row| {
             batch.picks(Rows::Wanting(output)).iter().any(|&index| batch.picks(Rows::Outputs)[index] == row)
         };

@@ -76,6 +76,14 @@ fn a_short_prompt_passes_a_long_one_which_does_not_starve() {
 }
 
 #[test]
+fn replies_that_fill_a_batch_starve_neither_each_other_nor_a_prompt() {
+    let mut rig = Rig::new(Limits { batch_len: 2, ..LIMITS });
+    let ids = [0, 1, 2, 3, 4].map(|token| rig.add(greedy(&[token], 100)));
+    (0..10).for_each(|_| _ = rig.step());
+    assert_eq!(ids.map(|id| rig.outcomes[&id].tokens.len()), [10, 10, 9, 8, 7]);
+}
+
+#[test]
 fn a_client_with_many_tasks_does_not_keep_another_waiting() {
     let mut rig = Rig::new(Limits { parallel: 2, ..LIMITS });
     rig.engine.add_all(vec![Task::from(greedy(&[1], 3)); 100]).unwrap();

@@ -65,7 +65,9 @@ impl<'a> Compiler<'a> {
     }
 
     fn unique_items(&mut self, branch: &Branch<'a>, count: Count, place: Id) -> Result<Symbol> {
-        let problem = format!("uniqueItems can be enforced only on an enum of up to {UNIQUE_VALUES} values; remove it");
+        let problem = format!(
+            "uniqueItems can be enforced only on an enum of up to {UNIQUE_VALUES} values; remove it or set \"strict\": false"
+        );
         let refusal = || self.document.error(place, &problem);
         let mut lexemes = BTreeMap::<_, Vec<_>>::new();
         for option in self.expander.expand(&schemas_of_item(branch, 0))?.iter() {

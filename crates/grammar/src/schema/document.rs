@@ -147,8 +147,8 @@ pub struct Document<'a> {
 impl<'a> Document<'a> {
     pub const ROOT: Id = 0;
 
-    pub fn read(root: &'a Value, regexes: &mut Regexes) -> Result<Self> {
-        Reader::read(root, survey(root)?, regexes)
+    pub fn read(root: &'a Value, is_strict: bool, regexes: &mut Regexes) -> Result<Self> {
+        Reader::read(root, is_strict, survey(root)?, regexes)
     }
 
     pub fn error(&self, id: Id, problem: impl Into<String>) -> Error {

@@ -23,6 +23,7 @@ enum Role {
 
 pub struct Reader<'a, 'r> {
     root: &'a Value,
+    is_strict: bool,
     named: HashMap<String, &'a Value>,
     regexes: &'r mut Regexes,
     pattern_work: Budget,
@@ -33,10 +34,16 @@ pub struct Reader<'a, 'r> {
 }
 
 impl<'a, 'r> Reader<'a, 'r> {
-    pub fn read(root: &'a Value, named: HashMap<String, &'a Value>, regexes: &'r mut Regexes) -> Result<Document<'a>> {
+    pub fn read(
+        root: &'a Value,
+        is_strict: bool,
+        named: HashMap<String, &'a Value>,
+        regexes: &'r mut Regexes,
+    ) -> Result<Document<'a>> {
         let document = Document { schemas: Vec::new(), places: Vec::new() };
         let pattern_work = Budget::new(limits::SCHEMA_STEPS, "steps of work on patterns");
-        let mut reader = Self { root, named, regexes, pattern_work, document, found: Vec::new(), ids: HashMap::new() };
+        let mut reader =
+            Self { root, is_strict, named, regexes, pattern_work, document, found: Vec::new(), ids: HashMap::new() };
         reader.find(root, Role::Schema, None, "#".into());
         while let Some(&(value, role)) = reader.found.get(reader.current()) {
             let mut schema = Schema { id: reader.current(), ..Schema::default() };
@@ -107,6 +114,7 @@ impl<'a, 'r> Reader<'a, 'r> {
     ) -> Result<Option<Types>> {
         let has_any = |keywords: &[&str]| keywords.iter().any(|&keyword| siblings.contains_key(keyword));
         match (keyword, value) {
+            ("uniqueItems" | "minProperties", _) if !self.is_strict => {}
             ("$ref", Value::String(reference)) => schema.all_of.push(self.resolve(reference)?),
             ("allOf", Value::Array(list)) => schema.all_of.extend(self.children(list, Role::Schema, keyword)),
             ("anyOf", Value::Array(list)) => schema.any_of.push(self.children(list, Role::Schema, keyword)),
@@ -178,10 +186,9 @@ impl<'a, 'r> Reader<'a, 'r> {
             ("unevaluatedProperties", _) if !has_any(&COMBINING) && !has_any(&["additionalProperties"]) => {
                 return self.keyword(schema, "additionalProperties", value, siblings);
             }
+            _ if UNENFORCEABLE.contains(&keyword) && !self.is_strict => {}
             _ if UNENFORCEABLE.contains(&keyword) => {
-                return Err(
-                    self.error(format!("{keyword} cannot be enforced; remove it, and check the reply yourself"))
-                );
+                return Err(self.error(format!("{keyword} cannot be enforced; remove it or set \"strict\": false")));
             }
             _ if about(keyword).is_some() || COMBINING.contains(&keyword) => {
                 return Err(self.error(format!("{keyword} cannot be {}; correct it", excerpt(&value.to_string()))));

@@ -27,9 +27,9 @@ use crate::regexes::{Probe, Regex, Regexes};
 use crate::rules::{Alternatives, Rules, Symbol};
 use crate::{Result, limits};
 
-pub fn compile(root: &Value) -> Result<GrammarInit> {
+pub fn compile(root: &Value, is_strict: bool) -> Result<GrammarInit> {
     let mut regexes = Regexes::default();
-    let document = Document::read(root, &mut regexes)?;
+    let document = Document::read(root, is_strict, &mut regexes)?;
     let mut compiler = Compiler {
         document: &document,
         expander: Expander::new(&document),

@@ -79,6 +79,7 @@ struct Chat;
 impl Choices for Chat {
     const ID_PREFIX: &str = "chatcmpl";
     const OBJECTS: [&str; 2] = ["chat.completion", "chat.completion.chunk"];
+    const ENDS_WITH_USAGE: bool = false;
 
     fn choice<'a>(&self, replies: &'a Replies, index: usize, moment: Option<Moment>) -> Option<impl Serialize + 'a> {
         let choice = &replies.choices[index];

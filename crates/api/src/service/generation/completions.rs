@@ -1,6 +1,7 @@
 //! OpenAI's text completions.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::iter::once;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::choice::Choice;
+use super::fields::CountOrFlag;
 use super::figures::TokenOdds;
 use super::openai::{Choices, Envelope, OpenAi};
 use super::{GenerationFields, Moment, Replies, Wishes};
@@ -39,27 +41,17 @@ struct TextFields {
     suffix: Option<String>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a count of alternatives")]
-#[schemars(inline)]
-enum CountOrFlag {
-    Count(usize),
-    Flag(bool),
-}
-
 fn handler(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Answer> {
     let fields: TextFields = body.fields()?;
     if fields.suffix.is_some_and(|suffix| !suffix.is_empty()) {
         return Err(Fault::field("suffix", "not supported; write the model's fill-in tokens into the prompt"));
     }
-    let alternatives = fields.logprobs.and_then(|logprobs| match logprobs {
-        CountOrFlag::Count(count) => Some(count),
-        CountOrFlag::Flag(is_wanted) => is_wanted.then_some(0),
-    });
+    let alternatives = fields.logprobs.and_then(CountOrFlag::count);
     let (echoes, prompts) = (fields.echo == Some(true), fields.prompt.into_list("prompt")?);
     let wishes = Wishes { alternatives, scores_prompt: echoes && alternatives.is_some() };
+    let text = Text { echoes, echo_lens: vec![OnceCell::new(); prompts.len()] };
     let prompts = prompts.iter().map(|prompt| Ok(service.raw_prompt(prompt)));
-    service.generate((body, arrival), prompts, wishes, OpenAi::new(Text { echoes }, arrival))
+    service.generate((body, arrival), prompts, wishes, OpenAi::new(text, arrival))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -128,6 +120,8 @@ fn by_text<'a>(best_first: &[TokenOdds<'a>]) -> BTreeMap<Cow<'a, str>, f32> {
 
 struct Text {
     echoes: bool,
+    /// For each prompt, the number of characters in its echo.
+    echo_lens: Vec<OnceCell<usize>>,
 }
 
 impl Text {
@@ -142,6 +136,7 @@ impl Text {
 impl Choices for Text {
     const ID_PREFIX: &str = "cmpl";
     const OBJECTS: [&str; 2] = ["text_completion"; 2];
+    const ENDS_WITH_USAGE: bool = true;
 
     fn choice<'a>(&self, replies: &'a Replies, index: usize, moment: Option<Moment>) -> Option<impl Serialize + 'a> {
         let (choice, language) = (&replies.choices[index], &replies.service.language);
@@ -149,12 +144,13 @@ impl Choices for Text {
         // The echo goes with the first piece, or with the end if there is none, since only then are its scores known.
         let is_first = choice.sent_chars.is_none() && !matches!(moment, Some(Moment::Started | Moment::Progress));
         if is_first || moment == Some(Moment::Grown) {
-            let echo = if is_first || replies.has_odds { self.echo(replies, choice) } else { String::new() };
+            let echo = if is_first { self.echo(replies, choice) } else { String::new() };
+            let echo_len = *self.echo_lens[index / replies.per_prompt].get_or_init(|| echo.chars().count());
             logprobs = replies.odds(&choice.unsent).map(|odds| {
                 let start = (is_first && self.echoes).then(|| TextLogprobs::of_prompt(choice, &echo, language));
-                start.unwrap_or_default().with_reply(odds, echo.chars().count() + choice.sent_chars.unwrap_or(0))
+                start.unwrap_or_default().with_reply(odds, echo_len + choice.sent_chars.unwrap_or(0))
             });
-            text = if is_first { echo } else { String::new() } + &choice.unsent.text;
+            text = echo + &choice.unsent.text;
         }
         let finish_reason = choice.finish_reason().filter(|_| moment.is_none_or(|moment| moment == Moment::Ended));
         let says_something = !text.is_empty() || logprobs.is_some() || finish_reason.is_some();

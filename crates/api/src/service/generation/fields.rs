@@ -20,7 +20,7 @@ const MAX_STOP_BYTES: usize = 1024;
 pub struct GenerationFields {
     /// Answer in server-sent events.
     pub stream: Option<bool>,
-    pub stream_options: Option<StreamOptions>,
+    stream_options: Option<StreamOptions>,
     /// The most tokens in a reply; -1 for the server's limit. The context is a limit too.
     max_completion_tokens: Option<Integer>,
     /// The same.
@@ -28,13 +28,13 @@ pub struct GenerationFields {
     /// The same, and it goes before the others.
     n_predict: Option<Integer>,
     /// How many replies each prompt gets. The seed counts up from one to the next.
-    n: Option<usize>,
+    n: Option<Integer>,
     /// The same.
-    n_cmpl: Option<usize>,
+    n_cmpl: Option<Integer>,
     /// The reply ends before the first of these.
     stop: Option<StopStrings>,
     /// Give each token's probability, with this many alternatives.
-    pub n_probs: Option<usize>,
+    n_probs: Option<Integer>,
     /// Give the probabilities that sampling drew from, and not the model's own.
     pub post_sampling_probs: Option<bool>,
     /// False computes the whole prompt again. The reply is the same.
@@ -42,7 +42,7 @@ pub struct GenerationFields {
     /// How many prompt tokens after BOS a context shift keeps; -1 for all.
     n_keep: Option<i64>,
     /// How many tokens a context shift drops; 0 for half of the rest.
-    n_discard: Option<usize>,
+    n_discard: Option<Integer>,
     /// Put `timings` in every chunk.
     pub timings_per_token: Option<bool>,
     /// Stream `prompt_progress` while the prompt is read.
@@ -55,9 +55,9 @@ pub struct GenerationFields {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct StreamOptions {
+struct StreamOptions {
     /// End with a chunk that has `usage` and no choices.
-    pub include_usage: Option<bool>,
+    include_usage: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -86,15 +86,43 @@ enum FormatKind {
 
 #[derive(Deserialize, JsonSchema)]
 struct NamedSchema {
+    /// False passes over keywords that cannot be enforced. Otherwise they are refused.
+    strict: Option<bool>,
     schema: Option<Value>,
+}
+
+/// `logprobs`, outside chats.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a count of alternatives")]
+#[schemars(inline)]
+pub enum CountOrFlag {
+    Count(usize),
+    Flag(bool),
+}
+
+impl CountOrFlag {
+    pub fn count(self) -> Option<usize> {
+        match self {
+            Self::Count(count) => Some(count),
+            Self::Flag(is_wanted) => is_wanted.then_some(0),
+        }
+    }
 }
 
 impl GenerationFields {
     pub fn choices_per_prompt(&self) -> Result<usize> {
-        match self.n_cmpl.or(self.n).unwrap_or(1) {
-            count @ 1..=MAX_CHOICES => Ok(count),
+        match self.n_cmpl.or(self.n).map_or(Some(1), Integer::count) {
+            Some(count @ 1..=MAX_CHOICES) => Ok(count),
             _ => Err(Fault::field("n", format_args!("must be from 1 to {MAX_CHOICES}"))),
         }
+    }
+
+    pub fn asks_for_usage(&self) -> bool {
+        self.stream_options.as_ref().is_some_and(|options| options.include_usage == Some(true))
+    }
+
+    pub fn alternatives(&self) -> Option<usize> {
+        self.n_probs.and_then(Integer::count).filter(|&count| count > 0)
     }
 
     pub fn stop_strings(&self) -> Result<Vec<String>> {
@@ -113,8 +141,8 @@ impl GenerationFields {
     pub fn max_tokens(&self, service: &Service) -> Result<Option<usize>> {
         let names = ["n_predict", "max_completion_tokens", "max_tokens"];
         let limits = names.into_iter().zip([self.n_predict, self.max_completion_tokens, self.max_tokens]);
-        match limits.into_iter().find_map(|(name, limit)| Some((name, limit?.0))) {
-            None | Some((_, -1)) => Ok(service.options.max_tokens),
+        match limits.into_iter().filter_map(|(name, limit)| Some((name, limit?.0))).find(|(_, limit)| *limit != -1) {
+            None => Ok(service.options.max_tokens),
             Some((name, ..0)) => Err(Fault::field(name, "must be 0 or more, or -1 for no limit")),
             Some((_, limit)) => Ok(limit.try_into().ok()),
         }
@@ -130,7 +158,8 @@ impl GenerationFields {
         if service.options.context_shift {
             let bos = usize::from(prompt.first().copied() == service.language.tokenizer().bos());
             let keep = usize::try_from(self.keep(service)).map_or(prompt.len(), |keep| keep.saturating_add(bos));
-            request.shift = Some(Shift { keep, discard: self.n_discard.filter(|&count| count > 0) });
+            request.shift =
+                Some(Shift { keep, discard: self.n_discard.and_then(Integer::count).filter(|&count| count > 0) });
         } else {
             // The engine could give one token more, but clients count on a prompt and its reply fitting together.
             let room = service.limits.context_len.saturating_sub(prompt.len()).max(1);
@@ -155,12 +184,15 @@ impl GenerationFields {
                 schema => schema.as_ref().map(|schema| ("json_schema", schema)),
             },
         };
+        let is_lenient =
+            self.response_format.as_ref().and_then(|format| format.json_schema.as_ref()?.strict) == Some(false);
         let grammars = || service.grammars.get_or_init(|| Grammars::new(service.language.tokenizer().clone()));
         let (field, matcher) = match (schema, self.grammar.as_deref().filter(|grammar| !grammar.is_empty())) {
             (None, None) => return Ok(None),
             (Some((field, _)), Some(_)) => {
                 return Err(Fault::field(field, "cannot go with a grammar; give one of them"));
             }
+            (Some((field, schema)), None) if is_lenient => (field, grammars().lenient_json_schema(schema)),
             (Some((field, schema)), None) => (field, grammars().json_schema(schema)),
             (None, Some(grammar)) => ("grammar", grammars().gbnf(grammar)),
         };

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use self::choice::{Choice, Piece};
 use self::fields::GenerationFields;
 use self::figures::{PromptProgress, Timings, TokenOdds};
-use self::stops::Stops;
+use self::stops::{StopString, Stops};
 use super::body::Body;
 use super::call::Collector;
 use super::prompt::Prompt;
@@ -87,7 +87,7 @@ impl Service {
         settings["max_tokens"] = max_tokens.clone();
         settings["n_predict"] = max_tokens;
         settings["n_keep"] = fields.keep(self).into();
-        settings["n_probs"] = fields.n_probs.unwrap_or(0).into();
+        settings["n_probs"] = fields.alternatives().unwrap_or(0).into();
         settings["stop"] = fields.stop_strings()?.into();
         settings["stream"] = (fields.stream == Some(true)).into();
         Ok(settings)
@@ -108,9 +108,10 @@ impl Service {
             return Err(FaultKind::NotImplemented.because("this model does not generate text; it embeds or reranks"));
         }
         let (fields, tokenizer) = (body.fields::<GenerationFields>()?, self.language.tokenizer());
-        let (per_prompt, stops) = (fields.choices_per_prompt()?, Arc::<[_]>::from(fields.stop_strings()?));
+        let per_prompt = fields.choices_per_prompt()?;
+        let stops: Arc<[_]> = fields.stop_strings()?.into_iter().map(StopString::new).collect();
         Fault::at_most(prompts.len() * per_prompt, MAX_TASKS, "choices")?;
-        let alternatives = wishes.alternatives.or(fields.n_probs.filter(|&count| count > 0));
+        let alternatives = wishes.alternatives.or(fields.alternatives());
         Fault::at_most(alternatives.unwrap_or(0).min(self.limits.vocab_size), MAX_ALTERNATIVES, "top logprobs")?;
         let sampling = body.fields::<SamplingFields>()?.or(&self.options.sampling);
         let common = Request {
@@ -138,7 +139,7 @@ impl Service {
                 Ok(Task::from(request))
             })
         });
-        let tasks = self.checked(tasks)?;
+        let tasks = self.checked("prompt", tasks)?;
         let (is_streamed, has_odds) = (fields.stream == Some(true), alternatives.is_some());
         let replies = Replies { service: self.clone(), fields, settings, choices, per_prompt, has_odds };
         Call::start(tasks, is_streamed, Generation { replies, dialect, is_streamed, held_odds: 0 })

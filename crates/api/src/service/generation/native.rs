@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::choice::Ending;
+use super::fields::CountOrFlag;
 use super::figures::{PromptProgress, Timings, TokenOdds};
 use super::{Dialect, GenerationFields, Moment, Replies, Wishes};
 use crate::SamplingFields;
@@ -30,6 +31,8 @@ pub const ROUTE: Route = Route {
 #[derive(Deserialize, JsonSchema)]
 struct NativeFields {
     prompt: Prompts,
+    /// The same as `n_probs`.
+    logprobs: Option<CountOrFlag>,
     /// Fill `tokens` even if the answer is not streamed.
     return_tokens: Option<bool>,
     /// Give only these fields at the end. A slash reaches into an object.
@@ -41,9 +44,10 @@ fn handler(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Ans
     let native =
         Native { has_tokens: fields.return_tokens == Some(true), only: fields.response_fields.unwrap_or_default() };
     Fault::at_most(native.only.len(), MAX_RESPONSE_FIELDS, "response_fields")?;
+    let alternatives = fields.logprobs.and_then(CountOrFlag::count).filter(|&count| count > 0);
     let prompts = fields.prompt.into_list("prompt")?;
     let prompts = prompts.iter().map(|prompt| Ok(service.raw_prompt(prompt)));
-    service.generate((body, arrival), prompts, Wishes { alternatives: None, scores_prompt: false }, native)
+    service.generate((body, arrival), prompts, Wishes { alternatives, scores_prompt: false }, native)
 }
 
 /// A list if there are several choices.

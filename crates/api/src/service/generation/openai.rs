@@ -31,6 +31,8 @@ pub trait Choices: Send + 'static {
     const ID_PREFIX: &str;
     /// The `object` of an answer, and of a chunk.
     const OBJECTS: [&str; 2];
+    /// Whether the last choice's last chunk has `usage`, even if nobody asked. llama-server's clients read it there.
+    const ENDS_WITH_USAGE: bool;
 
     /// The choice at a moment of its stream, or without one the whole of it. `None` if there is nothing to say.
     fn choice<'a>(&self, replies: &'a Replies, index: usize, moment: Option<Moment>) -> Option<impl Serialize + 'a>;
@@ -71,12 +73,14 @@ impl<C: Choices> Dialect for OpenAi<C> {
     fn chunk(&self, replies: &Replies, index: usize, moment: Moment) -> Option<String> {
         let envelope = self.envelope(replies, vec![self.choices.choice(replies, index, Some(moment))?]);
         let (timings, prompt_progress) = (replies.timings(index, moment), replies.progress(index, moment));
-        Some(to_json(&Envelope { timings, prompt_progress, ..envelope }))
+        let is_last = moment == Moment::Ended && replies.choices.iter().all(|choice| choice.ending.is_some());
+        let has_usage = C::ENDS_WITH_USAGE && is_last && !replies.fields.asks_for_usage();
+        let usage = has_usage.then(|| Usage::of(&replies.choices, replies.per_prompt));
+        Some(to_json(&Envelope { usage, timings, prompt_progress, ..envelope }))
     }
 
     fn closing(&self, replies: &Replies) -> Vec<String> {
-        let has_usage = replies.fields.stream_options.as_ref().is_some_and(|asked| asked.include_usage == Some(true));
-        let usage = has_usage.then(|| self.with_totals(replies, Vec::<()>::new()));
+        let usage = replies.fields.asks_for_usage().then(|| self.with_totals(replies, Vec::<()>::new()));
         usage.into_iter().chain(["[DONE]".to_owned()]).collect()
     }
 

@@ -2,29 +2,61 @@
 
 use std::sync::Arc;
 
+/// A string that is not empty, ready for Knuth, Morris and Pratt's search.
+pub struct StopString {
+    text: String,
+    /// For each length of a match, the longest shorter match that ends with it.
+    fallbacks: Vec<usize>,
+}
+
+impl StopString {
+    pub fn new(text: String) -> Self {
+        let mut string = Self { text, fallbacks: vec![0, 0] };
+        for len in 1..string.text.len() {
+            string.fallbacks.push(string.after(string.fallbacks[len], string.text.as_bytes()[len]));
+        }
+        string
+    }
+
+    /// How much of the string matches when `byte` follows a match of `len` bytes.
+    fn after(&self, mut len: usize, byte: u8) -> usize {
+        while len > 0 && self.text.as_bytes()[len] != byte {
+            len = self.fallbacks[len];
+        }
+        len + usize::from(self.text.as_bytes()[len] == byte)
+    }
+}
+
 /// It works on bytes, so that not even a part of a stop string's first character gets out.
 pub struct Stops {
-    /// None is empty.
-    strings: Arc<[String]>,
+    strings: Arc<[StopString]>,
+    /// How much of each string the reply ends with.
+    matched: Vec<usize>,
     held: Vec<u8>,
 }
 
 impl Stops {
-    pub fn new(strings: Arc<[String]>) -> Self {
-        Self { strings, held: Vec::new() }
+    pub fn new(strings: Arc<[StopString]>) -> Self {
+        Self { matched: vec![0; strings.len()], strings, held: Vec::new() }
     }
 
-    /// Takes more bytes. Returns those that are now known to come before any stop string, and the string if one has come.
+    /// Takes more bytes. Returns those that are now known to come before any stop string, and the string if one has
+    /// come, after which it takes no more.
     pub fn push(&mut self, bytes: &[u8]) -> (Vec<u8>, Option<&str>) {
+        let completed = self.strings.iter().zip(&mut self.matched).filter_map(|(string, matched)| {
+            let last = bytes.iter().position(|&byte| {
+                *matched = string.after(*matched, byte);
+                *matched == string.text.len()
+            })?;
+            Some((self.held.len() + last + 1 - *matched, &*string.text))
+        });
+        let first = completed.min_by_key(|(start, _)| *start);
         self.held.extend(bytes);
-        let tails = || (0..self.held.len()).map(|start| (start, &self.held[start..]));
-        let opening = |tail: &[u8]| self.strings.iter().find(|string| tail.starts_with(string.as_bytes()));
-        if let Some((start, string)) = tails().find_map(|(start, tail)| Some((start, opening(tail)?))) {
+        if let Some((start, string)) = first {
             self.held.truncate(start);
             return (std::mem::take(&mut self.held), Some(string));
         }
-        let may_stop = |tail| self.strings.iter().any(|string| string.as_bytes().starts_with(tail));
-        let settled = tails().find(|(_, tail)| may_stop(tail)).map_or(self.held.len(), |(start, _)| start);
+        let settled = self.held.len() - self.matched.iter().max().unwrap_or(&0);
         (self.held.drain(..settled).collect(), None)
     }
 
@@ -47,15 +79,15 @@ mod tests {
         /// The oracle searches the whole text again after each token.
         #[test]
         fn the_text_ends_before_the_first_stop_string(
-            text in "[abé]{0,30}",
-            strings in prop::collection::vec("[abé]{1,4}", 0..3),
+            text in "(a|a|b|é){0,40}",
+            strings in prop::collection::vec("(a|a|b|é){1,6}", 0..3),
             token_len in 1..5usize,
         ) {
             let ends = (token_len..text.len() + token_len).step_by(token_len);
             let so_far = ends.map(|end| &text[..text.floor_char_boundary(end)]);
             let cut = so_far.filter_map(|text| strings.iter().filter_map(|string| text.find(string)).min()).next();
 
-            let (mut stops, mut sent) = (Stops::new(strings.into()), Vec::new());
+            let (mut stops, mut sent) = (Stops::new(strings.into_iter().map(StopString::new).collect()), Vec::new());
             let stopped = text.as_bytes().chunks(token_len).any(|token| {
                 let (bytes, found) = stops.push(token);
                 sent.extend(bytes);

@@ -1,7 +1,8 @@
 //! llama-server's environment variables, with which containers are usually set up.
 
-use clap::Command;
 use clap::builder::BoolishValueParser;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Command};
 
 /// The variables that are not `LLAMA_ARG_` and a flag's long name in capitals.
 const IRREGULAR: [(&str, &str); 7] = [
@@ -14,10 +15,20 @@ const IRREGULAR: [(&str, &str); 7] = [
     ("ubatch-size", "LLAMA_ARG_UBATCH"),
 ];
 
-/// Lets each flag that is not given take the value of its variable, if that is set and not empty.
-pub fn with_variables(serve: Command) -> Command {
+/// The ids of flags of which either stands in for the other.
+const RIVALS: [[&str; 2]; 4] = [
+    ["model", "positional"],
+    ["chat_template", "chat_template_file"],
+    ["context_shift", "no_context_shift"],
+    ["rope_scale", "rope_freq_scale"],
+];
+
+/// Lets each flag that is not among the `given` take the value of its variable, if that is set and not empty.
+pub fn with_variables(serve: Command, given: &ArgMatches) -> Command {
+    let is_given = |id: &&str| given.value_source(id) == Some(ValueSource::CommandLine);
     serve.mut_args(|flag| {
-        let Some(long) = flag.get_long() else { return flag };
+        let is_outvoted = RIVALS.iter().any(|ids| ids.contains(&flag.get_id().as_str()) && ids.iter().any(is_given));
+        let Some(long) = flag.get_long().filter(|_| !is_outvoted) else { return flag };
         let irregular = IRREGULAR.iter().filter(|(name, _)| *name == long).map(|(_, variable)| variable.to_string());
         let mut variables = irregular.chain([format!("LLAMA_ARG_{}", long.to_uppercase().replace('-', "_"))]);
         match variables.find(|variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty())) {

@@ -3,19 +3,31 @@
 use clap::{Arg, ArgAction, ArgMatches, Command, Error, FromArgMatches};
 
 /// Flags, of which those that end in `=` take a value, and why they have no effect.
-const IGNORED: [(&[&str], &str); 10] = [
+const IGNORED: &[(&[&str], &str)] = &[
     (&["jinja", "no-jinja"], "templates are always Jinja"),
-    (&["mmap", "no-mmap"], "weights are always repacked into the process's own memory"),
+    (&["mmap", "no-mmap", "repack", "no-repack"], "weights are always repacked into the process's own memory"),
     (&["warmup", "no-warmup"], "loading has touched every weight, so there is no warm-up run"),
     (&["cont-batching", "no-cont-batching"], "batching is always continuous, and never changes a reply"),
     (&["metrics", "ui", "webui"], "this is on by default"),
     (&["slots", "no-slots", "slot-prompt-similarity=", "kv-unified", "no-kv-unified"], "all requests share one cache"),
     (
-        &["cache-prompt", "cache-reuse=", "cache-ram=", "swa-full"],
+        &["cache-prompt", "no-cache-prompt", "cache-reuse=", "cache-ram=", "swa-full", "ctx-checkpoints="],
         "prompts are always cached, exactly, within --kv-memory",
     ),
-    (&["threads-batch=", "threads-http=", "numa="], "-t is the one thread setting"),
-    (&["no-kv-offload", "split-mode=", "tensor-split=", "main-gpu="], "everything runs on the CPU"),
+    (&["threads-batch=", "threads-http=", "numa=", "prio=", "poll="], "-t is the one thread setting"),
+    (
+        &["no-kv-offload", "split-mode=", "tensor-split=", "main-gpu=", "cpu-moe", "n-cpu-moe="],
+        "everything runs on the CPU",
+    ),
+    (&["fit="], "a context that was not chosen is always fitted to the memory"),
+    (&["no-mmproj"], "no projector is loaded"),
+    (&["reasoning-format="], "reasoning stays in the content"),
+    (&["props"], "there are no properties to change"),
+    (&["perf", "no-perf"], "timings cost nothing, and are always given"),
+    (
+        &["log-colors=", "log-prefix", "log-timestamps", "log-verbosity="],
+        "the log has one format, and -v makes it longer",
+    ),
     (&["timeout="], "a reply may take as long as it needs"),
 ];
 
@@ -24,7 +36,7 @@ pub struct Flags(Vec<(&'static str, &'static str)>);
 
 /// Each flag's name, whether it takes a value, and the reason.
 fn all() -> impl Iterator<Item = (&'static str, bool, &'static str)> {
-    IGNORED.into_iter().flat_map(|(flags, reason)| {
+    IGNORED.iter().flat_map(|&(flags, reason)| {
         flags.iter().map(move |flag| (flag.trim_end_matches('='), flag.ends_with('='), reason))
     })
 }

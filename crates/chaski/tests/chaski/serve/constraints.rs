@@ -106,3 +106,14 @@ fn each_choice_follows_the_grammar_on_its_own() {
     }
     assert!(replies.iter().any(|reply| reply.text != replies[0].text));
 }
+
+#[test]
+fn what_cannot_be_enforced_is_refused_unless_the_client_does_without_strictness() {
+    let server = serve("qwen3", "");
+    let items = json!({"type": "string", "maxLength": 2});
+    let schema = json!({"type": "array", "items": items, "maxItems": 3, "uniqueItems": true, "contains": items});
+    let mut body = in_format(&schema);
+    server.post(CHAT, &body).refused(400, &["cannot be enforced", "strict"]);
+    body["response_format"]["json_schema"]["strict"] = false.into();
+    assert!(parsed_replies(&server, &body)[0].as_array().unwrap().iter().all(Value::is_string));
+}

@@ -18,7 +18,7 @@ fn a_whole_llama_server_command_line_works() {
         --chat-template-file chat.jinja --override-kv tokenizer.ggml.add_bos_token=bool:false -fa --no-mmap --mlock \
         --no-warmup --context-shift --keep -1 --rope-scaling yarn --rope-scale 2 --rope-freq-scale 0.5 \
         --rope-freq-base 10000 --yarn-orig-ctx 128 --yarn-ext-factor -1 --yarn-attn-factor 1 --yarn-beta-slow 1 \
-        --yarn-beta-fast 32 --metrics -cb -tb 4 --cache-reuse 256";
+        --yarn-beta-fast 32 --metrics -cb -tb 4 --cache_reuse 256 -fit off --log-colors off";
     let server = serve_in(sandbox, &embed_fixture("qwen3-embed/model.gguf"), flags);
     let key = [("authorization", "Bearer secret")];
     let props = server.send("GET", "/props", &key, ()).json();
@@ -34,9 +34,10 @@ fn a_whole_llama_server_command_line_works() {
 #[test]
 fn variables_stand_in_for_flags_that_are_not_given() {
     let sandbox = Sandbox::new();
-    let mut command = command(&sandbox, &model("qwen3"), "--alias flag");
+    let mut command = command(&sandbox, &model("qwen3"), "--alias flag --no-context-shift --chat-template chatml");
     command.envs([("LLAMA_ARG_CTX_SIZE", "96"), ("LLAMA_ARG_N_PARALLEL", "3"), ("LLAMA_ARG_ALIAS", "variable")]);
     command.envs([("LLAMA_ARG_EMBEDDINGS", "1"), ("LLAMA_ARG_RERANKING", "off"), ("LLAMA_API_KEY", "")]);
+    command.envs([("LLAMA_ARG_CONTEXT_SHIFT", "1"), ("LLAMA_ARG_CHAT_TEMPLATE_FILE", "absent.jinja")]);
     let server = Server::spawn(command, sandbox).loaded();
     let props = server.get("/props").json();
     assert_eq!([&props["default_generation_settings"]["n_ctx"], &props["total_slots"]], [96, 3]);

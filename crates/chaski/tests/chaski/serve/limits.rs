@@ -44,6 +44,7 @@ fn json_is_limited_in_depth_and_in_values() {
     send(nested(200)).refused(400, &["recursion limit"]);
     send(nested(100_000)).refused(400, &["recursion limit"]);
     send(format!("[{}0]", "0,".repeat(1 << 21))).refused(400, &["2097152 JSON values"]);
+    send(format!("[{}0]", r#"{"a":1},"#.repeat(1 << 18))).refused(400, &["262144 JSON fields and lists"]);
     send(format!("\"\\\"{}\"", ",".repeat(1 << 21))).json();
 }
 
@@ -100,4 +101,11 @@ fn schemas_and_grammars_are_limited_in_size() {
     refused("grammar", json!(format!("root ::= \"{large}\"")));
     refused("grammar", json!(format!("root ::= {}\"a\"{}", "(".repeat(50_000), ")".repeat(50_000))));
     assert_eq!(server.metric(PROMPT_TOKENS), 0);
+}
+
+#[test]
+fn a_step_with_very_many_events_does_not_count_as_a_client_that_lags() {
+    let prompts = Vec::from_iter((0..64).map(|token| vec![token; 300]));
+    let body = request(json!({"prompt": prompts, "echo": true, "logprobs": 0, "max_tokens": 1}));
+    assert_eq!(items(&serve("qwen3", "-b 65536 -np 64").post(TEXT, &body).json()["choices"]).len(), 64);
 }

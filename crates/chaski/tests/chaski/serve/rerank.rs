@@ -1,12 +1,10 @@
 //! Reranking, against transformers.
 
-use std::fs;
-
 use serde_json::{Value, json};
 
 use super::client::{Client, assert_close, column, items, numbers, with};
 use super::embeddings::{embed_fixture, read_embed_fixture, serve_embed_fixture};
-use super::process::{assert_does_not_start, serve_in, serve_real};
+use super::process::{assert_does_not_start, serve_real};
 use super::requests::{NATIVE, request};
 use crate::common::{Sandbox, model};
 
@@ -27,24 +25,18 @@ fn assert_matches_transformers(server: &Client, name: &str) {
 
 #[test]
 fn scores_match_transformers_from_gguf_and_from_safetensors() {
-    for name in ["bert-rerank", "qwen3-rerank"] {
-        for (file, flags) in [("model.gguf", "--reranking"), ("hf", "-b 16")] {
-            assert_matches_transformers(&serve_embed_fixture(&format!("{name}/{file}"), flags), name);
-        }
+    for (name, file, flags) in [
+        ("bert-rerank", "model.gguf", "--reranking"),
+        ("bert-rerank", "hf", "-b 16"),
+        ("qwen3-rerank", "model.gguf", "-b 16"),
+    ] {
+        assert_matches_transformers(&serve_embed_fixture(&format!("{name}/{file}"), flags), name);
     }
 }
 
 #[test]
 fn a_causal_reranker_without_a_score_head_is_scored_from_yes_and_no() {
-    let sandbox = Sandbox::new();
-    fs::create_dir(sandbox.path("plain")).unwrap();
-    // Only the README says that it reranks.
-    for file in fs::read_dir(embed_fixture("qwen3-rerank/hf")).unwrap().map(Result::unwrap) {
-        if file.file_name() != "README.md" {
-            fs::copy(file.path(), sandbox.path("plain").join(file.file_name())).unwrap();
-        }
-    }
-    let server = serve_in(sandbox, "plain", "--reranking");
+    let server = serve_embed_fixture("qwen3-rerank/hf", "--reranking");
     assert_eq!(server.reply(NATIVE, &request(json!({"return_tokens": true}))).tokens.len(), 8);
     assert_matches_transformers(&server, "qwen3-rerank");
 }
@@ -55,6 +47,19 @@ fn a_model_that_cannot_rerank_is_refused_at_load() {
     assert_does_not_start(&sandbox, &model("llama"), "--reranking", &["cannot rerank", "no token"]);
     assert_does_not_start(&sandbox, &embed_fixture("bert/model.gguf"), "--reranking", &["no head"]);
     assert_does_not_start(&sandbox, &embed_fixture("bert/model.gguf"), "--pooling rank", &["no head"]);
+}
+
+#[test]
+fn a_long_query_counts_once_for_each_document() {
+    let server = serve_embed_fixture("bert-rerank/hf", "");
+    let body = json!({"query": " ".repeat(1 << 20), "documents": vec!["a"; 2048]});
+    server.post(RERANK, &body).refused(400, &["bytes of query"]);
+}
+
+#[test]
+fn a_document_that_is_too_long_is_named() {
+    let body = json!({"query": "a", "documents": ["a", "a ".repeat(600)]});
+    serve_embed_fixture("bert-rerank/hf", "").post(RERANK, &body).refused(400, &["documents[1]", "604 tokens"]);
 }
 
 #[test]
