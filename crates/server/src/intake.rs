@@ -30,6 +30,17 @@ impl Received {
     }
 }
 
+/// glibc would keep what parsing has freed, and once for each thread.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+impl Drop for Received {
+    fn drop(&mut self) {
+        if self.turn.is_some() {
+            // SAFETY: it only gives free memory back to the system, and takes the allocator's locks to do so.
+            unsafe { libc::malloc_trim(0) };
+        }
+    }
+}
+
 impl Intake {
     pub fn new(large_at_once: usize) -> Self {
         Self(Arc::new(Semaphore::new(large_at_once)))

@@ -8,6 +8,9 @@ use serde_json::{Map, Value};
 use super::body::{self, Body};
 use super::{Arrival, Fault, Result, Service};
 
+/// What a template sees is copied several times on its way there.
+const MAX_CHAT_VALUES: usize = 1 << 18;
+
 /// What the chat template is rendered with.
 #[derive(Deserialize, JsonSchema)]
 pub struct ChatFields {
@@ -57,6 +60,8 @@ struct ContentPart {
 
 impl Service {
     pub(super) fn chat(&self, body: &Body, arrival: &Arrival) -> Result<Chat> {
+        let values = ["messages", "tools", "chat_template_kwargs"].map(|name| count_values(&body.0[name]));
+        Fault::at_most(values.iter().sum(), MAX_CHAT_VALUES, "JSON values in its messages and tools")?;
         let fields: ChatFields = body.fields()?;
         if fields.messages.is_empty() {
             return Err(Fault::field("messages", "the list is empty; give at least one message"));
@@ -84,6 +89,14 @@ impl Service {
             variables,
             now: arrival.time + i64::from(arrival.utc_offset),
         })
+    }
+}
+
+fn count_values(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(count_values).sum::<usize>() + 1,
+        Value::Object(fields) => fields.values().map(count_values).sum::<usize>() + 1,
+        _ => 1,
     }
 }
 

@@ -45,6 +45,7 @@ fn json_is_limited_in_depth_and_in_values() {
     send(nested(100_000)).refused(400, &["recursion limit"]);
     send(format!("[{}0]", "0,".repeat(1 << 21))).refused(400, &["2097152 JSON values"]);
     send(format!("[{}0]", r#"{"a":1},"#.repeat(1 << 18))).refused(400, &["262144 JSON fields and lists"]);
+    server.post(CHAT, &request(json!({"tools": vec![0; 1 << 18]}))).refused(400, &["262144", "messages and tools"]);
     send(format!("\"\\\"{}\"", ",".repeat(1 << 21))).json();
 }
 
