@@ -52,6 +52,8 @@ fn classifier(g: &Builder, model: &Transformer, mut x: Value) -> Result<(Vec<Str
         count = weights.rows(CLASSIFIER)?.max(1);
         if weights.has(POOLER) {
             x = g.unary(g.linear(x, model.linear("cls", width, width)?), Unary::TANH);
+        } else if model.family == Family::Encoder {
+            tracing::warn!("the file lacks BERT's pooler, so its scores may be wrong; use the model's safetensors");
         }
         x = g.linear(x, model.linear("cls.output", width, count)?);
     } else {
