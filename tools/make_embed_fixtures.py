@@ -15,12 +15,8 @@ the name `classifier.dense`, which it writes as `cls.weight` and `cls.bias`.
 Needs torch, transformers 5 and a llama.cpp checkout.
 """
 
-import argparse
 import json
-import logging
-import runpy
 import shutil
-import sys
 import zlib
 from collections import Counter
 from collections.abc import Callable
@@ -34,6 +30,8 @@ import transformers
 from tokenizers import decoders, normalizers, pre_tokenizers, processors
 from torch import Tensor
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
+
+from fixture_command import command_line, run_script, start
 
 Json = dict[str, Any]
 Oracle = Callable[[Any, Any], Json]  # from a model and its tokenizer
@@ -217,9 +215,8 @@ def convert(llama_cpp: Path, name: str, folder: Path) -> None:
     with (
         mock.patch.object(TextModel, "get_vocab_base_pre", return_value="bert-bge" if "bert" in name else "qwen2"),
         mock.patch.object(BertModel, "filter_tensors", staticmethod(keep_pooler)),
-        mock.patch.object(sys, "argv", ["", *arguments, "--model-name", f"tiny-{name}"]),
     ):
-        runpy.run_path(str(llama_cpp / "convert_hf_to_gguf.py"), run_name="__main__")
+        run_script(llama_cpp / "convert_hf_to_gguf.py", [*arguments, "--model-name", f"tiny-{name}"])
 
 
 def describe(name: str, hf: Path) -> tuple[Any, Any, Oracle]:
@@ -284,22 +281,8 @@ def real() -> Json:
 
 
 def main() -> None:
-    names = ["bert", "bert-rerank", "qwen3-embed", "qwen3-rerank", "real"]
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--out", type=Path, required=True, help="fixtures of the same name in it are replaced")
-    parser.add_argument("--llama-cpp", type=Path, required=True, help="a llama.cpp source checkout")
-    parser.add_argument("names", nargs="*", help=f"default: {' '.join(names)}")
-    args = parser.parse_args()
-    if unknown := set(args.names) - set(names):
-        parser.error(f"unknown fixtures: {' '.join(sorted(unknown))}")
-
-    sys.path[:0] = [str(args.llama_cpp), str(args.llama_cpp / "gguf-py")]
-    logging.basicConfig(level=logging.ERROR)
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    torch.set_num_threads(1)
-    torch.set_grad_enabled(False)
-    for name in args.names or names:
+    args = start(command_line(__doc__), ["bert", "bert-rerank", "qwen3-embed", "qwen3-rerank", "real"])
+    for name in args.names:
         if name == "real":
             write_expected(args.out / "real.json", real())
         else:

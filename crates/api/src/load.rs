@@ -49,6 +49,7 @@ pub fn load(gguf: &Gguf, options: &LoadOptions) -> Result<Loaded> {
         return Err(Error::Vocabulary { tokens, rows: model.vocab_size });
     }
     let isa = Isa::from_env()?;
+    let (weight_count, weight_bytes) = gguf.size();
     let about = About {
         device: format!("CPU ({isa})"),
         threads: options.thread_count()?,
@@ -57,8 +58,8 @@ pub fn load(gguf: &Gguf, options: &LoadOptions) -> Result<Loaded> {
             .pooling
             .or(model.pooling)
             .or(matches!(model.logits, Logits::Labels(_)).then_some(Pooling::Rank)),
-        weight_count: gguf.tensors().map(|tensor| tensor.elements() as u64).sum(),
-        weight_bytes: gguf.tensors().map(|tensor| tensor.bytes() as u64).sum(),
+        weight_count,
+        weight_bytes,
         token_bytes: cache_bytes_per_token(&model.graph, options.cache_types),
     };
     let is_chosen = options.context_size > 0;

@@ -54,8 +54,7 @@ impl Error {
     }
 
     pub(crate) fn prompting(path: &Path, cause: chaski_text::Error) -> Self {
-        let is_input = matches!(cause, chaski_text::Error::Refused(_) | chaski_text::Error::Render(_));
-        Self::new(if is_input { ErrorKind::InvalidInput } else { ErrorKind::Model }, path, cause)
+        Self::new(if cause.blames_messages() { ErrorKind::InvalidInput } else { ErrorKind::Model }, path, cause)
     }
 
     pub(crate) fn running(path: &Path, cause: chaski_engine::Error) -> Self {

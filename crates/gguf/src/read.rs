@@ -85,6 +85,12 @@ impl Gguf {
         self.tensors.values()
     }
 
+    /// The number of weights, and their bytes.
+    pub fn size(&self) -> (u64, u64) {
+        let total = |measure: fn(&TensorInfo) -> usize| self.tensors().map(|tensor| measure(tensor) as u64).sum();
+        (total(TensorInfo::elements), total(TensorInfo::bytes))
+    }
+
     fn add(&mut self, tensor: Tensor) -> Result<()> {
         match self.tensors.insert(tensor.name().to_owned(), tensor) {
             Some(twin) => Err(Error::Damaged(format!("tensor {:?} appears twice", twin.name()))),

@@ -28,6 +28,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the messages are at fault, and not the model.
+    pub fn blames_messages(&self) -> bool {
+        matches!(self, Self::Refused(_) | Self::Render(_))
+    }
+
     pub(crate) fn damaged(cause: String) -> Self {
         chaski_gguf::Error::Damaged(cause).into()
     }

@@ -139,7 +139,6 @@ impl From<chaski_engine::Error> for Fault {
 
 impl From<chaski_text::Error> for Fault {
     fn from(error: chaski_text::Error) -> Self {
-        let is_input = matches!(error, chaski_text::Error::Refused(_) | chaski_text::Error::Render(_));
-        if is_input { FaultKind::BadRequest } else { FaultKind::Internal }.because(error)
+        if error.blames_messages() { FaultKind::BadRequest } else { FaultKind::Internal }.because(error)
     }
 }

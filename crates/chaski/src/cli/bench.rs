@@ -129,7 +129,7 @@ impl Bench<'_> {
         let (nanoseconds, rates): (Vec<u64>, Vec<f64>) = samples.into_iter().unzip();
         let (time, rate) =
             (Moments::from_iter(nanoseconds.iter().map(|&ns| ns as f64)), Moments::from_iter(rates.clone()));
-        let (parameters, bytes) = self.model.size();
+        let (parameters, bytes) = self.model.gguf.size();
         Ok(json!({
             "model_filename": self.model.path.to_string_lossy(), "model_size": bytes, "model_n_params": parameters,
             "backends": self.loaded.about.device, "n_threads": self.loaded.about.threads, "n_ubatch": self.loaded.limits.batch_len,

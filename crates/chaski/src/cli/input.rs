@@ -38,6 +38,11 @@ pub fn prose(text: &str) -> String {
     Vec::from_iter(text.lines()).join("\n")
 }
 
+/// The prose in a prompt or template file, if one was given.
+pub fn read_prose(path: Option<&Path>) -> Result<Option<String>> {
+    path.map(|path| Ok(prose(&read_file(path, PROMPT_LIMIT)?))).transpose()
+}
+
 fn read(name: &str, source: io::Result<impl Read>, limit: u64) -> Result<String> {
     let (mut bytes, max_len) = (Vec::new(), limit << 20);
     let len = source.and_then(|source| source.take(max_len + 1).read_to_end(&mut bytes));

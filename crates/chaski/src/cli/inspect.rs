@@ -28,15 +28,15 @@ pub fn main(args: &Args) -> Result<()> {
         writeln!(out, "  {:44} {value}", one_line(key))?;
     }
 
-    let (count, bytes) = model.size();
-    writeln!(out, "\nTensors ({}, with {} parameters)", gguf.tensors().len(), HumanCount(count as u64))?;
+    let (count, bytes) = gguf.size();
+    writeln!(out, "\nTensors ({}, with {} parameters)", gguf.tensors().len(), HumanCount(count))?;
     for tensor in gguf.tensors() {
         let (name, shape, size) =
             (one_line(tensor.name()), format!("{:?}", tensor.shape()), size(tensor.bytes() as u64));
         writeln!(out, "  {name:44} {:5} {shape:18} {size:>11}", tensor.block_type())?;
     }
 
-    writeln!(out, "\nMemory needed\n  weights   {:>11}", size(bytes as u64))?;
+    writeln!(out, "\nMemory needed\n  weights   {:>11}", size(bytes))?;
     match Model::new(gguf) {
         Ok(runnable) => {
             let context = if args.ctx_size == 0 { runnable.context_len as u64 } else { args.ctx_size.into() };
@@ -48,7 +48,7 @@ pub fn main(args: &Args) -> Result<()> {
                 size(cache),
                 size(per_token)
             )?;
-            writeln!(out, "  total     {:>11}  with the context full", size(cache.saturating_add(bytes as u64)))?;
+            writeln!(out, "  total     {:>11}  with the context full", size(cache.saturating_add(bytes)))?;
         }
         Err(cause) => writeln!(out, "\nchaski cannot run this file: {cause}")?,
     }

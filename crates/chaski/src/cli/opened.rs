@@ -23,11 +23,6 @@ impl Opened {
         result.map_err(|cause| anyhow!("{}: {cause}", self.path.display()))
     }
 
-    /// The number of weights, and their size.
-    pub fn size(&self) -> (usize, usize) {
-        self.gguf.tensors().fold((0, 0), |(count, bytes), tensor| (count + tensor.elements(), bytes + tensor.bytes()))
-    }
-
     /// Runs one request to its end, on this model's engine.
     pub fn run(&self, engine: &mut Engine, request: Request) -> Result<Vec<Event>> {
         let mut events = Vec::new();

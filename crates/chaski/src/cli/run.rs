@@ -9,7 +9,7 @@ use chaski::{LoadOptions, Message, Model};
 
 use crate::chat;
 use crate::flags::{ModelFlags, SpeedFlags};
-use crate::input::{self, PROMPT_LIMIT};
+use crate::input::{self, PROMPT_LIMIT, read_prose};
 use crate::sampling::SamplingFlags;
 
 #[derive(clap::Args)]
@@ -89,12 +89,12 @@ const CHAT_BATCH_SIZE: usize = 96;
 
 pub fn main(mut args: Args) -> Result<()> {
     let given = args.given_prompt()?;
-    let system = args.system_prompt.take().or(read_prose(&args.system_prompt_file)?).map(Message::system);
+    let system = args.system_prompt.take().or(read_prose(args.system_prompt_file.as_deref())?).map(Message::system);
     let (is_chat, speed) = (given.is_none() && io::stdin().is_terminal(), args.speed.options());
     ensure!(!(is_chat && args.no_conversation), "--no-conversation needs a text to continue; give a PROMPT");
     let batch_size = if is_chat && speed.batch_size == 0 { CHAT_BATCH_SIZE } else { speed.batch_size };
     let mut options = LoadOptions::new().context_size(args.ctx_size).threads(speed.threads).batch_size(batch_size);
-    if let Some(template) = read_prose(&args.chat_template_file)? {
+    if let Some(template) = read_prose(args.chat_template_file.as_deref())? {
         options = options.chat_template(template);
     }
     let model = Model::load(args.model.resolve()?, &options)?;
@@ -121,15 +121,11 @@ impl Args {
     fn given_prompt(&mut self) -> Result<Option<String>> {
         let shifted = self.model.take_next_positional().map(|prompt| prompt.into_string()).transpose();
         let shifted = shifted.map_err(|_| anyhow!("PROMPT is not UTF-8 text; check the terminal's encoding"))?;
-        let all = [shifted, self.positional_prompt.take(), self.prompt.take(), read_prose(&self.file)?];
+        let all = [shifted, self.positional_prompt.take(), self.prompt.take(), read_prose(self.file.as_deref())?];
         let mut given = all.into_iter().flatten();
         match (given.next(), given.next()) {
             (prompt, None) => Ok(prompt),
             _ => bail!("more than one prompt was given; give one, in quotes if it has spaces"),
         }
     }
-}
-
-fn read_prose(path: &Option<PathBuf>) -> Result<Option<String>> {
-    path.as_deref().map(|path| Ok(input::prose(&input::read_file(path, PROMPT_LIMIT)?))).transpose()
 }

@@ -24,10 +24,9 @@ pub fn plan(config: &Config, head: &Head, weights: &mut Weights) -> Result<Vec<P
     // Tied weights may be stored under either name, or under both.
     let tied = config.fields.flag("tie_word_embeddings")?;
     let embedding = if tied && weights.contains(OUTPUT) && !weights.contains(EMBEDDING) { OUTPUT } else { EMBEDDING };
-    let output = if tied && !weights.contains(OUTPUT) { embedding } else { OUTPUT };
-    let has_output = match head {
-        Head::Logits => output != embedding,
-        Head::Vectors(_) => output != embedding && weights.contains(output),
+    let wants_output = match head {
+        Head::Logits => !tied || weights.contains(OUTPUT),
+        Head::Vectors(_) => weights.contains(OUTPUT),
         _ => false,
     };
     let verdict = match *head {
@@ -61,8 +60,8 @@ pub fn plan(config: &Config, head: &Head, weights: &mut Weights) -> Result<Vec<P
         }
     }
     plan("norm.weight", "output_norm.weight", vec![hidden])?;
-    if has_output {
-        plan(output, "output.weight", table)?;
+    if wants_output && embedding != OUTPUT {
+        plan(OUTPUT, "output.weight", table)?;
     }
     tensors.extend(verdict.map(|rows| computed("cls.output.weight", vec![hidden, 2], &rows)));
     tensors.extend(config.rope_divisors.as_ref().map(|all| computed("rope_freqs.weight", vec![all.len()], all)));

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use chaski_graph::Pooling;
+
 use super::architecture::QWEN3_CLASSIFIER;
 use super::config::{self, Keys};
 use super::json::Object;
-use super::pooling::{self, Pooling};
-use super::{Result, bert};
+use super::{Result, bert, pooling};
 
 const MAX_LABELS: u32 = 1 << 20;
 

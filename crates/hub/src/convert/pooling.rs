@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use chaski_graph::Pooling;
 use serde::Deserialize;
 
 use super::json::{self, Object};
@@ -13,15 +14,6 @@ const CONFIG: &str = "config.json";
 
 /// Modules that leave a vector's direction as it is, and the one that reads a language model's "yes" or "no".
 const HARMLESS: [&str; 4] = ["Transformer", "Normalize", "Dropout", "LogitScore"];
-
-/// How the vectors of a text's tokens become one, numbered as in GGUF.
-#[derive(Clone, Copy)]
-pub enum Pooling {
-    Mean = 1,
-    Cls = 2,
-    Last = 3,
-    Rank = 4,
-}
 
 #[derive(Deserialize)]
 struct Module {

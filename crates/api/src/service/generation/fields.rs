@@ -19,7 +19,7 @@ const MAX_STOP_BYTES: usize = 1024;
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct GenerationFields {
     /// Answer in server-sent events.
-    pub stream: Option<bool>,
+    stream: Option<bool>,
     stream_options: Option<StreamOptions>,
     /// The most tokens in a reply; -1 for the server's limit. The context is a limit too.
     max_completion_tokens: Option<Integer>,
@@ -115,6 +115,10 @@ impl GenerationFields {
             Some(count @ 1..=MAX_CHOICES) => Ok(count),
             _ => Err(Fault::field("n", format_args!("must be from 1 to {MAX_CHOICES}"))),
         }
+    }
+
+    pub fn is_streamed(&self) -> bool {
+        self.stream == Some(true)
     }
 
     pub fn asks_for_usage(&self) -> bool {

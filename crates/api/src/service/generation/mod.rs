@@ -89,7 +89,7 @@ impl Service {
         settings["n_keep"] = fields.keep(self).into();
         settings["n_probs"] = fields.alternatives().unwrap_or(0).into();
         settings["stop"] = fields.stop_strings()?.into();
-        settings["stream"] = (fields.stream == Some(true)).into();
+        settings["stream"] = fields.is_streamed().into();
         Ok(settings)
     }
 
@@ -140,9 +140,9 @@ impl Service {
             })
         });
         let tasks = self.checked("prompt", tasks)?;
-        let (is_streamed, has_odds) = (fields.stream == Some(true), alternatives.is_some());
+        let (is_streamed, has_odds) = (fields.is_streamed(), alternatives.is_some());
         let replies = Replies { service: self.clone(), fields, settings, choices, per_prompt, has_odds };
-        Call::start(tasks, is_streamed, Generation { replies, dialect, is_streamed, held_odds: 0 })
+        Call::start(tasks, is_streamed, Generation { replies, dialect, held_odds: 0 })
     }
 }
 
@@ -175,16 +175,16 @@ impl Replies {
 struct Generation<D> {
     replies: Replies,
     dialect: D,
-    is_streamed: bool,
     held_odds: usize,
 }
 
 impl<D: Dialect> Collector for Generation<D> {
     fn take(&mut self, Report { task, event, time }: Report) -> Result<Update> {
-        let Self { replies, dialect, is_streamed, held_odds } = self;
+        let Self { replies, dialect, held_odds } = self;
+        let is_streamed = replies.fields.is_streamed();
         match &event {
             Event::Scored(logprobs) => *held_odds += 1 + logprobs.top.len(),
-            Event::Token(_, Some(logprobs)) if !*is_streamed => *held_odds += 1 + logprobs.top.len(),
+            Event::Token(_, Some(logprobs)) if !is_streamed => *held_odds += 1 + logprobs.top.len(),
             _ => {}
         }
         Fault::at_most(*held_odds, MAX_HELD_ODDS, "logprobs in one answer")?;
@@ -194,7 +194,7 @@ impl<D: Dialect> Collector for Generation<D> {
         let choice = &mut replies.choices[task];
         choice.take(event, time, &replies.service.language);
         let ends_task = choice.ending.is_some();
-        if !*is_streamed {
+        if !is_streamed {
             return Ok(Update { chunks: Vec::new(), ends_task });
         }
         let moments = [
@@ -214,6 +214,7 @@ impl<D: Dialect> Collector for Generation<D> {
     }
 
     fn finish(self: Box<Self>) -> Vec<String> {
-        if self.is_streamed { self.dialect.closing(&self.replies) } else { vec![self.dialect.whole(&self.replies)] }
+        let Self { replies, dialect, .. } = *self;
+        if replies.fields.is_streamed() { dialect.closing(&replies) } else { vec![dialect.whole(&replies)] }
     }
 }

@@ -104,7 +104,7 @@ struct Native {
 impl Native {
     fn completion<'a>(&self, replies: &'a Replies, index: usize, moment: Moment) -> Completion<'a> {
         let choice = &replies.choices[index];
-        let is_whole = replies.fields.stream != Some(true);
+        let is_whole = !replies.fields.is_streamed();
         let has_tokens = self.has_tokens || !is_whole;
         Completion {
             index,

@@ -52,7 +52,7 @@ impl<C: Choices> OpenAi<C> {
     fn envelope<'a, T>(&'a self, replies: &'a Replies, choices: Vec<T>) -> Envelope<'a, T> {
         Envelope {
             id: &self.id,
-            object: C::OBJECTS[usize::from(replies.fields.stream == Some(true))],
+            object: C::OBJECTS[usize::from(replies.fields.is_streamed())],
             created: self.created,
             model: replies.service.name(),
             system_fingerprint: BUILD,

@@ -85,15 +85,14 @@ struct ServiceFlags {
 
 impl ServiceFlags {
     fn template(&self) -> Result<Option<String>> {
-        match (self.chat_template.as_deref(), &self.chat_template_file) {
-            (_, Some(path)) => Ok(Some(input::prose(&input::read_file(path, input::PROMPT_LIMIT)?))),
-            (Some("chatml"), _) => Ok(Some(chaski_text::CHATML.to_owned())),
-            (Some(source), _) => {
+        match self.chat_template.as_deref() {
+            None => input::read_prose(self.chat_template_file.as_deref()),
+            Some("chatml") => Ok(Some(chaski_text::CHATML.to_owned())),
+            Some(source) => {
                 let advice = "leave the flag out to use the model's own, or give --chat-template-file";
                 ensure!(source.contains('{'), "the only built-in template is chatml, not {source:?}; {advice}");
                 Ok(Some(source.to_owned()))
             }
-            (None, None) => Ok(None),
         }
     }
 }
