@@ -1,0 +1,13 @@
+//! Image and audio files to what encoders take: upright RGB pixels, 16 kHz mono samples and log-mel frames.
+//!
+//! Internal to chaski: this API may change in any release.
+
+mod audio;
+mod error;
+mod format;
+mod image;
+
+pub use self::audio::{Audio, Mel, SAMPLE_RATE};
+pub use self::error::{Error, Result};
+pub use self::format::Modality;
+pub use self::image::{Filter, Image, MAX_PIXELS, MAX_SIDE};
