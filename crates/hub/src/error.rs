@@ -21,6 +21,10 @@ pub enum Error {
     TypeOnFile(String),
     #[error("{0}: holds neither GGUF files nor safetensors with a config.json; use a GGUF or safetensors copy of it")]
     NoModel(String),
+    #[error("{0}: has no projector; give an mmproj GGUF file, or the repo or folder of a model that sees or hears")]
+    NoProjector(String),
+    #[error("{0}: the safetensors that its projector is made from were deleted; `chaski pull` fetches them again")]
+    NoWeights(String),
     #[error("{model}: has no {tag} file; after the colon, give one of {}", .choices.join(", "))]
     NoSuchType { model: String, tag: String, choices: Vec<String> },
     #[error("{model}: several files fit; after a colon, give one of {}", .choices.join(", "))]

@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 use crate::error::At;
 use crate::hub::Goal;
 use crate::name::with_tag;
-use crate::pick::{self, Choice};
+use crate::pick::{self, Choice, Ggufs};
 use crate::store::{Entry, IMPORTS};
 use crate::{Error, Hub, Result, convert, disk};
 
@@ -30,9 +30,44 @@ pub fn find(hub: &Hub, folder: &Path, tag: Option<&str>, goal: Goal) -> Result<P
         Choice::Gguf(parts) => Ok(folder.join(&parts[0])),
         Choice::Import(_) if goal == Goal::Source => Ok(folder.to_owned()),
         Choice::Import(quantization) => {
-            imports.import_once(hub, quantization, &fingerprint(folder, &files)?, || Ok(folder.to_owned()))
+            let state = fingerprint(folder, &files, is_imported)?;
+            imports.import_once(hub, quantization, &state, || Ok(folder.to_owned()))
         }
     }
+}
+
+/// The projector of `model`, which [`find`] gave for this folder.
+pub fn projector_of(hub: &Hub, folder: &Path, model: &Path) -> Result<Option<PathBuf>> {
+    let (imports, files) = (imports(hub, folder), disk::files_under(folder, 1));
+    if pick::has_safetensors(&files) {
+        return import_projector(hub, folder, &files);
+    }
+    if let Some(import) = imports.imports().find(|import| import.path == model) {
+        return Ok(imports.projector_of(&import.state).map(|projector| projector.path));
+    }
+    let name = files.iter().find(|name| folder.join(name) == model);
+    Ok(name.and_then(|name| Ggufs::among(&files).projector_of(name)).map(|parts| folder.join(&parts[0])))
+}
+
+/// The projector that `tag` names, or the default one.
+pub fn projector(hub: &Hub, folder: &Path, tag: Option<&str>) -> Result<Option<PathBuf>> {
+    let files = disk::files_under(folder, 1);
+    if pick::has_safetensors(&files) {
+        return import_projector(hub, folder, &files);
+    }
+    let published = Ggufs::among(&files).projector(tag).map(|parts| folder.join(&parts[0]));
+    match published.or_else(|| imports(hub, folder).projectors().next().map(|import| import.path)) {
+        None if !folder.exists() => Err(Error::Missing(with_tag(folder.display(), tag))),
+        found => Ok(found),
+    }
+}
+
+fn import_projector(hub: &Hub, folder: &Path, files: &[String]) -> Result<Option<PathBuf>> {
+    if !convert::has_projector(folder) {
+        return Ok(None);
+    }
+    let state = [fingerprint(folder, files, is_imported)?, fingerprint(folder, files, convert::is_processor_file)?];
+    imports(hub, folder).import_projector_once(hub, &state.join("-"), folder).map(Some)
 }
 
 /// The same entry however the folder is spelt, and also once it is deleted.
@@ -46,12 +81,14 @@ pub fn imports(hub: &Hub, folder: &Path) -> Entry {
     Entry::new(hub, IMPORTS, real.unwrap_or(absolute).display().to_string())
 }
 
-/// Changes when a file that the importer reads is added, removed or written.
-fn fingerprint(folder: &Path, files: &[String]) -> Result<String> {
-    let is_read =
-        |name: &&String| !name.contains('/') && name.ends_with(".safetensors") || convert::is_model_file(name);
+fn is_imported(name: &str) -> bool {
+    !name.contains('/') && name.ends_with(".safetensors") || convert::is_model_file(name)
+}
+
+/// Changes when one of the files that count is added, removed or written.
+fn fingerprint(folder: &Path, files: &[String], counts: fn(&str) -> bool) -> Result<String> {
     let mut description = String::new();
-    for name in files.iter().filter(is_read) {
+    for name in files.iter().filter(|name| counts(name)) {
         let path = folder.join(name);
         let metadata = path.metadata().at(&path)?;
         let modified = metadata.modified().at(&path)?.duration_since(UNIX_EPOCH).unwrap_or_default();

@@ -1,12 +1,12 @@
 //! The way from a MODEL argument to a file.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::http::Client;
 use crate::name::Name;
-use crate::{Result, Settings, folder, repo, web};
+use crate::{Error, Result, Settings, folder, repo, web};
 
 /// Finds models on disk, on the Hugging Face hub and on the web, and keeps what it fetches.
 #[derive(Clone)]
@@ -78,9 +78,34 @@ impl Hub {
         self.find(model.as_ref(), Goal::Gguf)
     }
 
-    /// Like [`resolve`](Self::resolve), but asks the server whether there is a newer version.
+    /// Like [`resolve`](Self::resolve), but asks the server whether there is a newer version, and gets its projector too.
     pub fn pull(&self, model: impl AsRef<OsStr>) -> Result<PathBuf> {
-        self.find(model.as_ref(), Goal::Newest)
+        let path = self.find(model.as_ref(), Goal::Newest)?;
+        match self.projector_of(model.as_ref(), Goal::Newest, &path) {
+            Err(error @ Error::Import(_)) => warn_of_projector(&error),
+            outcome => drop(outcome?),
+        }
+        Ok(path)
+    }
+
+    /// The projector that goes with the file that [`resolve`](Self::resolve) gives, downloaded or imported if need be.
+    ///
+    /// A cached one needs no network. One that cannot be had gives a warning and `None`, since the model still takes
+    /// text.
+    pub fn projector(&self, model: impl AsRef<OsStr>) -> Result<Option<PathBuf>> {
+        let path = self.resolve(model.as_ref())?;
+        Ok(self.projector_of(model.as_ref(), Goal::Gguf, &path).inspect_err(warn_of_projector).unwrap_or(None))
+    }
+
+    /// A projector by a name of its own: a file, a URL, or a repo or folder, whose model is not fetched for it.
+    pub fn resolve_projector(&self, name: impl AsRef<OsStr>) -> Result<PathBuf> {
+        let found = match Name::parse(name.as_ref())? {
+            Name::File(path) => Some(path),
+            Name::Folder { path, tag } => folder::projector(self, &path, tag.as_deref())?,
+            Name::Repo { repo, tag } => repo::projector(self, &repo, tag.as_deref())?,
+            Name::Url(url) => Some(web::find(self, &url, Goal::Gguf)?),
+        };
+        found.ok_or_else(|| Error::NoProjector(name.as_ref().display().to_string()))
     }
 
     /// The model as it was published, a safetensors folder or a GGUF file, downloaded if need be.
@@ -97,7 +122,19 @@ impl Hub {
         }
     }
 
+    fn projector_of(&self, model: &OsStr, goal: Goal, found: &Path) -> Result<Option<PathBuf>> {
+        match Name::parse(model)? {
+            Name::File(_) | Name::Url(_) => Ok(None),
+            Name::Folder { path, .. } => folder::projector_of(self, &path, found),
+            Name::Repo { repo, tag } => repo::projector_of(self, &repo, tag.as_deref(), goal, found),
+        }
+    }
+
     pub(crate) fn report(&self, stage: Stage, name: &str, done: u64, total: u64) {
         (self.progress)(Progress { stage, name, done, total });
     }
+}
+
+fn warn_of_projector(error: &Error) {
+    tracing::warn!("the model takes text only, for want of its projector: {error}");
 }

@@ -15,7 +15,7 @@ use crate::{Error, Hub, Result, convert, disk, folder, web};
 pub struct CachedModel {
     /// What to give as MODEL.
     pub name: String,
-    /// The size of its files.
+    /// The size of its files, with those of its projector, which other types may share.
     pub bytes: u64,
     /// Its first GGUF file, or the folder of safetensors that have not been imported at their own precision.
     pub path: PathBuf,
@@ -34,8 +34,11 @@ impl Hub {
     pub fn list(&self) -> Result<Vec<CachedModel>> {
         let mut found = Vec::new();
         for entry in Entry::all(self, IMPORTS) {
-            let name = |tag: &Option<String>| with_tag(&entry.source, tag.as_deref());
-            found.extend(entry.imports().filter_map(|import| CachedModel::of(name(&import.tag), &[import.path])));
+            for import in entry.imports() {
+                let projector = entry.projector_of(&import.state).map(|projector| projector.path);
+                let files = Vec::from_iter([import.path].into_iter().chain(projector));
+                found.extend(CachedModel::of(with_tag(&entry.source, import.tag.as_deref()), &files));
+            }
         }
         for entry in Entry::all(self, URLS) {
             let files = entry.source.parse().ok().and_then(|url| web::cached(self, &url));
@@ -64,9 +67,9 @@ impl Hub {
             let ggufs = Ggufs::among(&cache.listing(&commit).map_or_else(|| files.clone(), |listing| listing.names()));
             for model in ggufs.models() {
                 let name = with_tag(&repo, Some(&ggufs.tag_of(model)));
-                models.extend(
-                    Some(paths(&model.parts)).filter(&mut is_new).and_then(|parts| CachedModel::of(name, &parts)),
-                );
+                let projector = paths(&Ggufs::among(&files).projector_of(&model.parts[0]).unwrap_or_default());
+                let parts = Some(paths(&model.parts)).filter(&mut is_new);
+                models.extend(parts.and_then(|parts| CachedModel::of(name, &[parts, projector].concat())));
             }
             if pick::has_safetensors(&files) && convert::check_supported(&folder).is_ok() {
                 let weights = convert::weight_files(&folder).ok().map(|names| paths(&names)).filter(&mut is_new);
@@ -111,10 +114,10 @@ impl Hub {
             let mut files = cache.files(&commit);
             if tag.is_some() {
                 let known = cache.listing(&commit).map_or_else(|| files.clone(), |listing| listing.names());
-                match Ggufs::among(&known).pick(&repo.to_string(), tag) {
+                files = match Ggufs::among(&known).pick(&repo.to_string(), tag) {
                     Err(error @ Error::Ambiguous { .. }) => return Err(error),
-                    picked => files.retain(|file| picked.as_ref().is_ok_and(|parts| parts.contains(file))),
-                }
+                    picked => with_own_projector(picked.unwrap_or_default(), &files),
+                };
             }
             if !files.is_empty() {
                 freed.push(cache.remove_files(&commit, &files)?);
@@ -122,4 +125,17 @@ impl Hub {
         }
         Ok(freed.into_iter().reduce(|sum, bytes| sum + bytes))
     }
+}
+
+/// Those of a model's `parts` that are among `files`, and its projector unless another model there uses that too.
+fn with_own_projector(mut parts: Vec<String>, files: &[String]) -> Vec<String> {
+    let ggufs = Ggufs::among(files);
+    let is_shared = |projector: &Vec<String>| {
+        let mut others = ggufs.models().filter(|other| other.parts != parts);
+        others.any(|other| ggufs.projector_of(&other.parts[0]).as_ref() == Some(projector))
+    };
+    let projector = parts.first().and_then(|first| ggufs.projector_of(first)).filter(|parts| !is_shared(parts));
+    parts.extend(projector.into_iter().flatten());
+    parts.retain(|part| files.contains(part));
+    parts
 }

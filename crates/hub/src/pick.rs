@@ -1,5 +1,6 @@
 //! Chooses among the files of a repo or folder by their names.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use chaski_gguf::split_names;
@@ -12,6 +13,9 @@ const DEFAULTS: [&str; 19] = [
     "Q4_K_M", "Q4_K", "Q4_K_S", "Q4_0", "Q5_K_M", "Q5_K", "Q5_K_S", "Q6_K", "Q8_0", "Q5_0", "Q5_1", "Q4_1", "BF16",
     "F16", "F32", "Q3_K_L", "Q3_K_M", "Q3_K_S", "Q2_K",
 ];
+
+/// The same for a projector, which is small beside its model and suffers more from rounding.
+const PROJECTOR_DEFAULTS: [&str; 4] = ["F16", "BF16", "Q8_0", "F32"];
 
 /// How a model comes out of a set of files.
 pub enum Choice {
@@ -66,9 +70,36 @@ impl Candidate {
 
     /// Projectors and importance matrices are GGUF files too. A quantized model may say "imatrix" of its making.
     fn is_model(&self) -> bool {
-        let name = self.parts[0].rsplit('/').next().unwrap_or_default().to_lowercase();
         let quantized = self.kind.as_ref().is_some_and(|kind| kind.contains('Q'));
-        !name.contains("mmproj") && (quantized || !name.contains("imatrix"))
+        !self.is_projector() && (quantized || !self.file_name().contains("imatrix"))
+    }
+
+    fn is_projector(&self) -> bool {
+        self.file_name().contains("mmproj")
+    }
+
+    fn file_name(&self) -> String {
+        self.parts[0].rsplit('/').next().unwrap_or_default().to_lowercase()
+    }
+
+    fn folder(&self) -> &str {
+        self.parts[0].rsplit_once('/').map_or("", |(folder, _)| folder)
+    }
+
+    /// The words that say which model it is, or is for.
+    fn subject(&self) -> Vec<&str> {
+        let parts = self.words.iter().flat_map(|word| {
+            let kind_len = type_ending(word).map_or(0, |kind| kind.len());
+            let name = if as_type(word).is_some() { "" } else { &word[..word.len() - kind_len] };
+            name.split('_')
+        });
+        parts.filter(|word| !["", "MMPROJ", "MODEL", "UD"].contains(word)).collect()
+    }
+
+    /// Lower is better, for a projector.
+    fn rank(&self, wanted: Option<&str>) -> usize {
+        let kinds = wanted.into_iter().chain(PROJECTOR_DEFAULTS);
+        kinds.take_while(|&kind| self.kind.as_deref() != Some(kind)).count()
     }
 }
 
@@ -107,6 +138,37 @@ impl Ggufs {
         self.0.iter().filter(|candidate| candidate.is_model())
     }
 
+    fn projectors(&self) -> impl Iterator<Item = &Candidate> {
+        self.0.iter().filter(|candidate| candidate.is_projector())
+    }
+
+    /// The parts of the projector for the model in this file: the nearest, of the model's own type if there is one.
+    pub fn projector_of(&self, file: &str) -> Option<Vec<String>> {
+        let model = self.models().find(|model| model.parts.iter().any(|part| part == file))?;
+        let subject = model.subject();
+        // Where different models lie together, a projector that is named after another is not this one's.
+        let is_alone = self.models().all(|other| other.subject() == subject);
+        let fits = |projector: &&Candidate| is_alone || projector.subject().iter().all(|word| subject.contains(word));
+        let best = self.projectors().filter(fits).min_by_key(|projector| {
+            let distance = (projector.folder() != model.folder(), !projector.folder().is_empty());
+            (distance, projector.rank(model.kind.as_deref()), Reverse(projector.subject().len()))
+        });
+        best.map(|projector| projector.parts.clone())
+    }
+
+    /// The parts of the projector that `tag` names by its path or type, or else of the one for the model it names.
+    pub fn projector(&self, tag: Option<&str>) -> Option<Vec<String>> {
+        if let Some(named) = tag.and_then(|tag| self.named(tag)) {
+            return if named.is_projector() { Some(named.parts.clone()) } else { self.projector_of(&named.parts[0]) };
+        }
+        let kind = tag.and_then(|tag| as_type(&tag.to_uppercase()));
+        if tag.is_some() && kind.is_none() {
+            return self.projector_of(&self.pick("", tag).ok()?[0]);
+        }
+        let best = self.projectors().min_by_key(|projector| (projector.rank(kind.as_deref()), projector.words.len()));
+        best.map(|projector| projector.parts.clone())
+    }
+
     /// A tag that picks this model: its type if no other has that, else its path.
     pub fn tag_of(&self, model: &Candidate) -> String {
         let unique = self.models().filter(|other| other.kind == model.kind).count() == 1;
@@ -137,8 +199,12 @@ impl Ggufs {
         Err(Error::Ambiguous { model: place.into(), choices: tags(fitting) })
     }
 
+    fn named(&self, path: &str) -> Option<&Candidate> {
+        self.0.iter().find(|candidate| candidate.parts.iter().any(|part| part.eq_ignore_ascii_case(path)))
+    }
+
     fn matching(&self, tag: &str) -> Vec<&Candidate> {
-        if let Some(named) = self.0.iter().find(|model| model.parts.iter().any(|part| part.eq_ignore_ascii_case(tag))) {
+        if let Some(named) = self.named(tag) {
             return vec![named];
         }
         let wanted = words(tag);

@@ -63,6 +63,13 @@ impl RepoCache {
         self.folder.join("snapshots").join(commit)
     }
 
+    /// The commit of a path in a snapshot, and its name there.
+    pub fn locate(&self, path: &Path) -> Option<(String, String)> {
+        let parts = path.strip_prefix(self.folder.join("snapshots")).ok()?.iter().map(|part| part.to_str());
+        let parts: Vec<_> = parts.collect::<Option<_>>()?;
+        parts.split_first().map(|(&commit, name)| (commit.to_owned(), name.join("/")))
+    }
+
     /// The files that a snapshot holds, which may be any part of the commit's.
     pub fn files(&self, commit: &str) -> Vec<String> {
         disk::files_under(&self.snapshot(commit), usize::MAX)

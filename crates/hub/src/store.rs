@@ -11,6 +11,11 @@ pub const IMPORTS: &str = "imports";
 pub const URLS: &str = "urls";
 const SOURCE_FILE: &str = "source";
 const OWN_PRECISION: &str = "original";
+/// Stands in the type's place for the projector, which all types share.
+const PROJECTOR: &str = "mmproj";
+
+/// Is told the bytes written so far, and their total.
+type Report<'a> = &'a (dyn Fn(u64, u64) + Sync);
 
 /// What is kept for one source.
 pub struct Entry {
@@ -20,14 +25,14 @@ pub struct Entry {
     lock: PathBuf,
 }
 
-/// An imported model, in a file named `TYPE.vVERSION.STATE.gguf`.
+/// An imported model or projector, in a file named `TYPE.vVERSION.STATE.gguf`.
 pub struct Import {
     pub path: PathBuf,
     /// Nothing for the source's own precision.
     pub tag: Option<String>,
     /// Whether this version of the importer made it.
     pub is_current: bool,
-    /// What the source was then: a commit, or a fingerprint of a folder.
+    /// What the source was then: a commit, or a fingerprint of a folder. A projector's begins with its model's.
     pub state: String,
 }
 
@@ -39,6 +44,10 @@ impl Import {
         let tag = (kind != OWN_PRECISION).then(|| kind.to_owned());
         let is_current = version.strip_prefix('v')?.parse::<u32>().ok()? == IMPORT_VERSION;
         Some(Self { tag, is_current, state: state.to_owned(), path })
+    }
+
+    fn is_projector(&self) -> bool {
+        self.tag.as_deref() == Some(PROJECTOR)
     }
 
     pub fn has_tag(&self, tag: Option<&str>) -> bool {
@@ -67,8 +76,21 @@ impl Entry {
         Ok(lock)
     }
 
-    pub fn imports(&self) -> impl Iterator<Item = Import> {
+    fn files(&self) -> impl Iterator<Item = Import> {
         disk::children(&self.folder).into_iter().filter_map(Import::parse)
+    }
+
+    pub fn imports(&self) -> impl Iterator<Item = Import> {
+        self.files().filter(|import| !import.is_projector())
+    }
+
+    pub fn projectors(&self) -> impl Iterator<Item = Import> {
+        self.files().filter(Import::is_projector)
+    }
+
+    /// The projector for the imports of this state, however old its importer.
+    pub fn projector_of(&self, state: &str) -> Option<Import> {
+        self.projectors().filter(|import| import.state.starts_with(state)).max_by_key(|import| import.is_current)
     }
 
     /// The import of this type, however old.
@@ -86,27 +108,62 @@ impl Entry {
     ) -> Result<PathBuf> {
         let tag = quantization.map(|quantization| quantization.to_string());
         let tag = tag.as_deref();
-        let target = self.folder.join(format!("{}.v{IMPORT_VERSION}.{state}.gguf", tag.unwrap_or(OWN_PRECISION)));
+        let target = self.path(tag.unwrap_or(OWN_PRECISION), state);
         if target.is_file() {
             return Ok(target);
         }
         let source = fetch()?;
-        let _lock = self.open_for_writing()?;
+        let _lock =
+            self.make(hub, &target, tag, |progress| convert::convert(&source, &target, quantization, progress))?;
+        discard(self.imports().filter(|import| import.has_tag(tag) && import.path != target));
+        discard(self.orphans());
+        Ok(target)
+    }
+
+    /// The projector of the folder `source`, which is in this state.
+    pub fn import_projector_once(&self, hub: &Hub, state: &str, source: &Path) -> Result<PathBuf> {
+        let target = self.path(PROJECTOR, state);
+        if target.is_file() {
+            return Ok(target);
+        }
+        let write = |progress: Report<'_>| convert::convert_projector(source, &target, progress);
+        let _lock = self.make(hub, &target, Some(PROJECTOR), write)?;
+        let model_state = state.split('-').next().unwrap_or(state);
+        let outdated = self.projectors().filter(|old| old.state.starts_with(model_state));
+        discard(outdated.chain(self.orphans()).filter(|old| old.path != target));
+        Ok(target)
+    }
+
+    fn path(&self, kind: &str, state: &str) -> PathBuf {
+        self.folder.join(format!("{kind}.v{IMPORT_VERSION}.{state}.gguf"))
+    }
+
+    /// Has `target` written, unless another process did so while this one waited for the lock, which is returned.
+    fn make(
+        &self,
+        hub: &Hub,
+        target: &Path,
+        tag: Option<&str>,
+        write: impl FnOnce(Report<'_>) -> convert::Result<()>,
+    ) -> Result<File> {
+        let lock = self.open_for_writing()?;
         if !target.is_file() {
             self.remove_debris()?;
             Self::sweep(hub);
             let name = with_tag(&self.source, tag);
-            convert::convert(&source, &target, quantization, &|done, total| {
-                hub.report(Stage::Import, &name, done, total);
-            })?;
+            write(&|done, total| hub.report(Stage::Import, &name, done, total))?;
         }
-        for stale in self.imports().filter(|import| import.has_tag(tag) && import.path != target) {
-            // Windows refuses while a running model has the file mapped.
-            if let Err(error) = disk::remove(&stale.path) {
-                tracing::warn!("an outdated import stays: {error}");
-            }
-        }
-        Ok(target)
+        Ok(lock)
+    }
+
+    /// The projectors that no imported model goes with.
+    fn orphans(&self) -> impl Iterator<Item = Import> {
+        self.projectors().filter(|projector| self.imports().all(|model| !projector.state.starts_with(&model.state)))
+    }
+
+    /// Returns the bytes freed.
+    pub fn remove_orphans(&self) -> Result<u64> {
+        self.orphans().map(|orphan| disk::remove(&orphan.path)).sum()
     }
 
     /// Removes the import of one type, or without a tag everything. Returns the bytes freed if there was anything.
@@ -117,6 +174,7 @@ impl Entry {
         let _lock = disk::lock(&self.lock)?;
         let doomed = self.imports().filter(|import| tag.is_none() || import.has_tag(tag));
         let mut freed = doomed.map(|import| disk::remove(&import.path)).sum::<Result<u64>>()?;
+        freed += self.remove_orphans()?;
         if self.imports().next().is_none() {
             disk::remove(&self.folder.join(SOURCE_FILE))?;
             freed += disk::remove(&self.folder)?;
@@ -141,5 +199,12 @@ impl Entry {
             .iter()
             .filter(|path| is_debris(path))
             .try_for_each(|path| disk::remove(path).map(drop))
+    }
+}
+
+fn discard(outdated: impl Iterator<Item = Import>) {
+    // Windows refuses while a running model has the file mapped.
+    for error in outdated.filter_map(|import| disk::remove(&import.path).err()) {
+        tracing::warn!("an outdated import stays: {error}");
     }
 }

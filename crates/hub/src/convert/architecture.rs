@@ -25,6 +25,8 @@ pub struct Architecture {
     pub interleaves_pairs: bool,
     /// Whether transformers stores the weights of norms less one.
     pub norms_lack_one: bool,
+    /// For M-RoPE, how many pairs follow time, row and column unless the configuration says otherwise.
+    pub rope_sections: Option<[u16; 3]>,
 }
 
 /// Which layers attend to a sliding window, unless `layer_types` lists them.
@@ -92,6 +94,7 @@ const LLAMA: Architecture = Architecture {
     mlp_bias: If("mlp_bias"),
     interleaves_pairs: true,
     norms_lack_one: false,
+    rope_sections: None,
 };
 
 const MISTRAL: Architecture = Architecture {
@@ -152,7 +155,38 @@ const GEMMA3: Architecture = Architecture {
     ..QWEN3
 };
 
-pub static ARCHITECTURES: [Architecture; 5] = [LLAMA, MISTRAL, QWEN2, QWEN3, GEMMA3];
+const QWEN2_VL: Architecture = Architecture {
+    name: "qwen2vl",
+    classes: &["Qwen2VLForConditionalGeneration", "Qwen2_5_VLForConditionalGeneration"],
+    model_types: &["qwen2_vl", "qwen2_5_vl"],
+    defaults: r#"{"vocab_size": 152064, "intermediate_size": 29568, "max_position_embeddings": 32768,
+        "hidden_size": 8192, "num_hidden_layers": 80, "num_attention_heads": 64, "num_key_value_heads": 8,
+        "max_window_layers": 80, "rms_norm_eps": 1e-5, "rope_theta": 1e6}"#,
+    rope_sections: Some([16, 24, 24]),
+    ..QWEN2
+};
+
+const QWEN25_OMNI: Architecture = Architecture {
+    classes: &["Qwen2_5OmniModel", "Qwen2_5OmniForConditionalGeneration", "Qwen2_5OmniThinkerForConditionalGeneration"],
+    model_types: &["qwen2_5_omni", "qwen2_5_omni_thinker"],
+    defaults: r#"{"vocab_size": 152064, "intermediate_size": 18944, "max_position_embeddings": 32768,
+        "hidden_size": 3584, "num_hidden_layers": 28, "num_attention_heads": 28, "num_key_value_heads": 4,
+        "max_window_layers": 28, "sliding_window": 32768, "rope_theta": 1e6}"#,
+    ..QWEN2_VL
+};
+
+const QWEN3_VL: Architecture = Architecture {
+    name: "qwen3vl",
+    classes: &["Qwen3VLForConditionalGeneration"],
+    model_types: &["qwen3_vl"],
+    defaults: r#"{"vocab_size": 151936, "intermediate_size": 22016, "max_position_embeddings": 128000,
+        "num_key_value_heads": 32, "head_dim": 128, "rope_theta": 5e5}"#,
+    windows: Windows::None,
+    rope_sections: Some([24, 20, 20]),
+    ..QWEN3
+};
+
+pub static ARCHITECTURES: [Architecture; 8] = [LLAMA, MISTRAL, QWEN2, QWEN3, GEMMA3, QWEN2_VL, QWEN25_OMNI, QWEN3_VL];
 
 impl Architecture {
     /// When the module of this GGUF name has a bias.

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use chaski_gguf::Value;
-use serde_json::Map;
+use chaski_gguf::{Metadata, Value};
 
 use super::architecture::{ARCHITECTURES, Architecture, Bias, SHARED_DEFAULTS, Size, Windows};
 use super::json::Object;
-use super::{Error, Result, bert, rope};
+use super::projector::Family;
+use super::{Error, Result, bert, rope, whisper};
 
 pub const FILE: &str = "config.json";
 
@@ -19,6 +19,10 @@ pub const MAX_WIDTH: u32 = 1 << 24;
 
 /// Metadata whose keys go under the architecture's name.
 pub type Keys = Vec<(&'static str, Value)>;
+
+pub fn record(prefix: &str, keys: Keys, metadata: &mut Metadata) {
+    keys.into_iter().for_each(|(key, value)| metadata.set(format!("{prefix}.{key}"), value));
+}
 
 /// A decoder's configuration, known to be one that GGUF can hold.
 pub struct Config {
@@ -79,6 +83,11 @@ impl Config {
         if architecture.name == "gemma3" {
             keys.extend(gemma_keys(&fields)?);
         }
+        if architecture.name == "qwen3vl" {
+            let key = "deepstack_visual_indexes";
+            let listed = fields.section("vision_config", &[])?.optional::<Vec<u32>>(key)?;
+            keys.push(("n_deepstack_layers", listed.map_or(3, |layers| layers.len() as u32).into()));
+        }
         let rope = rope::read(&fields, architecture, head_len, context)?;
         keys.extend(rope.keys);
         let sizes = Sizes { hidden, feed_forward, heads, kv_heads, head_len };
@@ -107,11 +116,15 @@ impl Config {
     }
 }
 
-/// The file as it is.
+/// The file as it is, except that Omni is taken for its thinker, the part that reads and writes text.
 pub fn read(folder: &Path) -> Result<Object> {
-    let file = Object::read(folder, FILE)?;
+    let mut file = Object::read(folder, FILE)?;
     if !file.path.exists() {
         return Err(Error::new(folder, format!("has no {FILE}; give a Hugging Face model folder or a GGUF file")));
+    }
+    if let Some(thinker) = file.object("thinker_config")? {
+        let is_class = |key: &str| ["architectures", "model_type"].contains(&key);
+        file.fields.extend(thinker.fields.into_iter().filter(|(key, _)| !is_class(key)));
     }
     Ok(file)
 }
@@ -123,20 +136,28 @@ pub fn class(file: &Object) -> Result<String> {
 }
 
 fn find_architecture(file: &Object) -> Result<&'static Architecture> {
-    let name = class(file)?;
+    let name = match Family::of(file)? {
+        // This class wraps any decoder.
+        Some(Family::Idefics3) => file.section("text_config", &[r#"{"model_type": "llama"}"#])?.get("model_type")?,
+        _ => class(file)?,
+    };
     let answers = |known: &&Architecture| known.classes.iter().chain(known.model_types).any(|&alias| alias == name);
     ARCHITECTURES.iter().find(answers).ok_or_else(|| {
-        let known = ARCHITECTURES.each_ref().map(|known| known.classes[0]).join(", ") + ", " + bert::CLASSES[0];
+        let others = ["Idefics3ForConditionalGeneration", bert::CLASSES[0], whisper::CLASS];
+        let known = Vec::from_iter(ARCHITECTURES.iter().map(|known| known.classes[0]).chain(others)).join(", ");
         Error::new(&file.path, format!("the architecture {name:?} cannot be imported; choose a model of {known}"))
     })
 }
 
 /// The fields of the text model, which a multimodal model keeps in `text_config`, over their defaults.
-pub fn text_fields(file: Object, defaults: &[&str]) -> Result<Object> {
-    let parse = |json: &&str| serde_json::from_str::<Map<_, _>>(json).expect("the defaults are JSON objects");
-    let text = file.object("text_config")?.unwrap_or_else(|| file.empty());
-    let layers = defaults.iter().map(parse).chain([file.fields, text.fields]);
-    Ok(Object { path: file.path, fields: layers.flatten().collect() })
+pub fn text_fields(mut file: Object, defaults: &[&str]) -> Result<Object> {
+    let mut text = file.section("text_config", &[])?;
+    // Versions of transformers differ in which of the two they heed.
+    if file.flag("tie_word_embeddings")? {
+        text.fields.remove("tie_word_embeddings");
+    }
+    file.fields.extend(text.fields);
+    Ok(file.over(defaults))
 }
 
 pub fn check_not_quantized(fields: &Object) -> Result<()> {

@@ -1,9 +1,5 @@
 //! The tensors of a decoder.
 
-use std::sync::Arc;
-
-use chaski_gguf::{BlockType, Tensor, TensorInfo};
-
 use super::Result;
 use super::architecture::{SHARED_MODULES, Size};
 use super::config::Config;
@@ -63,14 +59,8 @@ pub fn plan(config: &Config, head: &Head, weights: &mut Weights) -> Result<Vec<P
     if wants_output && embedding != OUTPUT {
         plan(OUTPUT, "output.weight", table)?;
     }
-    tensors.extend(verdict.map(|rows| computed("cls.output.weight", vec![hidden, 2], &rows)));
-    tensors.extend(config.rope_divisors.as_ref().map(|all| computed("rope_freqs.weight", vec![all.len()], all)));
+    tensors.extend(verdict.map(|rows| Planned::computed("cls.output.weight", vec![hidden, 2], &rows)));
+    let divisors = config.rope_divisors.as_ref();
+    tensors.extend(divisors.map(|all| Planned::computed("rope_freqs.weight", vec![all.len()], all)));
     Ok(tensors)
-}
-
-fn computed(name: &str, shape: Vec<usize>, values: &[f32]) -> Planned {
-    let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
-    let info = TensorInfo::new(name, shape, BlockType::F32);
-    let tensor = info.and_then(|info| Tensor::new(info, Arc::new(bytes), 0)).expect("the bytes fit the shape");
-    Planned::new(name, tensor, Edit::None)
 }

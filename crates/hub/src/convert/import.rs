@@ -8,9 +8,10 @@ use chaski_text::QWEN3_RERANK;
 use super::bert::{self, Bert};
 use super::config::{self, Config};
 use super::head::Head;
-use super::output::Model;
+use super::output::{Model, Planned};
 use super::tokenizer::Tokenizer;
 use super::weights::Weights;
+use super::whisper::{self, Whisper};
 use super::{Quantization, Result, decoder};
 
 /// What a folder's small files say.
@@ -23,16 +24,25 @@ pub struct Description {
 enum Body {
     Decoder(Config),
     Bert(Bert),
+    Whisper(Whisper),
 }
 
 impl Description {
     pub fn read(folder: &Path) -> Result<Self> {
         let file = config::read(folder)?;
-        let class = config::class(&file)?;
-        let is_bert = class == bert::NAME || bert::CLASSES.contains(&class.as_str());
-        let body = if is_bert { Body::Bert(Bert::new(file)?) } else { Body::Decoder(Config::new(file)?) };
-        let (Body::Decoder(Config { fields, vocabulary, .. }) | Body::Bert(Bert { fields, vocabulary, .. })) = &body;
-        let mut tokenizer = Tokenizer::read(folder, fields, *vocabulary)?;
+        let body = match config::class(&file)?.as_str() {
+            whisper::NAME | whisper::CLASS => Body::Whisper(Whisper::new(folder, file)?),
+            class if class == bert::NAME || bert::CLASSES.contains(&class) => Body::Bert(Bert::new(file)?),
+            _ => Body::Decoder(Config::new(file)?),
+        };
+        let (fields, mut tokenizer) = match &body {
+            Body::Decoder(Config { fields, vocabulary, .. }) | Body::Bert(Bert { fields, vocabulary, .. }) => {
+                (fields, Tokenizer::read(folder, fields, *vocabulary)?)
+            }
+            Body::Whisper(Whisper { fields, vocabulary, .. }) => {
+                (fields, Tokenizer::read_for_whisper(folder, fields, *vocabulary)?)
+            }
+        };
         let head = Head::read(folder, fields)?;
         if matches!(head, Head::Score { .. }) {
             tokenizer.add_template("rerank", QWEN3_RERANK);
@@ -48,27 +58,34 @@ pub fn folder(folder: &Path) -> Result<Model> {
     let (architecture, keys, tensors) = match &body {
         Body::Decoder(config) => (config.architecture.name, &config.keys, decoder::plan(config, &head, &mut weights)?),
         Body::Bert(config) => (bert::NAME, &config.keys, config.plan(&head, &mut weights)?),
+        Body::Whisper(config) => (whisper::NAME, &config.keys, config.plan(&mut weights)?),
     };
     for name in weights.unused() {
         tracing::debug!("leaving out {name}, which the text model does not use");
     }
 
-    let mut metadata = Metadata::default();
-    metadata.set("general.architecture", architecture);
-    metadata.set("general.type", "model");
-    if let Some(name) = model_name(folder) {
-        metadata.set("general.name", name);
-    }
-    let precision = Quantization::ALL.into_iter().find(|own| own.main_type() == tensors[0].info.block_type());
-    precision.expect("safetensors hold floats").record(&mut metadata);
-    for (key, value) in keys.iter().cloned().chain(head.keys()) {
-        metadata.set(format!("{architecture}.{key}"), value);
-    }
-    if let Body::Bert(config) = &body {
-        metadata.set("tokenizer.ggml.token_type_count", config.token_types);
+    let mut metadata = general(folder, architecture, "model", &tensors[0]);
+    config::record(architecture, [keys.clone(), head.keys()].concat(), &mut metadata);
+    match &body {
+        Body::Decoder(_) => {}
+        Body::Bert(config) => metadata.set("tokenizer.ggml.token_type_count", config.token_types),
+        Body::Whisper(config) => config.record_encoder(&mut metadata),
     }
     tokenizer.record(&mut metadata);
     Ok(Model { metadata, tensors })
+}
+
+/// The keys that every file has. `typical` is a matrix with the precision of most.
+pub fn general(folder: &Path, architecture: &str, kind: &str, typical: &Planned) -> Metadata {
+    let mut metadata = Metadata::default();
+    metadata.set("general.architecture", architecture);
+    metadata.set("general.type", kind);
+    if let Some(name) = model_name(folder) {
+        metadata.set("general.name", name);
+    }
+    let precision = Quantization::ALL.into_iter().find(|own| own.main_type() == typical.info.block_type());
+    precision.expect("safetensors hold floats").record(&mut metadata);
+    metadata
 }
 
 /// The folder's name; in the Hugging Face cache, whose folders are `models--OWNER--NAME/snapshots/COMMIT`, the model's.

@@ -80,6 +80,11 @@ impl Object {
         }
     }
 
+    /// A [`Self::count`] that must be present.
+    pub fn size(&self, key: &str, limit: u32) -> Result<usize> {
+        self.required(key, self.count(key, limit)?).map(|count| count as usize)
+    }
+
     /// Insists that a field had a value.
     pub fn required<T>(&self, key: &str, value: Option<T>) -> Result<T> {
         value.ok_or_else(|| self.damaged(format!("{key:?} has no value")))
@@ -89,6 +94,17 @@ impl Object {
     pub fn object(&self, key: &str) -> Result<Option<Self>> {
         let fields = self.optional::<Map<_, _>>(key)?.filter(|fields| !fields.is_empty());
         Ok(fields.map(|fields| Self { path: self.path.clone(), fields }))
+    }
+
+    /// The object in a field, over `defaults`.
+    pub fn section(&self, key: &str, defaults: &[&str]) -> Result<Self> {
+        Ok(self.object(key)?.unwrap_or_else(|| self.empty()).over(defaults))
+    }
+
+    /// Fills in absent fields from JSON objects, of which the later count for more.
+    pub fn over(self, defaults: &[&str]) -> Self {
+        let parse = |json: &&str| serde_json::from_str::<Map<_, _>>(json).expect("the defaults are JSON objects");
+        Self { path: self.path, fields: defaults.iter().map(parse).chain([self.fields]).flatten().collect() }
     }
 
     /// An object of the same file, with no fields.

@@ -7,7 +7,7 @@ use super::output::Model;
 
 /// Matrices that are small and sensitive, or not used in matrix products.
 const KEPT: [&str; 7] =
-    ["_norm.", "ffn_gate_inp.", "position_embd.", "token_types.", "patch_embd.", "ssm_conv1d.", "shortconv.conv."];
+    ["_norm.", "ffn_gate_inp.", "position_embd.", "token_types.", "patch_embd.", "conv1d.", "shortconv.conv."];
 
 pub fn apply(quantization: Quantization, model: &mut Model) {
     let names = || model.tensors.iter().map(|tensor| tensor.info.name());

@@ -1,9 +1,11 @@
 //! Makes a GGUF file of a Hugging Face folder or of another GGUF file.
 
 mod architecture;
+mod audio;
 mod bert;
 mod config;
 mod decoder;
+mod encoder;
 mod error;
 mod head;
 mod import;
@@ -11,10 +13,12 @@ mod json;
 mod mix;
 mod output;
 mod pooling;
+mod projector;
 mod quantization;
 mod rope;
 mod tokenizer;
 mod weights;
+mod whisper;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -46,6 +50,33 @@ pub fn convert(
         mix::apply(quantization, &mut model);
     }
     model.write(source, target, progress)
+}
+
+/// Writes the encoders of `folder`, for which [`has_projector`] holds, as the projector file `target`.
+///
+/// Its matrices keep their precision. The rest is as for [`convert`].
+pub fn convert_projector(folder: &Path, target: &Path, progress: &(dyn Fn(u64, u64) + Sync)) -> Result<()> {
+    check_target(folder, target)?;
+    projector::folder(folder)?.write(folder, target, progress)
+}
+
+/// Whether this is the folder of a model that sees or hears, with the files that say how its input is prepared.
+pub fn has_projector(folder: &Path) -> bool {
+    is_multimodal(folder) && projector::PROCESSOR_FILES.iter().any(|name| folder.join(name).is_file())
+}
+
+pub(crate) fn is_multimodal(folder: &Path) -> bool {
+    config::read(folder).and_then(|file| projector::Family::of(&file)).is_ok_and(|family| family.is_some())
+}
+
+/// Whether this file of a repository is read only for a multimodal model.
+pub(crate) fn is_processor_file(name: &str) -> bool {
+    projector::PROCESSOR_FILES.contains(&name)
+}
+
+/// As [`check_supported`], for the projector.
+pub(crate) fn check_projector(folder: &Path) -> Result<()> {
+    projector::Description::read(folder).map(drop)
 }
 
 /// Whether the importer may read this file of a repository. The weights are named by [`weight_files`] instead.
@@ -82,7 +113,8 @@ fn check_target(source: &Path, target: &Path) -> Result<()> {
 fn source_files(source: &Path) -> Vec<PathBuf> {
     if let Ok(entries) = fs::read_dir(source) {
         let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-        let names = names.filter(|name| is_model_file(name)).chain(weight_files(source).unwrap_or_default());
+        let names = names.filter(|name| is_model_file(name) || is_processor_file(name));
+        let names = names.chain(weight_files(source).unwrap_or_default());
         return names.map(|name| source.join(name)).collect();
     }
     let parts = source.file_name().and_then(|name| split_names(name.to_str()?)).unwrap_or_default();

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, BufWriter};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use chaski_gguf::{BlockType, Metadata, Tensor, TensorInfo, Writer};
 use rayon::prelude::*;
@@ -91,6 +92,23 @@ impl Planned {
     pub fn new(name: &str, source: Tensor, edit: Edit) -> Self {
         let info = TensorInfo::new(name, source.shape().to_vec(), source.block_type());
         Self { info: info.expect("the source has this shape and type"), source, edit }
+    }
+
+    /// An F32 tensor that no file holds.
+    pub fn computed(name: &str, shape: Vec<usize>, values: &[f32]) -> Self {
+        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        let info = TensorInfo::new(name, shape, BlockType::F32);
+        let tensor = info.and_then(|info| Tensor::new(info, Arc::new(bytes), 0)).expect("the bytes fit the shape");
+        Self::new(name, tensor, Edit::None)
+    }
+
+    /// Whether F16 can hold every value exactly.
+    pub fn holds_only_halves(&self) -> bool {
+        let is_half = |&value: &f32| value.is_finite() && half::f16::from_f32(value).to_f32() == value;
+        let is_exact = |rows| self.source.dequantize_rows(rows).is_ok_and(|values| values.iter().all(is_half));
+        let is_exact = self.chunks().par_bridge().all(is_exact);
+        self.source.release_rows(0..self.source.rows());
+        is_exact
     }
 
     /// Rows must be whole blocks of the type.

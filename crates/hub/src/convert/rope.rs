@@ -35,11 +35,17 @@ pub fn read(config: &Object, architecture: &Architecture, head_len: u32, context
     let base = base(&rope, config, "rope_theta")?;
     keys.push(float("rope.freq_base", base));
 
+    if let Some(usual) = architecture.rope_sections {
+        let [time, row, column] = rope.optional("mrope_section")?.unwrap_or(usual).map(i32::from);
+        keys.push(("rope.dimension_sections", vec![time, row, column, 0].into()));
+    }
+
     let key = "original_max_position_embeddings";
     let original_context = config.count(key, u32::MAX)?.or(rope.count(key, u32::MAX)?).unwrap_or(context);
     let mut divisors = None;
     match kind(&rope)?.as_str() {
         "default" => {}
+        "mrope" if architecture.rope_sections.is_some() => {}
         "linear" => {
             let factor = rope.number("factor")?;
             keys.extend([("rope.scaling.type", "linear".into()), float("rope.scaling.factor", factor)]);

@@ -70,7 +70,7 @@ impl Weights {
 
     /// A tensor under its GGUF name, at its own precision unless it is a vector. `shape` has the length of a row first.
     pub fn plan(&mut self, from: &str, to: &str, shape: Vec<usize>, edit: Edit) -> Result<Planned> {
-        let mut planned = Planned::new(to, self.get(from, shape)?, edit);
+        let mut planned = Planned::new(to, self.get(from, &shape)?, edit);
         if planned.info.shape().len() == 1 {
             planned.store_as(BlockType::F32);
         }
@@ -79,7 +79,7 @@ impl Weights {
 
     /// The values of two rows of a matrix, with zeros for a row that is `None`.
     pub fn rows(&mut self, name: &str, shape: Vec<usize>, rows: [Option<u32>; 2]) -> Result<Vec<f32>> {
-        let matrix = self.get(name, shape)?;
+        let matrix = self.get(name, &shape)?;
         let mut values = Vec::new();
         for row in rows.map(|row| row.map(|row| row as usize)) {
             let row = row.map_or_else(|| Ok(vec![0.0; matrix.width()]), |row| matrix.dequantize_rows(row..row + 1));
@@ -88,7 +88,18 @@ impl Weights {
         Ok(values)
     }
 
-    fn get(&mut self, name: &str, shape: Vec<usize>) -> Result<Tensor> {
+    /// All values of a small tensor, of any number of dimensions.
+    pub fn values(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+        let len = shape.iter().fold(1, |len: usize, &size| len.saturating_mul(size));
+        self.reshaped(name, shape, vec![len])?.dequantize().map_err(|cause| Error::new(&self.listing, cause))
+    }
+
+    pub fn get(&mut self, name: &str, shape: &[usize]) -> Result<Tensor> {
+        self.reshaped(name, shape, shape.to_vec())
+    }
+
+    /// A tensor that is stored with the shape `stored`, as one of `shape`, which has as many values.
+    pub fn reshaped(&mut self, name: &str, stored: &[usize], shape: Vec<usize>) -> Result<Tensor> {
         const ADVICE: &str = "check that config.json and the weights belong to the same model";
         let missing = || Error::new(&self.listing, format!("tensor {name:?} is missing; {ADVICE}"));
         let Stored { path, file, name, dtype, shape: found, offset } =
@@ -100,7 +111,7 @@ impl Weights {
             Dtype::BF16 => BlockType::BF16,
             _ => return Err(Error::new(&path, format!("tensor {name:?} is {dtype}; use F32, F16 or BF16 weights"))),
         };
-        let expected: Vec<_> = shape.iter().copied().rev().collect();
+        let expected: Vec<_> = stored.iter().copied().rev().collect();
         if found != expected {
             let cause = format!("tensor {name:?} has the shape {found:?} instead of {expected:?}; {ADVICE}");
             return Err(Error::new(&path, cause));
@@ -138,8 +149,12 @@ fn read_file(path: &Path) -> Result<Vec<Stored>> {
 
 fn usual_name(mut name: &str) -> String {
     // Classes, and versions of transformers, wrap the text model in these modules in different orders.
-    while let Some(("model" | "language_model" | "bert", inner)) = name.split_once('.') {
+    while let Some(("model" | "language_model" | "text_model" | "thinker" | "bert", inner)) = name.split_once('.') {
         name = inner;
+    }
+    // transformers 5 has one wrapper less here.
+    if let Some(inner) = name.strip_prefix("vision_tower.vision_model.") {
+        return format!("vision_tower.{inner}");
     }
     // Checkpoints that came from TensorFlow keep its names for the parts of a norm.
     match name.rsplit_once('.') {

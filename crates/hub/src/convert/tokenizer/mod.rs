@@ -19,7 +19,7 @@ use pipeline::Pipeline;
 use vocabulary::{Style, Vocabulary};
 
 const CONFIG: &str = "tokenizer_config.json";
-const GENERATION_CONFIG: &str = "generation_config.json";
+pub const GENERATION_CONFIG: &str = "generation_config.json";
 
 /// Whether this file of a repository may be read here.
 pub fn reads(name: &str) -> bool {
@@ -38,9 +38,19 @@ pub struct Tokenizer {
 impl Tokenizer {
     /// `model` is the model's configuration, and `rows` the number of rows in its embedding.
     pub fn read(folder: &Path, model: &Object, rows: u32) -> Result<Self> {
+        Self::with_pipeline(folder, model, rows, Pipeline::read(folder)?)
+    }
+
+    /// Whisper's prompt depends on the language and the task, so no tokens are put around a text.
+    pub fn read_for_whisper(folder: &Path, model: &Object, rows: u32) -> Result<Self> {
+        let mut tokenizer = Self::with_pipeline(folder, model, rows, Pipeline::read(folder)?.map(Pipeline::unframed))?;
+        tokenizer.vocabulary.add_timestamps();
+        Ok(tokenizer)
+    }
+
+    fn with_pipeline(folder: &Path, model: &Object, rows: u32, pipeline: Option<Pipeline>) -> Result<Self> {
         let config = Object::read(folder, CONFIG)?;
         let generation = Object::read(folder, GENERATION_CONFIG)?;
-        let pipeline = Pipeline::read(folder)?;
         let mut metadata = Metadata::default();
 
         let has_only_list = || folder.join(word_piece::FILE).exists() && !folder.join(sentencepiece::FILE).exists();

@@ -81,6 +81,11 @@ impl Pipeline {
         Ok(Some(Self { outline: json::parse(&path, &bytes)?, path, bytes }))
     }
 
+    pub fn unframed(mut self) -> Self {
+        self.outline.post_processor = Value::Null;
+        self
+    }
+
     pub fn added_tokens(&self) -> &[AddedToken] {
         &self.outline.added_tokens
     }

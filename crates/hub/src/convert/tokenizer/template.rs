@@ -8,6 +8,7 @@ use chaski_gguf::Metadata;
 use serde::Deserialize;
 
 use crate::convert::json::{self, Object};
+use crate::convert::projector::PROCESSOR;
 use crate::convert::{Error, Result};
 
 const JINJA: &str = "chat_template.jinja";
@@ -49,10 +50,12 @@ pub fn record(mut templates: BTreeMap<String, String>, metadata: &mut Metadata) 
     }
 }
 
-/// The templates by name. Files of their own count for more than the tokenizer's configuration.
+/// The templates by name. Files of their own count for more than the processor's configuration, and that than the
+/// tokenizer's.
 pub fn find(folder: &Path, config: &Object) -> Result<BTreeMap<String, String>> {
     let key = "chat_template";
-    let mut templates = match Object::read(folder, JSON)?.optional(key)?.or(config.optional(key)?) {
+    let of_processor = Object::read(folder, JSON)?.optional(key)?.or(Object::read(folder, PROCESSOR)?.optional(key)?);
+    let mut templates = match of_processor.or(config.optional(key)?) {
         Some(Templates::One(template)) => BTreeMap::from([(DEFAULT.to_owned(), template)]),
         Some(Templates::Named(list)) => list.into_iter().map(|named| (named.name, named.template)).collect(),
         None => BTreeMap::new(),

@@ -100,6 +100,16 @@ impl Vocabulary {
         self.tokens.insert(id, Token { text: text.clone(), kind, score });
     }
 
+    /// Whisper's timestamps follow `<|notimestamps|>`, 20 ms apart. Older tokenizers do not list them.
+    pub fn add_timestamps(&mut self) {
+        const STEPS: u32 = 1501;
+        let Some(last) = self.id_of("<|notimestamps|>") else { return };
+        for (id, step) in (last + 1..self.rows).zip(0..STEPS) {
+            let text = format!("<|{}.{:02}|>", step / 50, step % 50 * 2);
+            self.tokens.entry(id).or_insert(Token { text, kind: Kind::Control, score: 0.0 });
+        }
+    }
+
     /// Makes the token of this spelling a control token, and returns its id.
     pub fn make_control(&mut self, text: &str) -> Option<u32> {
         let id = self.id_of(text)?;

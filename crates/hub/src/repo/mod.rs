@@ -1,6 +1,8 @@
 //! Models in a repo on the hub: from the cache, else from the hub, else from whatever the cache has left.
 
-use std::path::PathBuf;
+mod projector;
+
+use std::path::{Path, PathBuf};
 
 use crate::api::Api;
 use crate::download::Download;
@@ -16,21 +18,22 @@ use crate::{Error, Hub, Result, convert, disk};
 const UNCHECKED: &str = "unchecked";
 
 pub fn find(hub: &Hub, repo: &Repo, tag: Option<&str>, goal: Goal) -> Result<PathBuf> {
+    search(hub, repo, tag, goal, |search| search.model())
+}
+
+/// The projector of `model`, which [`find`] gave for the same arguments.
+pub fn projector_of(hub: &Hub, repo: &Repo, tag: Option<&str>, goal: Goal, model: &Path) -> Result<Option<PathBuf>> {
+    search(hub, repo, tag, goal, |search| search.projector_of(model))
+}
+
+/// The projector that `tag` names, or the default one.
+pub fn projector(hub: &Hub, repo: &Repo, tag: Option<&str>) -> Result<Option<PathBuf>> {
+    search(hub, repo, tag, Goal::Gguf, |search| search.projector())
+}
+
+fn search<T>(hub: &Hub, repo: &Repo, tag: Option<&str>, goal: Goal, run: impl FnOnce(Search<'_>) -> T) -> T {
     let (cache, imports) = (RepoCache::new(hub, &repo.id), Entry::new(hub, IMPORTS, repo.to_string()));
-    let search = Search { hub, repo, tag, goal, name: &with_tag(repo, tag), cache: &cache, imports: &imports };
-    if goal != Goal::Newest
-        && let Some(path) = search.cached()?
-    {
-        return Ok(path);
-    }
-    match search.ask_hub() {
-        Ok((commit, listing)) => search.take(&commit, &listing),
-        Err(error) if goal == Goal::Newest => Err(error),
-        Err(error) => {
-            tracing::info!("looking for a cached copy after: {error}");
-            search.leftover()?.ok_or(error)
-        }
-    }
+    run(Search { hub, repo, tag, goal, name: &with_tag(repo, tag), cache: &cache, imports: &imports })
 }
 
 #[derive(Clone, Copy)]
@@ -46,6 +49,22 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    fn model(&self) -> Result<PathBuf> {
+        if self.goal != Goal::Newest
+            && let Some(path) = self.cached()?
+        {
+            return Ok(path);
+        }
+        match self.ask_hub() {
+            Ok((commit, listing)) => self.take(&commit, &listing),
+            Err(error) if self.goal == Goal::Newest => Err(error),
+            Err(error) => {
+                tracing::info!("looking for a cached copy after: {error}");
+                self.leftover()?.ok_or(error)
+            }
+        }
+    }
+
     /// The model, if the cache is known to hold all of it.
     fn cached(&self) -> Result<Option<PathBuf>> {
         let import = self.imports.import(self.tag).filter(|import| import.is_current && import.state != UNCHECKED);
@@ -90,6 +109,7 @@ impl Search<'_> {
                 // An import from before the repo had this file would hide it.
                 if let Some(import) = self.imports.import(self.tag).filter(|_| self.goal == Goal::Newest) {
                     disk::remove(&import.path)?;
+                    self.imports.remove_orphans()?;
                 }
                 Ok(self.cache.snapshot(commit).join(&parts[0]))
             }
@@ -103,13 +123,24 @@ impl Search<'_> {
     /// The small files come first, so that an unsupported model is refused before gigabytes are spent on it.
     fn fetch_safetensors(&self, commit: &str, listing: &Listing) -> Result<PathBuf> {
         let folder = self.cache.snapshot(commit);
-        let small: Vec<_> = listing.names().into_iter().filter(|name| convert::is_model_file(name)).collect();
-        self.fetch(commit, listing, &small)?;
+        self.fetch_all(commit, listing, convert::is_model_file)?;
+        if convert::is_multimodal(&folder) {
+            match self.fetch_all(commit, listing, convert::is_processor_file) {
+                // A snapshot that holds only what the text model needs still gives that model.
+                Err(Error::Offline(_)) => {}
+                outcome => outcome?,
+            }
+        }
         convert::check_supported(&folder)?;
         let weights = convert::weight_files_among(&folder, |name| listing.files.contains_key(name))?;
         self.fetch(commit, listing, &weights)?;
         self.cache.set_commit(self.repo.revision(), commit)?;
         Ok(folder)
+    }
+
+    fn fetch_all(&self, commit: &str, listing: &Listing, is_wanted: fn(&str) -> bool) -> Result<()> {
+        let names: Vec<_> = listing.names().into_iter().filter(|name| is_wanted(name)).collect();
+        self.fetch(commit, listing, &names)
     }
 
     /// Completes the snapshot with these files.
