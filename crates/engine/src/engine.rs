@@ -1,12 +1,13 @@
-//! The scheduler. Each step gives a row to every reply that is under way, and a share of the batch to prompts.
+//! The scheduler. Each step gives a row to every reply that is under way, a share of the batch to prompts, and a
+//! slice of time to the media that they wait for.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::mem::take;
 use std::time::Duration;
 
-use chaski_graph::{Backend, Batch, Output, PAGE_LEN};
+use chaski_graph::{Backend, Batch, Graph, Output, PAGE_LEN, Share};
 
+use crate::encoders::{Encoder, Encoders};
 use crate::job::Job;
 use crate::pages::Pages;
 use crate::{Event, Limits, Result, Task, TaskId};
@@ -19,6 +20,9 @@ const FREE_CHOOSING: Duration = Duration::from_millis(10);
 /// Runs many tasks on one back end. Each gets the results that it would get alone.
 pub struct Engine {
     backend: Box<dyn Backend>,
+    encoders: Encoders,
+    /// The task whose media was last worked on.
+    encoded_for: Option<TaskId>,
     limits: Limits,
     pages: Pages,
     /// The jobs of each [`add_all`](Self::add_all), of which none is empty. They take turns.
@@ -55,6 +59,10 @@ pub struct Work {
     pub reply_rows: usize,
     /// The other rows.
     pub prompt_rows: usize,
+    /// Whether an encoder ran in it.
+    pub has_encoded: bool,
+    /// The rows of media that an encoder has finished.
+    pub encoded_rows: usize,
     /// The length of the longest sequence after it.
     pub longest: usize,
 }
@@ -67,6 +75,8 @@ impl Engine {
         let (waiting, running, batch) = Default::default();
         Self {
             backend,
+            encoders: Encoders::default(),
+            encoded_for: None,
             limits,
             pages,
             waiting,
@@ -82,6 +92,13 @@ impl Engine {
     /// for it, so that it cannot hold the others to its own pace. That changes no result.
     pub fn with_clock(self, clock: impl Fn() -> Duration + Send + 'static) -> Self {
         Self { clock: Box::new(clock), ..self }
+    }
+
+    /// Lets prompts have media. Beside the decoder's `graph`, the engine knows how much encoding to put in a step.
+    pub fn with_encoders(self, encoders: Vec<Encoder>, graph: &Graph) -> Self {
+        let mut one_row = Batch::default();
+        one_row.push(Share { tokens: &[0], ..Share::default() });
+        Self { encoders: Encoders::new(encoders, graph.work(&one_row).sum()), ..self }
     }
 
     /// Queues a task, or says why it cannot run.
@@ -128,17 +145,20 @@ impl Engine {
 
     /// Runs one batch. If the back end fails, no task has advanced.
     pub async fn step(&mut self, mut emit: impl FnMut(TaskId, Event)) -> Result<Work> {
+        let mut work = Work::default();
         if self.limits.is_encoder {
             self.admit_whole(&mut emit);
         } else {
             self.make_room();
             self.admit(&mut emit)?;
+            self.encode(&mut work, &mut emit).await;
             self.share_rows();
         }
-        if self.running.is_empty() {
-            return Ok(Work::default());
+        self.fill_batch(&mut work);
+        if work.tasks == 0 {
+            return Ok(work);
         }
-        let (work, start) = (self.fill_batch(), (self.clock)());
+        let start = (self.clock)();
         self.backend.submit(&self.batch)?;
         poll_fn(|context| self.backend.poll_done(context)).await?;
         self.deliver((self.clock)() - start, &mut emit);
@@ -157,10 +177,10 @@ impl Engine {
     fn make_room(&mut self) {
         let mut index = 0;
         while let Some(job) = self.running.get_mut(index) {
-            if self.pages.reserve(&mut job.table, job.tokens.len()) {
+            if self.pages.reserve(&mut job.table, job.content.len()) {
                 index += 1;
             } else if let Some(mut youngest) = self.running.pop() {
-                self.pages.close(take(&mut youngest.table), &youngest.tokens);
+                youngest.release(&mut self.pages);
                 self.waiting.push_front([youngest].into());
                 self.preemptions += 1;
             }
@@ -175,10 +195,10 @@ impl Engine {
                 turn += 1;
                 continue;
             }
-            let Some((mut table, copy)) = self.pages.open(&job.tokens, job.reusable()) else { break };
+            let Some((mut table, copy)) = self.pages.open(&job.content, job.reusable()) else { break };
             if let Some(Err(error)) = copy.map(|[from, to]| self.backend.copy_page(from, to)) {
                 table.computed -= table.computed % PAGE_LEN;
-                self.pages.close(table, &job.tokens);
+                self.pages.close(table, &job.content);
                 return Err(error.into());
             }
             self.waiting[turn][0].table = table;
@@ -224,39 +244,70 @@ impl Engine {
         self.running.push(job);
     }
 
+    /// Does a slice of the encoding that jobs wait for. A pass is run to its end, and then the next job has its turn.
+    async fn encode(&mut self, work: &mut Work, emit: &mut impl FnMut(TaskId, Event)) {
+        self.hand_out_media();
+        let awaiting = self.running.iter().filter_map(|job| Some((job.id, job.awaited()?)));
+        let turn = |&(id, media): &_| (!self.encoders.is_running(Some(media)), Some(id) <= self.encoded_for, id);
+        let Some((id, media)) = awaiting.min_by_key(turn) else { return };
+        let rows = self.prompt_rows(self.running.iter().filter(|job| job.is_decoding()).count());
+        (self.encoded_for, work.has_encoded) = (Some(id), true);
+        match self.encoders.advance(media, rows).await {
+            Ok(false) => {}
+            Ok(true) => {
+                work.encoded_rows = media.len;
+                self.hand_out_media();
+            }
+            // Such as a picture too large for the memory, which is no reason to fail the others.
+            Err(error) => {
+                emit(id, Event::Failed(error));
+                self.stop(|job| job.id == id);
+            }
+        }
+    }
+
+    fn hand_out_media(&mut self) {
+        for job in &mut self.running {
+            if let Some(media) = job.awaited() {
+                job.encoded = self.encoders.find(media);
+            }
+        }
+    }
+
+    /// How many rows a step has for prompts, beside so many replies.
+    fn prompt_rows(&self, replies: usize) -> usize {
+        let most = if replies > 0 { ROWS_BESIDE_REPLIES } else { usize::MAX };
+        self.limits.batch_len.saturating_sub(replies).clamp(1, most)
+    }
+
     /// Replies come first. Of the rows for prompts, the oldest gets half, and the shortest goes first for the rest: a
     /// short prompt does not wait for a long one, and a long one does not starve.
     fn share_rows(&mut self) {
         self.running.iter_mut().for_each(|job| job.scheduled = 0);
-        let all_owe = self.running.iter().all(|job| !job.owed.is_zero());
-        let jobs = self.running.iter_mut().filter(|job| all_owe || job.owed.is_zero());
+        let all_owe = self.running.iter().all(|job| !job.owed.is_zero() || job.awaited().is_some());
+        let may_run = |job: &Job| all_owe || job.owed.is_zero();
+        let mut rows_left =
+            self.prompt_rows(self.running.iter().filter(|job| may_run(job) && job.is_decoding()).count());
+        let jobs = self.running.iter_mut().filter(|job| may_run(job));
         let (replies, mut prompts): (Vec<_>, Vec<_>) = jobs.partition(|job| job.is_decoding());
-        let mut rows_left = self.limits.batch_len.saturating_sub(replies.len()).max(1);
-        if !replies.is_empty() {
-            rows_left = rows_left.min(ROWS_BESIDE_REPLIES);
-        }
         replies.into_iter().for_each(|job| job.scheduled = 1);
 
         let mut give = |job: &mut Job, divisor: usize| {
-            let rows = (job.pending() - job.scheduled).min(rows_left.div_ceil(divisor));
-            job.scheduled += rows;
-            rows_left -= rows;
+            rows_left = rows_left.saturating_sub(job.schedule(rows_left.div_ceil(divisor)));
         };
         prompts.iter_mut().take(1).for_each(|oldest| give(oldest, 2));
         prompts.sort_by_key(|job| job.pending());
         prompts.into_iter().for_each(|job| give(job, 1));
     }
 
-    fn fill_batch(&mut self) -> Work {
-        let mut work = Work::default();
+    fn fill_batch(&mut self, work: &mut Work) {
         self.batch.clear();
         for job in self.running.iter().filter(|job| job.scheduled > 0) {
-            self.batch.push(job.share());
+            job.push_to(&mut self.batch);
             *if job.is_decoding() { &mut work.reply_rows } else { &mut work.prompt_rows } += job.scheduled;
             work.tasks += 1;
             work.longest = work.longest.max(job.table.computed + job.scheduled);
         }
-        work
     }
 
     fn deliver(&mut self, step_time: Duration, emit: &mut impl FnMut(TaskId, Event)) {
@@ -265,11 +316,10 @@ impl Engine {
         let mut embeddings = outputs.embeddings.chunks_mut(self.limits.embedding_len.max(1));
         self.running.iter_mut().for_each(|job| job.owed = job.owed.saturating_sub(step_time));
         for job in self.running.iter_mut().filter(|job| job.scheduled > 0) {
-            let (id, share, start) = (job.id, job.share(), (self.clock)());
-            let rows =
-                if share.wants == Output::Logits { &mut logits } else { &mut embeddings }.take(share.outputs.len());
+            let (id, (outputs, wants), start) = (job.id, job.outputs(), (self.clock)());
+            let rows = if wants == Output::Logits { &mut logits } else { &mut embeddings }.take(outputs.len());
             if !self.limits.is_encoder {
-                self.pages.advance(&mut job.table, &job.tokens, job.scheduled);
+                job.advance(&mut self.pages);
             }
             if job.generates() && !job.is_replying {
                 emit(id, Event::Progress { computed_tokens: job.table.computed });
@@ -282,7 +332,10 @@ impl Engine {
     /// Takes running jobs out, and frees their pages.
     fn stop(&mut self, is_stopped: impl Fn(&Job) -> bool) -> Vec<Job> {
         let mut stopped = Vec::from_iter(self.running.extract_if(.., |job| is_stopped(job)));
-        stopped.iter_mut().for_each(|job| self.pages.close(take(&mut job.table), &job.tokens));
+        stopped.iter_mut().for_each(|job| job.release(&mut self.pages));
+        if !self.running.iter().any(|job| self.encoders.is_running(job.awaited())) {
+            self.encoders.abandon();
+        }
         stopped
     }
 }

@@ -25,6 +25,8 @@ pub enum Error {
     NotFinite,
     #[error("this model does not generate text; serve it to embed or rerank")]
     CannotGenerate,
+    #[error("this model only transcribes speech; use `chaski transcribe` or /v1/audio/transcriptions")]
+    OnlyTranscribes,
     #[error("{0}")]
     Constraint(String),
     #[error(transparent)]

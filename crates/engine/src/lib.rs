@@ -1,10 +1,12 @@
-//! Tasks in, events out: the scheduler, the pages of the cache, and sampling.
+//! Tasks in, events out: the scheduler, the pages of the cache, the encoding of media, and sampling.
 //!
 //! The [`Engine`] is a state machine with no I/O, threads or clock of its own, so that a thread and a browser's worker can both
 //! drive it.
 //!
 //! Internal to chaski: this API may change in any release.
 
+mod content;
+mod encoders;
 mod engine;
 mod error;
 mod event;
@@ -16,6 +18,8 @@ mod reply;
 mod sampling;
 mod task;
 
+pub use content::Placed;
+pub use encoders::Encoder;
 pub use engine::{Engine, Occupancy, Work};
 pub use error::{Error, Result};
 pub use event::{Event, FinishReason};

@@ -15,10 +15,12 @@ pub struct Limits {
     pub labels: Option<usize>,
     /// An encoder has no cache, and takes each sequence whole.
     pub is_encoder: bool,
+    /// The rows of an encoder's memory that every sequence starts with, if the model attends to one.
+    pub memory_len: usize,
     /// The most tokens that one task may have in the cache. Above zero.
     pub context_len: usize,
-    /// The most rows in a step, unless they are one sequence of an encoder, or a row for each reply and one for prompts.
-    /// Above zero.
+    /// The most rows in a step, unless they are one sequence of an encoder, a row for each reply and one for prompts,
+    /// or a span of media that attends both ways. Above zero.
     pub batch_len: usize,
     /// The most replies that are generated at once. Above zero.
     pub parallel: usize,
@@ -36,7 +38,9 @@ impl Limits {
 
     /// Says why a task cannot run. An engine takes any task that passes.
     pub fn check(&self, task: &Task) -> Result<()> {
+        let has_media = matches!(task, Task::Generate(request) if !request.media.is_empty());
         match task {
+            _ if self.memory_len > 0 && !has_media => return Err(Error::OnlyTranscribes),
             Task::Generate(_) if !self.generates() => return Err(Error::CannotGenerate),
             Task::Generate(request) => {
                 request.sampling.check()?;

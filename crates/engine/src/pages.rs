@@ -1,16 +1,18 @@
 //! Hands out the cache's pages, and remembers what they hold so that a prompt's start is computed only once.
 //!
-//! Computed pages form a tree: each is filed under its predecessor and its own tokens. The index is ordered, so the
-//! page that shares the longest start with some tokens is next to where those tokens would go. Pages that no sequence
-//! uses stay filed until they are needed, and go least recently used first.
+//! Computed pages form a tree: each is filed under its predecessor and its own tokens or media. The index is
+//! ordered, so the page that shares the longest start with some tokens is next to where those tokens would go. Pages
+//! that no sequence uses stay filed until they are needed, and go least recently used first.
 
 use std::collections::BTreeMap;
 
-use chaski_graph::{PAGE_LEN, PageId, Token};
+use chaski_graph::{PAGE_LEN, PageId};
+
+use crate::content::{Content, Entry};
 
 /// Stands for all tokens up to the end of a filed page. Unlike a [`PageId`], it is never used again.
 type Prefix = u64;
-type Key = (Prefix, Vec<Token>);
+type Key = (Prefix, Vec<Entry>);
 
 /// One sequence's pages.
 #[derive(Default)]
@@ -68,13 +70,13 @@ impl Pages {
         self.pages.len()
     }
 
-    /// A table with room for `tokens`, in which as many as possible of the first `reusable` are computed already.
+    /// A table with room for `content`, in which as many as possible of the first `reusable` rows are computed already.
     /// That holds once the caller has made the copy, if one is returned. `None` if there are too few pages.
-    pub fn open(&mut self, tokens: &[Token], reusable: usize) -> Option<(Table, Option<[PageId; 2]>)> {
+    pub fn open(&mut self, content: &Content, reusable: usize) -> Option<(Table, Option<[PageId; 2]>)> {
         let mut table = Table::default();
         let mut partial = None;
-        for chunk in tokens[..reusable].chunks(PAGE_LEN) {
-            match self.closest(table.prefix, chunk) {
+        for start in (0..reusable).step_by(PAGE_LEN) {
+            match self.closest(&(table.prefix, content.entries(start..reusable.min(start + PAGE_LEN)).collect())) {
                 Some((PAGE_LEN, page, prefix)) => {
                     self.acquire(page);
                     table.pages.push(page);
@@ -86,8 +88,8 @@ impl Pages {
                 }
             }
         }
-        if tokens.len().div_ceil(PAGE_LEN) - table.pages.len() > self.capacity - self.in_use() {
-            self.close(table, tokens);
+        if content.len().div_ceil(PAGE_LEN) - table.pages.len() > self.capacity - self.in_use() {
+            self.close(table, content);
             return None;
         }
 
@@ -103,7 +105,7 @@ impl Pages {
             table.pages.push(own);
             table.computed += shared;
         }
-        self.reserve(&mut table, tokens.len());
+        self.reserve(&mut table, content.len());
         Some((table, copy))
     }
 
@@ -116,38 +118,37 @@ impl Pages {
         true
     }
 
-    /// Records that `count` more of `tokens` were computed. Pages that this fills can be shared at once.
-    pub fn advance(&mut self, table: &mut Table, tokens: &[Token], count: usize) {
+    /// Records that `count` more rows of `content` were computed. Pages that this fills can be shared at once.
+    pub fn advance(&mut self, table: &mut Table, content: &Content, count: usize) {
         table.computed += count;
         while (table.filed + 1) * PAGE_LEN <= table.computed {
-            table.prefix = self.file(table, &tokens[table.filed * PAGE_LEN..][..PAGE_LEN]);
+            table.prefix = self.file(table, content);
             table.filed += 1;
         }
     }
 
-    /// Gives back the pages of a sequence of `tokens`.
-    pub fn close(&mut self, table: Table, tokens: &[Token]) {
-        let rest = &tokens[table.filed * PAGE_LEN..table.computed];
-        if !rest.is_empty() {
-            self.file(&table, rest);
+    /// Gives back the pages of a sequence.
+    pub fn close(&mut self, table: Table, content: &Content) {
+        if table.filed * PAGE_LEN < table.computed {
+            self.file(&table, content);
         }
         // The last page goes idle first, so that a sequence is evicted from its end.
         table.pages.into_iter().rev().for_each(|page| self.release(page));
     }
 
-    /// The page after `prefix` that shares the longest start with `tokens`, with that length and its own prefix.
-    fn closest(&self, prefix: Prefix, tokens: &[Token]) -> Option<(usize, PageId, Prefix)> {
-        let key = (prefix, tokens.to_vec());
-        let neighbours = [self.index.range(&key..).next(), self.index.range(..&key).next_back()];
-        let siblings = neighbours.into_iter().flatten().filter(|((parent, _), _)| *parent == prefix);
-        let shared = |held: &[Token]| held.iter().zip(tokens).take_while(|(held, token)| held == token).count();
+    /// The page after the key's prefix that shares the longest start with it, with that length and its own prefix.
+    fn closest(&self, key @ (prefix, entries): &Key) -> Option<(usize, PageId, Prefix)> {
+        let neighbours = [self.index.range(key..).next(), self.index.range(..key).next_back()];
+        let siblings = neighbours.into_iter().flatten().filter(|((parent, _), _)| parent == prefix);
+        let shared = |held: &[Entry]| held.iter().zip(entries).take_while(|(held, entry)| held == entry).count();
         let matches = siblings.map(|((_, held), &(page, prefix))| (shared(held), page, prefix));
         matches.filter(|(shared, ..)| *shared > 0).max_by_key(|(shared, ..)| *shared)
     }
 
     /// Files the table's next page, unless a twin of it is filed already.
-    fn file(&mut self, table: &Table, tokens: &[Token]) -> Prefix {
-        let filed = self.index.entry((table.prefix, tokens.to_vec())).or_insert_with_key(|key| {
+    fn file(&mut self, table: &Table, content: &Content) -> Prefix {
+        let rows = table.filed * PAGE_LEN..table.computed.min((table.filed + 1) * PAGE_LEN);
+        let filed = self.index.entry((table.prefix, content.entries(rows).collect())).or_insert_with_key(|key| {
             let page = table.pages[table.filed];
             self.pages[page].key = Some(key.clone());
             self.counter += 1;

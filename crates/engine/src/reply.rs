@@ -1,5 +1,7 @@
 //! Makes a reply of logits, token by token.
 
+use std::ops::Range;
+
 use chaski_graph::Token;
 
 use crate::sampling::Sampler;
@@ -90,11 +92,11 @@ impl Shift {
         tokens.len() >= context_len.max(2)
     }
 
-    /// Drops tokens, though not the last, so that no shift is due. The counts are llama-server's.
-    pub(crate) fn apply(self, tokens: &mut Vec<Token>, context_len: usize) {
+    /// The tokens to drop, never the last, so that no shift is due. The counts are llama-server's.
+    pub(crate) fn dropped(self, tokens: &[Token], context_len: usize) -> Range<usize> {
         let keep = self.keep.min(context_len.saturating_sub(4));
         let rest = tokens.len() - 1 - keep;
         let excess = tokens.len() + 1 - context_len.max(2);
-        tokens.drain(keep..keep + self.discard.unwrap_or(rest / 2).min(rest - 1).max(excess));
+        keep..keep + self.discard.unwrap_or(rest / 2).min(rest - 1).max(excess)
     }
 }

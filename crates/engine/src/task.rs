@@ -4,7 +4,7 @@ use std::fmt;
 
 use chaski_graph::Token;
 
-use crate::Sampling;
+use crate::{Placed, Sampling};
 
 /// Names a task for as long as its engine lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -46,6 +46,8 @@ impl From<Reading> for Task {
 pub struct Request {
     /// The prompt. Whatever start of it the cache holds is not computed again.
     pub prompt: Vec<Token>,
+    /// What stands in for some of the prompt's tokens, in order.
+    pub media: Vec<Placed>,
     /// Computes the whole prompt, whatever the cache holds.
     pub ignores_cache: bool,
     /// The most tokens to generate. Without a `shift`, the context is a limit too.
@@ -66,7 +68,8 @@ pub struct Request {
     pub shift: Option<Shift>,
 }
 
-/// Makes room in a full context by dropping tokens. What follows them is computed again, so the cache stays exact.
+/// Makes room in a full context by dropping tokens, and any media that they touch. What follows them is computed again,
+/// so the cache stays exact.
 #[derive(Clone, Copy, Debug)]
 pub struct Shift {
     /// How many tokens at the start stay.

@@ -1,5 +1,6 @@
 //! What the engine asks of a device.
 
+use std::ops::Range;
 use std::task::{Context, Poll};
 
 use crate::{Batch, PageId};
@@ -38,7 +39,7 @@ pub enum Error {
 pub struct Outputs<'a> {
     /// Scores for the vocabulary, or for a classifier's labels.
     pub logits: &'a mut [f32],
-    /// Hidden states after the final norm.
+    /// Hidden states after the final norm, or an encoder's rows of media.
     pub embeddings: &'a mut [f32],
 }
 
@@ -48,7 +49,13 @@ pub struct Outputs<'a> {
 /// [`outputs`](Self::outputs). Waiting is a poll because a browser cannot block on its GPU.
 pub trait Backend: Send {
     /// Starts a step.
-    fn submit(&mut self, batch: &Batch) -> Result<()>;
+    fn submit(&mut self, batch: &Batch) -> Result<()> {
+        self.submit_nodes(batch, 0..usize::MAX)
+    }
+
+    /// Starts a part of a step, so that other work can be done in between. The parts come in order and with the same
+    /// batch. One that starts from node zero begins a new step, and only the last has outputs.
+    fn submit_nodes(&mut self, batch: &Batch, nodes: Range<usize>) -> Result<()>;
 
     /// Whether the step has ended. A back end that works inside `submit` is always done.
     fn poll_done(&mut self, _context: &mut Context<'_>) -> Poll<Result<()>> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Error, Lookup, Result, Rows};
+use crate::{Attention, Error, Lookup, Reach, Result, Rows};
 
 /// An index into the vocabulary.
 pub type Token = u32;
@@ -41,6 +41,24 @@ pub struct Share<'a> {
     pub wants: Output,
     /// Where in `tokens` the second text of a pair starts. From there on, rows have token type 1.
     pub second_text: Option<usize>,
+    /// Values that some rows have in place of their tokens.
+    pub given: Given<'a>,
+    /// The stretches of `tokens` whose rows all see each other.
+    pub spans: &'a [Range<usize>],
+    /// How many places at the start of the sequence hold its [`Reach::Memory`]. What is given for those is cached, and
+    /// makes no row of the batch.
+    pub memory_len: usize,
+}
+
+/// Rows of values: an encoder's patches or frames, or what a decoder gets from an encoder. All in a batch are as wide.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Given<'a> {
+    /// The index in [`Share::tokens`] of the first.
+    pub start: usize,
+    /// The number of values in a row.
+    pub width: usize,
+    /// The rows, one after the other.
+    pub values: &'a [f32],
 }
 
 /// Where one sequence is in a batch.
@@ -51,12 +69,23 @@ pub struct Sequence {
     /// How many of its tokens the cache already holds.
     pub past: usize,
     pages: Range<usize>,
+    memory_len: usize,
+    /// The given rows that are the last of the past, as its memory.
+    new_memory: Range<usize>,
 }
 
 impl Sequence {
     /// Where in the sequence, and so in its pages, a row of the batch belongs.
     pub fn index_of(&self, row: usize) -> usize {
         self.past + row - self.rows.start
+    }
+
+    /// The rows of keys and values that attention adds to the cache, each with its index in the sequence.
+    pub fn entries(&self, reach: Reach) -> impl Iterator<Item = (usize, usize)> + use<> {
+        match reach {
+            Reach::Memory => self.new_memory.clone().zip(self.past - self.new_memory.len()..),
+            _ => self.rows.clone().zip(self.past..),
+        }
     }
 }
 
@@ -66,6 +95,12 @@ pub struct Batch {
     tokens: Vec<Token>,
     positions: Vec<Position>,
     token_types: Vec<u8>,
+    /// For each row, the indices of its span in its sequence. A row outside any is its own.
+    spans: Vec<Range<usize>>,
+    /// For each row, which of the given rows it has.
+    given_rows: Vec<Option<usize>>,
+    given: Vec<f32>,
+    given_width: usize,
     outputs: Vec<usize>,
     /// For each kind of [`Output`], the indices into `outputs` of the rows that want it.
     wanting: [Vec<usize>; 2],
@@ -75,43 +110,90 @@ pub struct Batch {
 
 impl Batch {
     /// Adds a sequence's rows.
-    pub fn push(&mut self, Share { tokens, past, pages, outputs, wants, second_text }: Share) {
-        assert!(outputs.is_empty() || outputs.end <= tokens.len());
-        let rows = self.tokens.len()..self.tokens.len() + tokens.len();
-        let first_page = self.pages.len();
-        self.tokens.extend(tokens);
-        self.positions.extend((past..past + tokens.len()).map(|index| [index as u32; 4]));
-        self.token_types.extend((0..tokens.len()).map(|index| u8::from(second_text.is_some_and(|at| index >= at))));
+    pub fn push(&mut self, share: Share) {
+        let Share { tokens, past, pages, outputs, wants, second_text, given, spans, memory_len } = share;
+        let in_rows = memory_len.saturating_sub(past).min(tokens.len())..tokens.len();
+        assert!(outputs.is_empty() || in_rows.start <= outputs.start && outputs.end <= in_rows.end);
+        let rows = self.tokens.len()..self.tokens.len() + in_rows.len();
+        let row_of = |index: usize| rows.start + index - in_rows.start;
+
+        let (first_page, first_given) = (self.pages.len(), self.count(Rows::Given));
+        if !given.values.is_empty() {
+            assert!(first_given == 0 || given.width == self.given_width);
+            self.given_width = given.width;
+            self.given.extend(given.values);
+        }
+        let given = given.start..given.start + self.count(Rows::Given) - first_given;
+        assert!(in_rows.start == 0 || given == (0..in_rows.start));
+        for index in in_rows.clone() {
+            self.tokens.push(tokens[index]);
+            self.positions.push([(past + index - memory_len) as u32; 4]);
+            self.token_types.push(u8::from(second_text.is_some_and(|at| index >= at)));
+            self.spans.push(past + index..past + index + 1);
+            self.given_rows.push(given.contains(&index).then(|| first_given + index - given.start));
+        }
+        for span in spans {
+            self.spans[row_of(span.start)..row_of(span.end)].fill(past + span.start..past + span.end);
+        }
         self.wanting[wants as usize].extend(self.outputs.len()..self.outputs.len() + outputs.len());
-        self.outputs.extend(outputs.map(|index| rows.start + index));
+        self.outputs.extend(outputs.map(row_of));
         self.pages.extend(pages.iter().take((past + tokens.len()).div_ceil(PAGE_LEN)));
-        self.sequences.push(Sequence { rows, past, pages: first_page..self.pages.len() });
+        let (pages, new_memory) = (first_page..self.pages.len(), first_given..first_given + in_rows.start);
+        self.sequences.push(Sequence { rows, past: past + in_rows.start, pages, memory_len, new_memory });
     }
 
     /// Removes all rows.
     pub fn clear(&mut self) {
-        let Self { tokens, positions, token_types, outputs, wanting, sequences, pages } = self;
-        tokens.clear();
-        positions.clear();
-        token_types.clear();
-        outputs.clear();
-        wanting.iter_mut().for_each(Vec::clear);
-        sequences.clear();
-        pages.clear();
+        self.tokens.clear();
+        self.positions.clear();
+        self.token_types.clear();
+        self.spans.clear();
+        self.given_rows.clear();
+        self.given.clear();
+        self.outputs.clear();
+        self.wanting.iter_mut().for_each(Vec::clear);
+        self.sequences.clear();
+        self.pages.clear();
     }
 
     /// How many rows a value has in this step.
     pub fn count(&self, rows: Rows) -> usize {
         match rows {
             Rows::All => self.tokens.len(),
-            _ => self.picks(rows).len(),
+            Rows::Given => self.given.len() / self.given_width.max(1),
+            Rows::Merged(count) => self.tokens.len() / count,
+            Rows::Outputs | Rows::Wanting(_) => self.picks(rows).len(),
         }
+    }
+
+    /// The indices in its sequence that a row attends to. Neither end is before that of an earlier row.
+    #[inline]
+    pub fn visible(&self, attention: &Attention, sequence: &Sequence, row: usize) -> Range<usize> {
+        match attention.reach {
+            Reach::Past => {
+                let start = attention.window.map_or(0, |window| (sequence.index_of(row) + 1).saturating_sub(window));
+                start.max(sequence.memory_len)..self.spans[row].end
+            }
+            Reach::Memory => 0..sequence.memory_len,
+            Reach::Sequence => 0..sequence.rows.len(),
+            Reach::Span => self.spans[row].clone(),
+        }
+    }
+
+    /// The values of a given row.
+    pub fn given(&self, index: usize) -> &[f32] {
+        &self.given[index * self.given_width..][..self.given_width]
+    }
+
+    /// Which of the given rows a row of the batch has.
+    pub fn given_row(&self, row: usize) -> Option<usize> {
+        self.given_rows[row]
     }
 
     /// The indices of `rows` among their [parent](Rows::parent)'s, in ascending order.
     pub fn picks(&self, rows: Rows) -> &[usize] {
         match rows {
-            Rows::All => panic!("all rows are not picked from others"),
+            Rows::All | Rows::Given | Rows::Merged(_) => panic!("{rows:?} are not picked from other rows"),
             Rows::Outputs => &self.outputs,
             Rows::Wanting(output) => &self.wanting[output as usize],
         }

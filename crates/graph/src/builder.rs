@@ -1,11 +1,12 @@
 //! Builds a [`Graph`]. Shapes that do not fit are a bug in the caller, which has checked the file, and so they panic.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use chaski_gguf::Tensor;
 
-use crate::{Activation, Attention, Graph, Lookup, Node, NormKind, Op, Output, Rope, Rows, Unary, Value};
+use crate::{Activation, Attention, Graph, Lookup, Node, NormKind, Op, Output, Reach, Rope, Rows, Unary, Value};
 
 /// The weights of a projection.
 #[derive(Clone, Debug)]
@@ -42,6 +43,32 @@ impl Builder {
     pub fn embed_by(&self, by: Lookup, table: Tensor) -> Value {
         assert!(table.rows() > 0);
         self.push((Rows::All, table.width()), Op::Embed { table, by })
+    }
+
+    pub fn input(&self, columns: Range<usize>) -> Value {
+        self.push((Rows::Given, columns.len()), Op::Input { first: columns.start })
+    }
+
+    pub fn scatter(&self, x: Value, rest: Option<Value>) -> Value {
+        let (rows, width) = self.shape(x);
+        assert!(rows == Rows::Given && rest.is_none_or(|rest| self.width_of_all_rows(rest) == width));
+        self.push((Rows::All, width), Op::ScatterRows { x, rest })
+    }
+
+    pub fn regroup(&self, x: Value, count: usize) -> Value {
+        assert!(count > 0);
+        self.push((Rows::Merged(count), count * self.width_of_all_rows(x)), Op::Regroup { x })
+    }
+
+    pub fn pool(&self, x: Value, count: usize) -> Value {
+        assert!(count > 0);
+        self.push((Rows::Merged(count), self.width_of_all_rows(x)), Op::Pool { x })
+    }
+
+    pub fn concat(&self, a: Value, b: Value) -> Value {
+        let [(rows, first), (other_rows, second)] = [a, b].map(|value| self.shape(value));
+        assert_eq!(rows, other_rows);
+        self.push((rows, first + second), Op::Concat { a, b })
     }
 
     pub fn gather_outputs(&self, x: Value) -> Value {
@@ -88,18 +115,19 @@ impl Builder {
     }
 
     pub fn attention(&self, q: Value, k: Value, v: Value, attention: Attention) -> Value {
-        let Attention { heads, kv_heads, key_len, value_len, window, causal, .. } = attention;
-        assert!(heads.is_multiple_of(kv_heads) && window != Some(0) && (causal || window.is_none()));
-        let widths = [q, k, v].map(|value| self.width_of_all_rows(value));
-        assert_eq!(widths, [heads * key_len, kv_heads * key_len, kv_heads * value_len]);
+        let Attention { heads, kv_heads, key_len, value_len, window, reach, .. } = attention;
+        assert!(heads.is_multiple_of(kv_heads) && window.is_none_or(|window| window > 0 && reach == Reach::Past));
+        let seen = if reach == Reach::Memory { Rows::Given } else { Rows::All };
+        let shapes = [(Rows::All, heads * key_len), (seen, kv_heads * key_len), (seen, kv_heads * value_len)];
+        assert_eq!([q, k, v].map(|value| self.shape(value)), shapes);
         self.push((Rows::All, heads * value_len), Op::Attention { q, k, v, attention })
     }
 
-    /// The graph that hands back `outputs`. Their rows say which kind of [`Output`] each is.
+    /// The graph that hands back `outputs`. Each is the [`Output`] that its rows want, or else the embeddings.
     pub fn finish(self, outputs: impl IntoIterator<Item = Value>) -> Graph {
         let mut graph = Graph { nodes: self.nodes.into_inner(), outputs: [None; 2] };
         for value in outputs {
-            let Rows::Wanting(output) = graph[value].rows else { panic!("an output has the rows that want it") };
+            let output = if let Rows::Wanting(output) = graph[value].rows { output } else { Output::Embeddings };
             assert!(graph.outputs[output as usize].replace(value).is_none());
         }
         graph

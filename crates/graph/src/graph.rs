@@ -1,11 +1,11 @@
 //! A model as a list of coarse ops. Every value is `[rows, width]`, and only the number of rows varies.
 
-use std::ops::{Index, Range};
+use std::ops::Index;
 use std::sync::Arc;
 
 use chaski_gguf::Tensor;
 
-use crate::{Linear, Norm, Output};
+use crate::{Batch, Linear, Norm, Output};
 
 /// The result of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,13 +27,17 @@ pub enum Rows {
     Outputs,
     /// The rows that ask for this output.
     Wanting(Output),
+    /// The batch's [`Given`](crate::Given) rows.
+    Given,
+    /// One for each so many of all rows. Any that are left over are dropped.
+    Merged(usize),
 }
 
 impl Rows {
     /// The rows that these are gathered from.
     pub fn parent(self) -> Option<Self> {
         match self {
-            Self::All => None,
+            Self::All | Self::Given | Self::Merged(_) => None,
             Self::Outputs => Some(Self::All),
             Self::Wanting(_) => Some(Self::Outputs),
         }
@@ -57,6 +61,16 @@ pub struct Node {
 pub enum Op {
     /// The row of `table` for each row of the batch.
     Embed { table: Tensor, by: Lookup },
+    /// As many columns of the given rows as the node is wide, from `first` on.
+    Input { first: usize },
+    /// For each row of the batch, its given row of `x` if it has one, and otherwise its row of `rest`, or zeros.
+    ScatterRows { x: Value, rest: Option<Value> },
+    /// Each run of rows of `x` that the node's [`Rows`] merge, side by side.
+    Regroup { x: Value },
+    /// The mean of each such run.
+    Pool { x: Value },
+    /// The columns of `a`, and then those of `b`.
+    Concat { a: Value, b: Value },
     /// The node's [`Rows`], picked from those of `x`.
     GatherRows { x: Value },
     /// `x` times the transposed weight, plus the bias.
@@ -79,13 +93,16 @@ impl Op {
     /// The values that the op reads.
     pub fn inputs(&self) -> Vec<Value> {
         match *self {
-            Self::Embed { .. } => vec![],
+            Self::Embed { .. } | Self::Input { .. } => vec![],
+            Self::ScatterRows { x, rest } => std::iter::once(x).chain(rest).collect(),
             Self::GatherRows { x }
+            | Self::Regroup { x }
+            | Self::Pool { x }
             | Self::Linear { x, .. }
             | Self::Norm { x, .. }
             | Self::Unary { x, .. }
             | Self::Rope { x, .. } => vec![x],
-            Self::Add { a, b } | Self::Glu { gate: a, up: b, .. } => vec![a, b],
+            Self::Add { a, b } | Self::Concat { a, b } | Self::Glu { gate: a, up: b, .. } => vec![a, b],
             Self::Attention { q, k, v, .. } => vec![q, k, v],
         }
     }
@@ -120,6 +137,8 @@ pub enum Unary {
     SoftCap(f32),
     /// GELU as it is defined, by the error function.
     ExactGelu,
+    /// A gate's function, without the gate.
+    Activation(Activation),
 }
 
 impl Unary {
@@ -134,6 +153,8 @@ pub enum Activation {
     Silu,
     /// GELU in its `tanh` approximation.
     Gelu,
+    /// `x × sigmoid(1.702 x)`.
+    QuickGelu,
 }
 
 /// Rotary position embedding. Every kind of scaling comes down to these numbers.
@@ -180,10 +201,9 @@ pub struct Attention {
     pub value_len: usize,
     /// The factor on each score.
     pub scale: f32,
-    /// Causal attention appends to the node's own cache, and a row sees none after it. Otherwise nothing is cached,
-    /// and a row sees all of its sequence's rows in the batch.
-    pub causal: bool,
-    /// How many tokens a causal row sees, its own included. `None` is all before it.
+    /// What a row sees.
+    pub reach: Reach,
+    /// How far into the [`Reach::Past`] a row sees, its own token included. `None` is all the way.
     pub window: Option<usize>,
 }
 
@@ -191,13 +211,27 @@ impl Attention {
     /// Plain attention, scaled by the root of the key length.
     pub fn causal(heads: usize, kv_heads: usize, key_len: usize, value_len: usize) -> Self {
         let scale = (key_len as f32).sqrt().recip();
-        Self { heads, kv_heads, key_len, value_len, scale, causal: true, window: None }
+        Self { heads, kv_heads, key_len, value_len, scale, reach: Reach::Past, window: None }
     }
+}
 
-    /// The indices that the token at `index` attends to, in a sequence that has `len` tokens so far.
-    pub fn visible(&self, index: usize, len: usize) -> Range<usize> {
-        let end = if self.causal { index + 1 } else { len };
-        self.window.map_or(0, |window| end.saturating_sub(window))..end
+/// What a row attends to in its sequence. [`Batch::visible`] has the exact definitions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// The tokens so far, from the node's own cache. A row in a span sees up to the span's end.
+    Past,
+    /// An encoder's output, which is cached ahead of the tokens. Keys and values are made of the given rows.
+    Memory,
+    /// All rows in the batch.
+    Sequence,
+    /// The rows of its span.
+    Span,
+}
+
+impl Reach {
+    /// Whether keys and values go to the cache.
+    pub fn is_cached(self) -> bool {
+        matches!(self, Self::Past | Self::Memory)
     }
 }
 
@@ -226,6 +260,26 @@ impl Graph {
             _ => None,
         };
         self.nodes.iter().filter_map(limit).min()
+    }
+
+    /// How wide the given rows must be.
+    pub fn given_width(&self) -> usize {
+        let end = |node: &Node| if let Op::Input { first } = node.op { first + node.width } else { 0 };
+        self.nodes.iter().map(end).max().unwrap_or(0)
+    }
+
+    /// About how many multiplications each node takes for `batch`.
+    pub fn work<'a>(&'a self, batch: &'a Batch) -> impl Iterator<Item = u64> + 'a {
+        self.nodes.iter().map(move |node| {
+            let per_value = match (&node.op, batch.sequences().first()) {
+                (Op::Linear { linear, .. }, _) => linear.weight.width(),
+                (Op::Attention { attention, .. }, Some(sequence)) if !sequence.rows.is_empty() => {
+                    2 * batch.visible(attention, sequence, sequence.rows.start).len()
+                }
+                _ => 1,
+            };
+            batch.count(node.rows) as u64 * node.width as u64 * per_value as u64
+        })
     }
 }
 

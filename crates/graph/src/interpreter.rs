@@ -1,6 +1,7 @@
 //! The definition of every op, in the plainest code and in f64. It is far too slow for real models.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use half::f16;
 
@@ -18,6 +19,8 @@ pub struct Interpreter {
     graph: Graph,
     cache_types: CacheTypes,
     pages: HashMap<PageId, Page>,
+    /// The rows of each node that has run in this step.
+    values: Vec<Vec<Row>>,
     logits: Vec<f32>,
     embeddings: Vec<f32>,
 }
@@ -25,15 +28,20 @@ pub struct Interpreter {
 impl Interpreter {
     /// A back end for `graph`, with an empty cache.
     pub fn new(graph: Graph, cache_types: CacheTypes) -> Self {
-        Self { graph, cache_types, pages: HashMap::new(), logits: Vec::new(), embeddings: Vec::new() }
+        Self { graph, cache_types, pages: HashMap::new(), values: vec![], logits: vec![], embeddings: vec![] }
     }
 }
 
 impl Backend for Interpreter {
-    fn submit(&mut self, batch: &Batch) -> Result<()> {
-        let mut values: Vec<Vec<Row>> = Vec::new();
-        for (value, node) in self.graph.nodes() {
+    fn submit_nodes(&mut self, batch: &Batch, nodes: Range<usize>) -> Result<()> {
+        let values = &mut self.values;
+        values.truncate(nodes.start);
+        for (value, node) in self.graph.nodes().take(nodes.end).skip(nodes.start) {
             let rows = |value: &Value| &values[value.index()];
+            let runs = |x| {
+                let Rows::Merged(count) = node.rows else { unreachable!("the op merges rows") };
+                rows(x).chunks_exact(count)
+            };
             let pairwise = |a, b, function: &dyn Fn(f64, f64) -> f64| {
                 let row = |(a, b): (&Row, &Row)| a.iter().zip(b).map(|(&a, &b)| function(a, b)).collect();
                 rows(a).iter().zip(rows(b)).map(row).collect()
@@ -46,6 +54,20 @@ impl Backend for Interpreter {
                     };
                     (0..batch.count(Rows::All)).map(row).collect::<Result<_>>()?
                 }
+                Op::Input { first } => {
+                    (0..batch.count(Rows::Given)).map(|row| widen(&batch.given(row)[*first..][..node.width])).collect()
+                }
+                Op::ScatterRows { x, rest } => {
+                    let row = |row| match (batch.given_row(row), rest) {
+                        (Some(given), _) => rows(x)[given].clone(),
+                        (None, Some(rest)) => rows(rest)[row].clone(),
+                        (None, None) => vec![0.0; node.width],
+                    };
+                    (0..batch.count(Rows::All)).map(row).collect()
+                }
+                Op::Regroup { x } => runs(x).map(<[Row]>::concat).collect(),
+                Op::Pool { x } => runs(x).map(mean).collect(),
+                Op::Concat { a, b } => rows(a).iter().zip(rows(b)).map(|(a, b)| [&a[..], b].concat()).collect(),
                 Op::GatherRows { x } => batch.picks(node.rows).iter().map(|&row| rows(x)[row].clone()).collect(),
                 Op::Linear { x, linear } => project(rows(x), linear)?,
                 Op::Norm { x, kind, norm } => rows(x).iter().map(|row| normalize(row, *kind, norm)).collect(),
@@ -55,29 +77,31 @@ impl Backend for Interpreter {
                 Op::Rope { x, rope } => {
                     rows(x).iter().zip(batch.positions()).map(|(row, position)| rotate(row, rope, position)).collect()
                 }
-                Op::Attention { q, k, v, attention } if !attention.causal => {
-                    let entries = Vec::from_iter(rows(k).iter().zip(rows(v)).map(|(k, v)| [k.clone(), v.clone()]));
-                    let mut result = Vec::new();
-                    for sequence in batch.sequences() {
-                        let seen = Vec::from_iter(&entries[sequence.rows.clone()]);
-                        result.extend(rows(q)[sequence.rows.clone()].iter().map(|row| attend(row, &seen, attention)));
-                    }
-                    result
-                }
-                Op::Attention { q, k, v, attention } => {
+                Op::Attention { q, k, v, attention } if attention.reach.is_cached() => {
                     let mut result = Vec::new();
                     for sequence in batch.sequences() {
                         let page = |index: usize| batch.pages(sequence)[index / PAGE_LEN];
-                        for row in sequence.rows.clone() {
-                            let index = sequence.index_of(row);
+                        for (row, index) in sequence.entries(attention.reach) {
                             let entry = [
                                 as_cached(&rows(k)[row], attention.key_len, self.cache_types.keys),
                                 as_cached(&rows(v)[row], attention.value_len, self.cache_types.values),
                             ];
                             self.pages.entry(page(index)).or_default().insert((value, index % PAGE_LEN), entry);
-                            let seen = attention
-                                .visible(index, index + 1)
-                                .map(|i| &self.pages[&page(i)][&(value, i % PAGE_LEN)]);
+                        }
+                        for row in sequence.rows.clone() {
+                            let seen = batch.visible(attention, sequence, row);
+                            let seen = Vec::from_iter(seen.map(|i| &self.pages[&page(i)][&(value, i % PAGE_LEN)]));
+                            result.push(attend(&rows(q)[row], &seen, attention));
+                        }
+                    }
+                    result
+                }
+                Op::Attention { q, k, v, attention } => {
+                    let entries = Vec::from_iter(rows(k).iter().zip(rows(v)).map(|(k, v)| [k.clone(), v.clone()]));
+                    let mut result = Vec::new();
+                    for sequence in batch.sequences() {
+                        for row in sequence.rows.clone() {
+                            let seen = &entries[sequence.rows.start..][batch.visible(attention, sequence, row)];
                             result.push(attend(&rows(q)[row], &Vec::from_iter(seen), attention));
                         }
                     }
@@ -87,8 +111,8 @@ impl Backend for Interpreter {
             values.push(result);
         }
         [self.logits, self.embeddings] = [Output::Logits, Output::Embeddings].map(|output| {
-            let rows = self.graph.output(output).into_iter().flat_map(|value| &values[value.index()]);
-            rows.flatten().map(|&x| x as f32).collect()
+            let rows = self.graph.output(output).and_then(|value| values.get(value.index()));
+            rows.into_iter().flatten().flatten().map(|&x| x as f32).collect()
         });
         Ok(())
     }
@@ -124,6 +148,10 @@ fn as_cached(row: &Row, head_len: usize, cache_type: CacheType) -> Row {
     row.chunks(head_len).flat_map(round).collect()
 }
 
+fn mean(rows: &[Row]) -> Row {
+    (0..rows[0].len()).map(|column| rows.iter().map(|row| row[column]).sum::<f64>() / rows.len() as f64).collect()
+}
+
 fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
@@ -152,6 +180,7 @@ fn apply(function: Unary, x: f64) -> f64 {
         Unary::Scale(factor) => x * f64::from(factor),
         Unary::SoftCap(cap) => f64::from(cap) * (x / f64::from(cap)).tanh(),
         Unary::ExactGelu => 0.5 * x * (1.0 + libm::erf(x / std::f64::consts::SQRT_2)),
+        Unary::Activation(activation) => activate(activation, x),
     }
 }
 
@@ -159,6 +188,7 @@ fn activate(activation: Activation, x: f64) -> f64 {
     match activation {
         Activation::Silu => x / (1.0 + (-x).exp()),
         Activation::Gelu => 0.5 * x * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh()),
+        Activation::QuickGelu => x / (1.0 + (-1.702 * x).exp()),
     }
 }
 

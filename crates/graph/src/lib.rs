@@ -10,12 +10,14 @@ pub mod cases;
 mod choices;
 mod graph;
 mod interpreter;
+mod media;
 
 pub use backend::{Backend, Error, Outputs, Result};
-pub use batch::{Batch, Output, PAGE_LEN, PageId, Position, Sequence, Share, Token};
+pub use batch::{Batch, Given, Output, PAGE_LEN, PageId, Position, Sequence, Share, Token};
 pub use builder::{Builder, Linear, Norm};
 pub use choices::{CacheType, CacheTypes, Pooling, UnknownChoice};
 pub use graph::{
-    Activation, Attention, Graph, Lookup, Node, NormKind, Op, Pairing, Rope, Rotation, Rows, Unary, Value,
+    Activation, Attention, Graph, Lookup, Node, NormKind, Op, Pairing, Reach, Rope, Rotation, Rows, Unary, Value,
 };
 pub use interpreter::Interpreter;
+pub use media::{Layout, Media, Pass};

@@ -1,6 +1,6 @@
 //! What transformers share in GGUF: their sizes, and the names and shapes of their weights.
 
-use chaski_graph::{Attention, Builder, Linear, Norm, Value};
+use chaski_graph::{Attention, Builder, Linear, Norm, Reach, Value};
 
 use crate::reader::{Settings, Weights};
 use crate::{Error, Result};
@@ -48,7 +48,8 @@ impl<'a> Transformer<'a> {
         settings.require("attention.head_count_kv", heads.is_multiple_of(kv_heads), "a divisor of the head count")?;
         let key_len = settings.size("attention.key_length", Some(width / heads))?;
         let value_len = settings.size("attention.value_length", Some(width / heads))?;
-        let mut attention = Attention { causal, ..Attention::causal(heads, kv_heads, key_len, value_len) };
+        let reach = if causal { Reach::Past } else { Reach::Sequence };
+        let mut attention = Attention { reach, ..Attention::causal(heads, kv_heads, key_len, value_len) };
         attention.scale = settings.enabled("attention.scale")?.unwrap_or(attention.scale);
         let model = Self {
             family,

@@ -1,6 +1,7 @@
 //! Runs a plan's steps in order.
 
 use std::mem::take;
+use std::ops::Range;
 
 use chaski_graph::{Backend, Batch, CacheTypes, Graph, Outputs, PageId, Result, Rows, Value};
 
@@ -73,12 +74,15 @@ impl<S: Simd> Cpu<S> {
 }
 
 impl<S: Simd> Backend for Cpu<S> {
-    fn submit(&mut self, batch: &Batch) -> Result<()> {
+    fn submit_nodes(&mut self, batch: &Batch, nodes: Range<usize>) -> Result<()> {
         let Self { plan, buffers, machine, .. } = self;
         let len = |value: Value| batch.count(plan.slot(value).rows) * plan.slot(value).width;
         self.output_lens = [0; 2];
-        machine.compute_angles(plan, batch)?;
-        for step in &plan.steps {
+        if nodes.start == 0 {
+            machine.compute_angles(plan, batch)?;
+        }
+        // Fused nodes run in the part that has their first result.
+        for step in plan.steps.iter().filter(|step| nodes.contains(&step.results[0].index())) {
             // The results' buffers are taken out for the step, so that the inputs' can be borrowed beside them.
             let mut taken: [Vec<f32>; MAX_RESULTS] = Default::default();
             let mut results: [&mut [f32]; MAX_RESULTS] = Default::default();
@@ -92,7 +96,7 @@ impl<S: Simd> Backend for Cpu<S> {
             step.results.iter().zip(taken).for_each(|(&value, taken)| buffers[plan.slot(value).buffer] = taken);
             outcome?;
         }
-        self.output_lens = plan.outputs.map(|output| output.map_or(0, len));
+        self.output_lens = plan.outputs.map(|output| output.filter(|x| x.index() < nodes.end).map_or(0, len));
         Ok(())
     }
 
@@ -164,7 +168,7 @@ impl<S: Simd> Machine<S> {
             Work::GatedLinear { gate, up, activation } => {
                 project([target(up, Finish::Gate(gate, *activation), out), None, None])?;
             }
-            Work::CausalAttention(layer) => {
+            Work::CachedAttention(layer) => {
                 self.cache.append(layer, batch, y, z)?;
                 let source = Source::Cache(&self.cache, layer);
                 let inputs = attention::Inputs { attention: &layer.attention, source, batch, queries: x };
@@ -179,6 +183,25 @@ impl<S: Simd> Machine<S> {
                 let index = |row| batch.look_up(*by, row, table.rows);
                 (0..batch.count(Rows::All)).try_for_each(|row| index(row).map(drop))?;
                 each_row!(self, out, width, |row, out| table.read_row(weights, index(row).expect("checked"), out));
+            }
+            Work::Input(first) => {
+                each_row!(self, out, width, |row, out| out.copy_from_slice(&batch.given(row)[*first..][..width]));
+            }
+            Work::ScatterRows => each_row!(self, out, width, |row, out| match batch.given_row(row) {
+                Some(given) => out.copy_from_slice(&x[given * width..][..width]),
+                None if y.is_empty() => out.fill(0.0),
+                None => out.copy_from_slice(&y[row * width..][..width]),
+            }),
+            Work::Regroup => out.copy_from_slice(&x[..out.len()]),
+            Work::Pool(count) => {
+                each_row!(self, out, width, |row, out| rowwise::mean(&x[row * count * width..][..count * width], out));
+            }
+            Work::Concat => {
+                let left = plan.slot(step.inputs[0]).width;
+                each_row!(self, out, width, |row, out| {
+                    out[..left].copy_from_slice(&x[row * left..][..left]);
+                    out[left..].copy_from_slice(&y[row * (width - left)..][..width - left]);
+                });
             }
             Work::GatherRows(rows) => {
                 let picks = batch.picks(*rows);

@@ -20,6 +20,13 @@ pub struct Step {
 /// What a step does with its inputs, which are in the order of the graph's op unless stated.
 pub enum Work {
     Embed(Matrix, Lookup),
+    /// The first column.
+    Input(usize),
+    ScatterRows,
+    Regroup,
+    /// The number of rows that make one.
+    Pool(usize),
+    Concat,
     GatherRows(Rows),
     /// One result for each projection of the same input.
     Linear(Vec<Projection>),
@@ -37,7 +44,7 @@ pub enum Work {
     Glu(Activation),
     /// The index in [`Plan::ropes`].
     Rope(usize),
-    CausalAttention(CachedLayer),
+    CachedAttention(CachedLayer),
     TwoWayAttention(Attention),
 }
 
@@ -80,14 +87,22 @@ impl Plan {
                     continue;
                 }
                 Op::Embed { table, by } => Work::Embed(packer.place(table), *by),
+                Op::Input { first } => Work::Input(*first),
+                Op::ScatterRows { .. } => Work::ScatterRows,
+                Op::Regroup { .. } => Work::Regroup,
+                Op::Pool { .. } => {
+                    let Rows::Merged(count) = node.rows else { unreachable!("the op merges rows") };
+                    Work::Pool(count)
+                }
+                Op::Concat { .. } => Work::Concat,
                 Op::GatherRows { .. } => Work::GatherRows(node.rows),
                 Op::Norm { kind, norm, .. } => Work::Norm(*kind, norm.clone()),
                 Op::Unary { function, .. } => Work::Unary(*function),
                 Op::Add { .. } => Work::Add,
                 Op::Glu { activation, .. } => Work::Glu(*activation),
                 Op::Rope { rope, .. } => Work::Rope(plan.rope_index(rope)),
-                Op::Attention { attention, .. } if attention.causal => {
-                    Work::CausalAttention(cache.add_layer(*attention))
+                Op::Attention { attention, .. } if attention.reach.is_cached() => {
+                    Work::CachedAttention(cache.add_layer(*attention))
                 }
                 Op::Attention { attention, .. } => Work::TwoWayAttention(*attention),
             };

@@ -17,6 +17,7 @@ pub const LIMITS: Limits = Limits {
     embedding_len: WIDTH,
     labels: None,
     is_encoder: false,
+    memory_len: 0,
     context_len: CONTEXT,
     batch_len: CONTEXT,
     parallel: 8,
@@ -57,7 +58,7 @@ struct Hashing {
 }
 
 impl Backend for Hashing {
-    fn submit(&mut self, batch: &Batch) -> chaski_graph::Result<()> {
+    fn submit_nodes(&mut self, batch: &Batch, _: std::ops::Range<usize>) -> chaski_graph::Result<()> {
         let is_one_text = self.limits.is_encoder && batch.sequences().len() == 1;
         assert!(batch.tokens().len() <= self.limits.batch_len.max(batch.sequences().len()) || is_one_text);
         let wants = |output, row| {

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::{Case, Random};
-use crate::{Attention, Batch, CacheType, CacheTypes, PAGE_LEN, Share, Token};
+use crate::{Attention, Batch, CacheType, CacheTypes, PAGE_LEN, Reach, Share, Token};
 
 const TABLE_ROWS: usize = 101;
 /// How many rows each of three sequences adds in each step. The first grows past any cut that a kernel makes.
@@ -59,7 +59,8 @@ fn without_steps(random: &mut Random, name: &str, attention: Attention, value_li
 }
 
 fn two_way(random: &mut Random, name: &str, attention: Attention) -> Case {
-    let mut case = without_steps(random, &format!("both ways, {name}"), Attention { causal: false, ..attention }, 2.0);
+    let mut case =
+        without_steps(random, &format!("both ways, {name}"), Attention { reach: Reach::Sequence, ..attention }, 2.0);
     // Nothing is cached, so nothing may be rounded.
     case.cache_types = CacheTypes { keys: CacheType::Q4_0, values: CacheType::Q4_0 };
     for lengths in TEXTS {

@@ -2,6 +2,7 @@
 
 mod attention;
 mod linear;
+mod media;
 mod random;
 mod rowwise;
 
@@ -33,16 +34,26 @@ pub struct Case {
 /// Every case.
 pub fn all() -> Vec<Case> {
     let random = &mut Random::new(0);
-    [linear::cases(random), rowwise::cases(random), attention::cases(random)].into_iter().flatten().collect()
+    [linear::cases, rowwise::cases, attention::cases, media::cases]
+        .into_iter()
+        .flat_map(|cases| cases(random))
+        .collect()
 }
 
 impl Case {
     /// Builds the graph with `build`, whose result is both the logits and the embeddings. One step of each length in
     /// `steps` is run, with the tokens 0, 1, 2 and so on.
     fn new(name: String, steps: &[usize], build: impl FnOnce(&Builder) -> Value) -> Self {
+        Self::with_outputs(name, steps, |g| {
+            let result = build(g);
+            [Output::Logits, Output::Embeddings].map(|output| g.gather_wanting(result, output)).into()
+        })
+    }
+
+    /// The same, for a `build` that makes the outputs itself. They are all as wide.
+    fn with_outputs(name: String, steps: &[usize], build: impl FnOnce(&Builder) -> Vec<Value>) -> Self {
         let g = Builder::default();
-        let result = build(&g);
-        let outputs = [Output::Logits, Output::Embeddings].map(|output| g.gather_wanting(result, output));
+        let outputs = build(&g);
         let batch = |&rows: &usize| {
             let mut batch = Batch::default();
             let (tokens, pages) = (Vec::from_iter(0..rows as Token), Vec::from_iter(0..rows.div_ceil(PAGE_LEN)));
@@ -80,7 +91,7 @@ impl Case {
         if found.len() != expected.len() {
             return Some(format!("{}: {} values instead of {}", self.name, found.len(), expected.len()));
         }
-        let width = self.graph[self.graph.output(Output::Logits).expect("every case has logits")].width;
+        let width = self.graph[self.graph.output(Output::Embeddings).expect("every case has embeddings")].width;
         expected.chunks(width).zip(found.chunks(width)).enumerate().find_map(|(row, (expected, found))| {
             let allowed = self.tolerance * expected.iter().fold(0.0, |largest, x| x.abs().max(largest));
             let close = |column: &usize| (expected[*column] - found[*column]).abs() <= allowed;

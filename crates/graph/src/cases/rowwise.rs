@@ -23,8 +23,10 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
         case("unary soft cap", &|g, a, _| g.unary(a, Unary::SoftCap(30.0)));
         case("unary tanh", &|g, a, _| g.unary(a, Unary::TANH));
         case("unary exact gelu", &|g, a, _| g.unary(a, Unary::ExactGelu));
-        case("glu silu", &|g, a, b| g.glu(a, b, Activation::Silu));
-        case("glu gelu", &|g, a, b| g.glu(a, b, Activation::Gelu));
+        for activation in [Activation::Silu, Activation::Gelu, Activation::QuickGelu] {
+            case(&format!("unary {activation:?}"), &|g, a, _| g.unary(a, Unary::Activation(activation)));
+            case(&format!("glu {activation:?}"), &|g, a, b| g.glu(a, b, activation));
+        }
         for weight in weights {
             let (len, bias) = (weight.len(), weight.iter().rev().copied().collect());
             let plain = Norm { weight, bias: None, epsilon: 1e-5 };

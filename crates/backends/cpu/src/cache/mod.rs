@@ -5,7 +5,7 @@
 
 mod tile;
 
-use chaski_graph::{Attention, Batch, CacheTypes, Graph, Op, PAGE_LEN, PageId, Result};
+use chaski_graph::{Attention, Batch, CacheTypes, Graph, Op, PAGE_LEN, PageId, Reach, Result};
 pub use tile::{Column, TILE_LEN, Tiling};
 
 use self::tile::TokenIs;
@@ -37,6 +37,8 @@ pub struct Cache {
     /// A page is empty until it is first used.
     pages: Vec<Vec<Line>>,
     page_lines: usize,
+    /// The latest layer, unless it holds a memory or lends its place to one.
+    lender: Option<CachedLayer>,
     rotated: Vec<f32>,
 }
 
@@ -45,7 +47,7 @@ pub fn cache_bytes_per_token(graph: &Graph, types: CacheTypes) -> usize {
     let mut cache = Cache::new(types);
     for (_, node) in graph.nodes() {
         if let Op::Attention { attention, .. } = node.op
-            && attention.causal
+            && attention.reach.is_cached()
         {
             cache.add_layer(attention);
         }
@@ -55,16 +57,25 @@ pub fn cache_bytes_per_token(graph: &Graph, types: CacheTypes) -> usize {
 
 impl Cache {
     pub fn new(types: CacheTypes) -> Self {
-        Self { types, pages: Vec::new(), page_lines: 0, rotated: Vec::new() }
+        Self { types, pages: Vec::new(), page_lines: 0, lender: None, rotated: Vec::new() }
     }
 
     /// Makes room for a layer in every page. All layers are added before the first step.
     pub fn add_layer(&mut self, attention: Attention) -> CachedLayer {
+        // A place in a sequence holds memory or a token, never both, so a layer of each kind can share its space.
+        let shape = |attention: Attention| (attention.kv_heads, attention.key_len, attention.value_len);
+        if let Some(lender) = self.lender.take()
+            && attention.reach == Reach::Memory
+            && shape(attention) == shape(lender.attention)
+        {
+            return CachedLayer { attention, ..lender };
+        }
         let keys = Tiling { cache_type: self.types.keys, token_is: TokenIs::Lane };
         let values = Tiling { cache_type: self.types.values, token_is: TokenIs::Column };
         let (key_lines, value_lines) = (keys.lines(attention.key_len), values.lines(attention.value_len));
         let layer = CachedLayer { attention, keys, values, start: self.page_lines, key_lines, value_lines };
         self.page_lines = layer.head_start(attention.kv_heads);
+        self.lender = (attention.reach == Reach::Past).then_some(layer);
         layer
     }
 
@@ -86,12 +97,11 @@ impl Cache {
         &self.pages[page][layer.head_start(head) + layer.key_lines + panel * len..][..len]
     }
 
-    /// Stores the keys and values of every row of the batch.
+    /// Stores the keys and values that the batch brings.
     pub fn append(&mut self, layer: &CachedLayer, batch: &Batch, keys: &[f32], values: &[f32]) -> Result<()> {
         let Attention { kv_heads, key_len, value_len, .. } = layer.attention;
         for sequence in batch.sequences() {
-            for row in sequence.rows.clone() {
-                let index = sequence.index_of(row);
+            for (row, index) in sequence.entries(layer.attention.reach) {
                 let (page, slot) = (batch.pages(sequence)[index / PAGE_LEN], index % PAGE_LEN);
                 self.commit(page)?;
                 for head in 0..kv_heads {

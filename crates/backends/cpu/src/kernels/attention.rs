@@ -51,9 +51,8 @@ pub fn attend<S: Simd>(simd: S, pool: &mut Pool, spans: &mut Vec<Span>, inputs: 
     pool.run(kv_heads * spans.len(), &|task, scratch| {
         let (head, Span { sequence, rows }) = (task / spans.len(), &spans[task % spans.len()]);
         let sequence = &batch.sequences()[*sequence];
-        let history = History { attention, source, head, pages: batch.pages(sequence), rows: sequence.rows.clone() };
-        let indices = sequence.index_of(rows.start)..sequence.index_of(rows.end);
-        let mut state = State::new(scratch, attention, indices, sequence.index_of(sequence.rows.end));
+        let history = History { attention, source, head, batch, sequence, pages: batch.pages(sequence) };
+        let mut state = State::new(scratch, attention, rows.clone());
         let first_head = |row: usize| row * heads + head * group;
         for (row, queries) in rows.clone().zip(state.queries.chunks_mut(group * key_len)) {
             let given = &inputs.queries[first_head(row) * key_len..];
@@ -82,9 +81,8 @@ fn value_panels(attention: &Attention) -> usize {
 
 /// A task's working memory, with one entry in each array for each query.
 struct State<'a> {
-    /// The tokens' indices in their sequence.
-    indices: Range<usize>,
-    sequence_len: usize,
+    /// The rows of the batch that the queries are of.
+    rows: Range<usize>,
     /// For the panels that [`History`] writes out, which all queries share.
     space: &'a mut [Line],
     queries: &'a mut [f32],
@@ -96,11 +94,11 @@ struct State<'a> {
 }
 
 impl<'a> State<'a> {
-    fn new(scratch: &'a mut Scratch, attention: &Attention, indices: Range<usize>, sequence_len: usize) -> Self {
+    fn new(scratch: &'a mut Scratch, attention: &Attention, rows: Range<usize>) -> Self {
         let Attention { heads, kv_heads, key_len, .. } = *attention;
         let sums_len = value_panels(attention) * PANEL_ROWS;
         let lens = [SEGMENT_LEN, sums_len, sums_len, key_len, size_of::<Softmax>() / size_of::<f32>()];
-        let lens = lens.map(|len| len * indices.len() * heads / kv_heads);
+        let lens = lens.map(|len| len * rows.len() * heads / kv_heads);
         let space_len = key_len.max(SEGMENT_LEN) * PANEL_ROWS;
         let (space, mut rest) = scratch.floats(space_len + lens.iter().sum::<usize>()).split_at_mut(space_len);
         let [scores, segment_sums, sums, queries, softmaxes] =
@@ -109,21 +107,11 @@ impl<'a> State<'a> {
         let softmaxes = bytemuck::cast_slice_mut(softmaxes);
         sums.fill([0.0; PANEL_ROWS]);
         softmaxes.fill(Softmax::EMPTY);
-        Self {
-            indices,
-            sequence_len,
-            space: bytemuck::cast_slice_mut(space),
-            queries,
-            softmaxes,
-            scores,
-            segment_sums,
-            sums,
-        }
+        Self { rows, space: bytemuck::cast_slice_mut(space), queries, softmaxes, scores, segment_sums, sums }
     }
 
     fn attend<S: Simd>(&mut self, simd: S, history: &History) {
-        let visible = |index| history.attention.visible(index, self.sequence_len);
-        let visible = visible(self.indices.start).start..visible(self.indices.end - 1).end;
+        let visible = history.visible(self.rows.start).start..history.visible(self.rows.end - 1).end;
         for segment in visible.start / SEGMENT_LEN..visible.end.div_ceil(SEGMENT_LEN) {
             let start = segment * SEGMENT_LEN;
             self.add_segment(simd, history, visible.start.max(start)..visible.end.min(start + SEGMENT_LEN));
@@ -150,7 +138,7 @@ impl<'a> State<'a> {
                 let group = attention.heads / attention.kv_heads;
                 let column = |index: usize| index.clamp(tokens.start, tokens.end) - pages.start * PAGE_LEN;
                 for (query, scores) in self.scores.chunks_mut(SEGMENT_PAGES).enumerate() {
-                    let visible = attention.visible(self.indices.start + query / group, self.sequence_len);
+                    let visible = history.visible(self.rows.start + query / group);
                     let (scores, visible) =
                         (scores[..pages.len()].as_flattened_mut(), column(visible.start)..column(visible.end));
                     self.softmaxes[query].add_segment(simd, scores, visible);

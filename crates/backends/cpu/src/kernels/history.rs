@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use chaski_graph::{Attention, CacheType, CacheTypes, PAGE_LEN, PageId};
+use chaski_graph::{Attention, Batch, CacheType, CacheTypes, PAGE_LEN, PageId, Sequence};
 
 use crate::cache::{Cache, CachedLayer, Column, TILE_LEN, Tiling};
 use crate::memory::Line;
@@ -38,12 +38,18 @@ pub struct History<'a> {
     pub attention: &'a Attention,
     pub source: Source<'a>,
     pub head: usize,
+    pub batch: &'a Batch,
+    pub sequence: &'a Sequence,
     pub pages: &'a [PageId],
-    /// The sequence's rows in the batch.
-    pub rows: Range<usize>,
 }
 
 impl History<'_> {
+    /// The indices that a row of the batch attends to.
+    #[inline(always)]
+    pub fn visible(&self, row: usize) -> Range<usize> {
+        self.batch.visible(self.attention, self.sequence, row)
+    }
+
     /// The keys on the sequence's `page`th page.
     #[inline(always)]
     pub fn keys<'s, S: Simd>(&'s self, simd: S, page: usize, space: &'s mut [Line]) -> &'s [Line] {
@@ -83,7 +89,7 @@ impl History<'_> {
     /// This head in each of the sequence's rows, from the start of a page on.
     fn heads<'r>(&self, rows: &'r [f32], len: usize, page: usize) -> impl Iterator<Item = &'r [f32]> {
         let (width, start) = (self.attention.kv_heads * len, self.head * len);
-        let rows = &rows[(self.rows.start + page * PAGE_LEN) * width..self.rows.end * width];
+        let rows = &rows[(self.sequence.rows.start + page * PAGE_LEN) * width..self.sequence.rows.end * width];
         rows.chunks_exact(width).map(move |row| &row[start..][..len])
     }
 }

@@ -50,17 +50,26 @@ pub fn exact_gelu<S: Simd>(x: f32) -> f32 {
     x * if x < 0.0 { tail } else { 1.0 - tail }
 }
 
-/// Writes `activation(gate) × up`.
+/// The activation as a function in which no choice is left.
 #[inline(always)]
-pub fn glu<S: Simd>(activation: Activation, gate: &[f32], up: &[f32], out: &mut [f32]) {
-    // Both are x × sigmoid(a x + b x³), since (1 + tanh(y)) / 2 is sigmoid(2 y).
+pub fn activator<S: Simd>(activation: Activation) -> impl Fn(f32) -> f32 {
+    // All are x × sigmoid(a x + b x³), since (1 + tanh(y)) / 2 is sigmoid(2 y).
     const GELU_SLOPE: f32 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
     let (a, b) = match activation {
         Activation::Silu => (1.0, 0.0),
         Activation::Gelu => (GELU_SLOPE, GELU_SLOPE * 0.044715),
+        Activation::QuickGelu => (1.702, 0.0),
     };
+    #[inline(always)]
+    move |x| x / (1.0 + exp::<S>(-x * S::mul_add(b * x, x, a)))
+}
+
+/// Writes `activation(gate) × up`.
+#[inline(always)]
+pub fn glu<S: Simd>(activation: Activation, gate: &[f32], up: &[f32], out: &mut [f32]) {
+    let activate = activator::<S>(activation);
     for ((out, &x), up) in out.iter_mut().zip(gate).zip(up) {
-        *out = x / (1.0 + exp::<S>(-x * S::mul_add(b * x, x, a))) * up;
+        *out = activate(x) * up;
     }
 }
 

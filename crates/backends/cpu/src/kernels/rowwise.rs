@@ -37,6 +37,18 @@ pub fn sum(a: &[f32], b: &[f32], out: &mut [f32]) {
     }
 }
 
+/// The mean of some rows.
+#[inline(always)]
+pub fn mean(rows: &[f32], out: &mut [f32]) {
+    let share = out.len() as f32 / rows.len() as f32;
+    out.fill(0.0);
+    for row in rows.chunks_exact(out.len()) {
+        for (out, x) in out.iter_mut().zip(row) {
+            *out += x * share;
+        }
+    }
+}
+
 #[inline(always)]
 pub fn unary<S: Simd>(function: Unary, x: &[f32], out: &mut [f32]) {
     // A loop for each function, so that each is vectorised.
@@ -54,6 +66,12 @@ pub fn unary<S: Simd>(function: Unary, x: &[f32], out: &mut [f32]) {
         Unary::ExactGelu => {
             for (out, &x) in out.iter_mut().zip(x) {
                 *out = math::exact_gelu::<S>(x);
+            }
+        }
+        Unary::Activation(activation) => {
+            let activate = math::activator::<S>(activation);
+            for (out, &x) in out.iter_mut().zip(x) {
+                *out = activate(x);
             }
         }
     }

@@ -6,7 +6,7 @@ use chaski_cpu::{Isa, Options, cache_bytes_per_token};
 use chaski_gguf::BlockType;
 use chaski_graph::cases::Random;
 use chaski_graph::{
-    Attention, Backend, Batch, Builder, CacheTypes, Graph, Linear, Lookup, Norm, Output, Share, Token, Unary,
+    Attention, Backend, Batch, Builder, CacheTypes, Graph, Linear, Lookup, Norm, Output, Reach, Share, Token, Unary,
 };
 use proptest::prelude::*;
 
@@ -22,7 +22,7 @@ static GRAPH: LazyLock<Graph> = LazyLock::new(|| {
     let mut x = norm(g.add(g.add(tokens, types), positions));
     for block_type in [BlockType::F16, BlockType::Q8_0] {
         let mut linear = |x| g.linear(x, Linear { weight: random.matrix(block_type, WIDTH, WIDTH), bias: None });
-        let attention = Attention { causal: false, ..Attention::causal(2, 2, 48, 48) };
+        let attention = Attention { reach: Reach::Sequence, ..Attention::causal(2, 2, 48, 48) };
         let attended = g.attention(linear(x), linear(x), linear(x), attention);
         x = norm(g.add(x, linear(attended)));
         let hidden = g.unary(linear(x), Unary::ExactGelu);
