@@ -9,6 +9,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error(transparent)]
     Model(#[from] chaski_models::Error),
+    /// The file to name is the projector's.
+    #[error(transparent)]
+    Projector(chaski_models::Error),
     #[error(transparent)]
     Text(#[from] chaski_text::Error),
     #[error(transparent)]

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use chaski_gguf::Metadata;
+use chaski_models::Projector;
 use chaski_text::{CHATML, Chat, ChatTemplate, EncodeOptions, RerankFormat, Result, Token, Tokenizer};
 
 /// Makes prompts of text and chats, and text of a reply's tokens.
@@ -13,19 +14,25 @@ pub struct Language {
     template_source: Option<String>,
     /// Compiled at the first chat, so that a model with a broken template can still complete text.
     template: OnceLock<ChatTemplate>,
+    projector: Option<Projector>,
 }
 
 impl Language {
-    pub(crate) fn new(metadata: &Metadata, template: Option<&str>) -> Result<Self> {
+    pub(crate) fn new(metadata: &Metadata, template: Option<&str>, projector: Option<Projector>) -> Result<Self> {
         let template_source = template.or(ChatTemplate::source(metadata)?).map(str::to_owned);
         let tokenizer = Arc::new(Tokenizer::new(metadata)?);
         let rerank_format = RerankFormat::new(metadata, &tokenizer);
-        Ok(Self { tokenizer, rerank_format, template_source, template: OnceLock::new() })
+        Ok(Self { tokenizer, rerank_format, template_source, template: OnceLock::new(), projector })
     }
 
     /// The tokenizer.
     pub fn tokenizer(&self) -> &Arc<Tokenizer> {
         &self.tokenizer
+    }
+
+    /// What makes parts of prompts of images and audio.
+    pub fn projector(&self) -> Option<&Projector> {
+        self.projector.as_ref()
     }
 
     /// Whether there is a chat template. Without one, chats are written in ChatML.

@@ -1,10 +1,10 @@
 //! From a GGUF file to a running engine.
 
 use chaski_cpu::{Isa, cache_bytes_per_token};
-use chaski_engine::{Engine, Limits};
+use chaski_engine::{Encoder, Engine, Limits};
 use chaski_gguf::Gguf;
 use chaski_graph::Pooling;
-use chaski_models::{Logits, Model};
+use chaski_models::{Logits, Model, Projector};
 
 use crate::{Error, Language, LoadOptions, Result};
 
@@ -43,7 +43,10 @@ pub struct About {
 pub fn load(gguf: &Gguf, options: &LoadOptions) -> Result<Loaded> {
     let gguf = options.overridden(gguf);
     let model = Model::new(&gguf)?;
-    let language = Language::new(&gguf.metadata, options.chat_template.as_deref())?;
+    let image_tokens = options.image_tokens()?;
+    let projector = options.projector.as_ref().map(|file| Projector::new(file, &model, image_tokens));
+    let (projector, encoders) = projector.transpose().map_err(Error::Projector)?.unzip();
+    let language = Language::new(&gguf.metadata, options.chat_template.as_deref(), projector)?;
     let tokens = language.tokenizer().vocab_size();
     if tokens > model.vocab_size {
         return Err(Error::Vocabulary { tokens, rows: model.vocab_size });
@@ -62,29 +65,35 @@ pub fn load(gguf: &Gguf, options: &LoadOptions) -> Result<Loaded> {
         weight_bytes,
         token_bytes: cache_bytes_per_token(&model.graph, options.cache_types),
     };
-    let is_chosen = options.context_size > 0;
-    let limits =
-        options.cache_memory.fit(limits(&model, options)?, is_chosen, about.token_bytes, about.weight_bytes)?;
+    let is_chosen = options.context_size > 0 || model.speech.is_some();
+    let all_weight_bytes = weight_bytes + options.projector.as_ref().map_or(0, |file| file.size().1);
+    let limits = options.cache_memory.fit(limits(&model, options)?, is_chosen, about.token_bytes, all_weight_bytes)?;
     if limits.context_len > model.context_len && options.rope.factor.is_none() {
         let (trained, context) = (model.context_len, limits.context_len);
         tracing::warn!("the model was made for {trained} tokens, and may ramble in a context of {context}");
     }
     let (threads, cache_types, lock_weights) = (about.threads, options.cache_types, options.lock_weights);
-    let engine =
-        Engine::new(isa.load(&model.graph, chaski_cpu::Options { threads, cache_types, lock_weights })?, limits);
+    let backend = |graph: &_| isa.load(graph, chaski_cpu::Options { threads, cache_types, lock_weights });
+    let encoders = encoders.into_iter().flatten().chain(model.speech.map(|(graph, _)| graph));
+    let encoders = encoders.map(|graph| Ok(Encoder { backend: backend(&graph)?, graph })).collect::<Result<_>>()?;
+    let engine = Engine::new(backend(&model.graph)?, limits).with_encoders(encoders, &model.graph);
     let (device, context, batch) = (&about.device, limits.context_len, limits.batch_len);
     tracing::info!(device, threads, context, batch, "loaded the model");
     Ok(Loaded { engine, language, limits, about })
 }
 
 fn limits(model: &Model, options: &LoadOptions) -> Result<Limits> {
+    let memory_len = model.speech.as_ref().map_or(0, |(_, listener)| listener.memory_len());
+    // A model that transcribes needs all of its small context.
+    let context_len = if memory_len > 0 { model.context_len } else { options.context_len(model.context_len)? };
     Ok(Limits {
         vocab_size: model.vocab_size,
         embedding_len: model.embedding_len,
         labels: (model.logits != Logits::Vocabulary).then(|| model.logits_len()),
         is_encoder: model.is_encoder,
+        memory_len,
         // llama-server divides the context among its slots, so its users ask for more than such a model can take.
-        context_len: options.context_len(model.context_len)?.min(model.position_limit.unwrap_or(usize::MAX)),
+        context_len: context_len.min(model.position_limit.unwrap_or(usize::MAX)),
         batch_len: options.batch_len()?,
         parallel: options.parallel_count()?,
         ..Limits::default()

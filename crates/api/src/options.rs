@@ -1,7 +1,8 @@
 //! The one set of load options, which flags and the Rust API fill alike.
 
-use chaski_gguf::Value;
+use chaski_gguf::{Gguf, Value};
 use chaski_graph::{CacheTypes, Pooling};
+use chaski_models::{ImageTokens, MAX_IMAGE_TOKENS};
 
 use crate::{CacheMemory, Error, Result, RopeOptions};
 
@@ -36,6 +37,12 @@ pub struct LoadOptions {
     pub rope: RopeOptions,
     /// Metadata to add to the file's, or to replace it.
     pub overrides: Vec<(String, Value)>,
+    /// The projector, through which the model takes images or audio.
+    pub projector: Option<Gguf>,
+    /// The fewest tokens that an image is enlarged to; by default the projector's own bound.
+    pub image_min_tokens: usize,
+    /// The most that it is shrunk to, likewise.
+    pub image_max_tokens: usize,
 }
 
 impl LoadOptions {
@@ -50,6 +57,12 @@ impl LoadOptions {
 
     pub(crate) fn batch_len(&self) -> Result<usize> {
         chosen("batch size", self.batch_size, MAX_BATCH_SIZE, || DEFAULT_BATCH_SIZE)
+    }
+
+    pub(crate) fn image_tokens(&self) -> Result<ImageTokens> {
+        let max = chosen("most tokens for an image", self.image_max_tokens, MAX_IMAGE_TOKENS, || MAX_IMAGE_TOKENS)?;
+        let min = chosen("fewest tokens for an image", self.image_min_tokens, max, || 0)?;
+        Ok(ImageTokens { min: (min > 0).then_some(min), max: (self.image_max_tokens > 0).then_some(max) })
     }
 
     pub(crate) fn thread_count(&self) -> Result<usize> {

@@ -61,9 +61,10 @@ impl Error {
         let kind = match cause {
             chaski_engine::Error::PromptTooLong { .. } => ErrorKind::PromptTooLong,
             chaski_engine::Error::Backend(_) => ErrorKind::Device,
-            chaski_engine::Error::NoToken | chaski_engine::Error::NotFinite | chaski_engine::Error::CannotGenerate => {
-                ErrorKind::Model
-            }
+            chaski_engine::Error::NoToken
+            | chaski_engine::Error::NotFinite
+            | chaski_engine::Error::CannotGenerate
+            | chaski_engine::Error::OnlyTranscribes => ErrorKind::Model,
             chaski_engine::Error::UnknownToken { .. } => ErrorKind::InvalidInput,
             _ => return Self::unnamed(ErrorKind::InvalidInput, cause),
         };

@@ -95,6 +95,13 @@ impl Tensor {
         }
     }
 
+    /// An F32 matrix in memory, with rows of `width` values.
+    pub fn of_values(name: impl Into<String>, width: usize, values: &[f32]) -> Self {
+        let info =
+            TensorInfo { name: name.into(), shape: vec![width, values.len() / width], block_type: BlockType::F32 };
+        Self { info, source: Arc::new(Vec::from_iter(values.iter().flat_map(|x| x.to_le_bytes()))), offset: 0 }
+    }
+
     /// Some rows, as a matrix with a name of its own.
     pub fn slice_rows(&self, rows: Range<usize>) -> Self {
         let (name, shape) = (format!("{}[{rows:?}]", self.name), vec![self.width(), rows.len()]);

@@ -109,6 +109,15 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// An encoder's batch: one sequence of rows that are all given, with a position for each, and with these spans.
+    pub fn of_values(values: Vec<f32>, positions: &[Position], spans: &[Range<usize>]) -> Self {
+        let mut batch = Self::default();
+        batch.push(Share { tokens: &vec![0; positions.len()], spans, ..Share::default() });
+        batch.positions.copy_from_slice(positions);
+        let (given_rows, given_width) = ((0..positions.len()).map(Some).collect(), values.len() / positions.len());
+        Self { given: values, given_rows, given_width, ..batch }
+    }
+
     /// Adds a sequence's rows.
     pub fn push(&mut self, share: Share) {
         let Share { tokens, past, pages, outputs, wants, second_text, given, spans, memory_len } = share;

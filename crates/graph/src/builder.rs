@@ -94,6 +94,12 @@ impl Builder {
         self.norm(x, NormKind::Layer, norm)
     }
 
+    pub fn norm(&self, x: Value, kind: NormKind, norm: Norm) -> Value {
+        assert!(self.shape(x).1.is_multiple_of(norm.weight.len()));
+        assert!(norm.bias.as_ref().is_none_or(|bias| bias.len() == norm.weight.len()));
+        self.push(self.shape(x), Op::Norm { x, kind, norm })
+    }
+
     pub fn unary(&self, x: Value, function: Unary) -> Value {
         self.push(self.shape(x), Op::Unary { x, function })
     }
@@ -137,12 +143,6 @@ impl Builder {
         let (parent, width) = self.shape(x);
         assert_eq!(Some(parent), rows.parent());
         self.push((rows, width), Op::GatherRows { x })
-    }
-
-    fn norm(&self, x: Value, kind: NormKind, norm: Norm) -> Value {
-        assert!(self.shape(x).1.is_multiple_of(norm.weight.len()));
-        assert!(norm.bias.as_ref().is_none_or(|bias| bias.len() == norm.weight.len()));
-        self.push(self.shape(x), Op::Norm { x, kind, norm })
     }
 
     fn shape(&self, value: Value) -> (Rows, usize) {

@@ -6,14 +6,11 @@ use crate::Result;
 use crate::transformer::Transformer;
 
 pub fn build(g: &Builder, model: &Transformer) -> Result<Value> {
-    let table = |by, name| -> Result<Value> {
-        Ok(g.embed_by(by, model.weights.matrix(name, model.weights.rows(name)?.max(1), model.width)?))
-    };
     let mut x = model.embed(g)?;
     if model.weights.has("token_types.weight") {
-        x = g.add(x, table(Lookup::TokenType, "token_types.weight")?);
+        x = g.add(x, model.look_up(g, Lookup::TokenType, "token_types.weight")?);
     }
-    x = g.add(x, table(Lookup::Position, "position_embd.weight")?);
+    x = g.add(x, model.look_up(g, Lookup::Position, "position_embd.weight")?);
     x = g.layer_norm(x, model.norm("token_embd_norm")?);
 
     for w in model.layers() {

@@ -13,6 +13,14 @@ pub enum Error {
     Architecture { name: String, known: String },
     #[error("{0} is not supported; use another model")]
     Unsupported(String),
+    #[error("it is not a projector; give the model's mmproj file")]
+    NoProjector,
+    #[error("it is a projector, not a model; give it with --mmproj, beside its model")]
+    OnlyProjector,
+    #[error("projectors of the type {name:?} are not supported; use one of these: {known}")]
+    ProjectorType { name: String, known: String },
+    #[error("the projector does not fit the model: {0}; use the projector that was published with the model")]
+    Misfit(String),
     #[error("it holds no weights; a vocabulary-only file can tokenize, but running needs the whole model")]
     NoWeights,
     #[error("tensor {0:?} is missing; download or convert the model again")]

@@ -13,11 +13,11 @@ const GLOBAL_PERIOD: usize = 6;
 const LAYERS_OF_27B: usize = 62;
 
 pub fn build(g: &Builder, model: &Transformer) -> Result<Value> {
-    let global_rope = rope::scaled(model, Pairing::Halves)?;
+    let global_rope = Arc::new(rope::scaled(model, Pairing::Halves)?);
     let local_rope = Arc::new(rope::unscaled(model, "rope.freq_base_swa", Pairing::Halves)?);
     let scale = query_scale(model)?;
 
-    let mut x = g.unary(model.embed(g)?, Unary::Scale((model.width as f32).sqrt()));
+    let mut x = model.media(g, 0, Some(g.unary(model.embed(g)?, Unary::Scale((model.width as f32).sqrt()))));
     for w in model.layers() {
         let window = w.window(Some(GLOBAL_PERIOD))?;
         let rope = if window.is_some() { &local_rope } else { &global_rope };

@@ -28,7 +28,7 @@ pub fn build(g: &Builder, model: &Transformer, hidden: Value) -> Result<(Logits,
         model.weights.ignore("output.weight");
         let (labels, logits) = classifier(g, model, x())?;
         (Logits::Labels(labels), Some(logits))
-    } else if model.family == Family::Decoder {
+    } else if model.family != Family::Encoder {
         (Logits::Vocabulary, Some(vocabulary(g, model, x())?))
     } else {
         (Logits::None, None)
@@ -51,14 +51,14 @@ fn classifier(g: &Builder, model: &Transformer, mut x: Value) -> Result<(Vec<Str
     if weights.has(CLASSIFIER) {
         count = weights.rows(CLASSIFIER)?.max(1);
         if weights.has(POOLER) {
-            x = g.unary(g.linear(x, model.linear("cls", width, width)?), Unary::TANH);
+            x = g.unary(g.linear(x, weights.linear("cls", width, width)?), Unary::TANH);
         } else if model.family == Family::Encoder {
             tracing::warn!("the file lacks BERT's pooler, so its scores may be wrong; use the model's safetensors");
         }
-        x = g.linear(x, model.linear("cls.output", width, count)?);
+        x = g.linear(x, weights.linear("cls.output", width, count)?);
     } else {
         // The pooler's first outputs are then the scores.
-        let Linear { weight, bias } = model.linear("cls", width, weights.rows(POOLER)?.max(1))?;
+        let Linear { weight, bias } = weights.linear("cls", width, weights.rows(POOLER)?.max(1))?;
         count = names.map_or(1, <[_]>::len).clamp(1, weight.rows());
         let first = Linear { weight: weight.slice_rows(0..count), bias: bias.map(|bias| bias[..count].to_vec()) };
         x = g.unary(g.linear(x, first), Unary::TANH);

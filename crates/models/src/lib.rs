@@ -1,4 +1,4 @@
-//! Turns a GGUF file into a [`Graph`], with one file for each architecture.
+//! Turns a GGUF file into a [`Graph`], with one file for each architecture and for each encoder of media.
 //!
 //! Internal to chaski: this API may change in any release.
 
@@ -7,15 +7,18 @@ mod error;
 mod gemma3;
 mod head;
 mod llama;
+mod media;
 mod qwen;
 mod reader;
 mod rope;
 mod transformer;
+mod whisper;
 
 use chaski_gguf::Gguf;
 use chaski_graph::{Builder, Graph, Output, Pooling, Value};
 pub use error::{Error, Result};
 pub use head::Logits;
+pub use media::{ImageTokens, Listener, MAX_IMAGE_TOKENS, Piece, Placeholder, Projector};
 
 use crate::reader::{Settings, Weights};
 use crate::transformer::{Family, Transformer};
@@ -24,17 +27,22 @@ use crate::transformer::{Family, Transformer};
 type Architecture = fn(&Builder, &Transformer) -> Result<Value>;
 
 /// By their name in `general.architecture`.
-const ARCHITECTURES: [(&str, Family, Architecture); 5] = [
+const ARCHITECTURES: [(&str, Family, Architecture); 8] = [
     ("bert", Family::Encoder, bert::build),
     ("gemma3", Family::Decoder, gemma3::build),
     ("llama", Family::Decoder, llama::build),
     ("qwen2", Family::Decoder, qwen::qwen2),
+    ("qwen2vl", Family::Decoder, qwen::qwen2_vl),
     ("qwen3", Family::Decoder, qwen::qwen3),
+    ("qwen3vl", Family::Decoder, qwen::qwen3_vl),
+    ("whisper", Family::Transcriber, whisper::build),
 ];
 
 /// A model whose weights have been checked, but not read.
 #[derive(Debug)]
 pub struct Model {
+    /// The name in `general.architecture`.
+    pub architecture: &'static str,
     /// From tokens to embeddings and logits.
     pub graph: Graph,
     /// The number of tokens that it reads.
@@ -51,15 +59,22 @@ pub struct Model {
     pub is_encoder: bool,
     /// The pooling that the file asks for.
     pub pooling: Option<Pooling>,
+    /// The encoder of a model that transcribes speech. Its rows count towards both limits of a sequence.
+    pub speech: Option<(Graph, Listener)>,
 }
 
 impl Model {
     /// Builds the graph of the file's architecture.
     pub fn new(gguf: &Gguf) -> Result<Self> {
         let name: &str = gguf.metadata.get("general.architecture")?;
-        let (_, family, build) = ARCHITECTURES.into_iter().find(|(known, ..)| *known == name).ok_or_else(|| {
-            Error::Architecture { name: name.to_owned(), known: ARCHITECTURES.map(|(known, ..)| known).join(", ") }
-        })?;
+        if name == "clip" {
+            return Err(Error::OnlyProjector);
+        }
+        let (architecture, family, build) =
+            ARCHITECTURES.into_iter().find(|(known, ..)| *known == name).ok_or_else(|| Error::Architecture {
+                name: name.to_owned(),
+                known: ARCHITECTURES.map(|(known, ..)| known).join(", "),
+            })?;
         if gguf.tensors().len() == 0 {
             return Err(Error::NoWeights);
         }
@@ -68,18 +83,24 @@ impl Model {
         let hidden = build(&g, &model)?;
         let embeddings = g.gather_wanting(hidden, Output::Embeddings);
         let (logits, scores) = head::build(&g, &model, hidden)?;
+        let speech = (family == Family::Transcriber)
+            .then(|| media::whisper_encoder(&gguf.metadata, &model.weights, model.width))
+            .transpose()?;
+        let memory_len = speech.as_ref().map_or(0, |(_, listener)| listener.memory_len());
         model.weights.check_all_used()?;
         let graph = g.finish(scores.into_iter().chain([embeddings]));
-        let position_limit = graph.position_limit();
+        let position_limit = graph.position_limit().map(|limit| memory_len + limit);
         Ok(Self {
+            architecture,
             graph,
             vocab_size: model.vocab_size,
-            context_len: model.context_len.min(position_limit.unwrap_or(usize::MAX)),
+            context_len: (memory_len + model.context_len).min(position_limit.unwrap_or(usize::MAX)),
             position_limit,
             embedding_len: model.width,
             logits,
             is_encoder: family == Family::Encoder,
             pooling: pooling(&model.settings)?,
+            speech,
         })
     }
 

@@ -1,17 +1,45 @@
-//! Qwen 2 and 3, which have Llama's shape.
+//! Qwen 2 and 3, which have Llama's shape, and their decoders for media, whose RoPE has an axis for time, y and x.
 
-use chaski_graph::{Builder, Pairing, Value};
+use chaski_graph::{Builder, Pairing, Rope, Value};
 
-use crate::Result;
 use crate::llama::{self, Variant};
 use crate::transformer::Transformer;
+use crate::{Result, rope};
 
 /// Qwen 2 and 2.5 add biases to Q, K and V, which any projection takes if the file has them.
 pub fn qwen2(g: &Builder, model: &Transformer) -> Result<Value> {
-    llama::build_variant(g, model, Variant { pairing: Pairing::Halves, head_norms: false })
+    llama::build_variant(g, model, Variant::new(rope::scaled(model, Pairing::Halves)?))
 }
 
 /// Qwen 3 normalises each query and key head instead.
 pub fn qwen3(g: &Builder, model: &Transformer) -> Result<Value> {
-    llama::build_variant(g, model, Variant { pairing: Pairing::Halves, head_norms: true })
+    llama::build_variant(g, model, Variant { head_norms: true, ..Variant::new(rope::scaled(model, Pairing::Halves)?) })
+}
+
+/// Qwen2-VL, Qwen2.5-VL and Qwen2.5-Omni give each axis one stretch of the pairs.
+pub fn qwen2_vl(g: &Builder, model: &Transformer) -> Result<Value> {
+    let axis = |pair, [t, y, x]: [usize; 3]| [t, t + y, t + y + x].iter().position(|&end| pair < end).unwrap_or(0);
+    llama::build_variant(g, model, Variant::new(with_axes(model, axis)?))
+}
+
+/// Qwen3-VL deals the pairs out to the axes in turn, and gives time any that are left.
+pub fn qwen3_vl(g: &Builder, model: &Transformer) -> Result<Value> {
+    const KEY: &str = "n_deepstack_layers";
+    let rope = with_axes(model, |pair, sections| if pair / 3 < sections[pair % 3] { pair % 3 } else { 0 })?;
+    let deepstack_layers = model.settings.optional(KEY)?.unwrap_or(0);
+    model.settings.require(KEY, deepstack_layers <= model.layer_count, "at most the number of layers")?;
+    llama::build_variant(g, model, Variant { rope, head_norms: true, deepstack_layers })
+}
+
+/// `axis` is given a pair, and how many pairs each axis has.
+fn with_axes(model: &Transformer, axis: impl Fn(usize, [usize; 3]) -> usize) -> Result<Rope> {
+    const KEY: &str = "rope.dimension_sections";
+    let mut rope = rope::scaled(model, Pairing::Halves)?;
+    let sections: Vec<usize> = model.settings.optional(KEY)?.unwrap_or_default();
+    let fit = sections.len() >= 3 && sections.iter().all(|&pairs| pairs <= rope.rotations.len());
+    model.settings.require(KEY, fit, "the numbers of pairs for time, y and x")?;
+    for (pair, rotation) in rope.rotations.iter_mut().enumerate() {
+        rotation.axis = axis(pair, [sections[0], sections[1], sections[2]]);
+    }
+    Ok(rope)
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 
 use chaski_gguf::{FromValue, Gguf, Metadata, Tensor};
+use chaski_graph::Linear;
 
 use crate::{Error, Result};
 
@@ -88,6 +89,41 @@ impl<'a> Weights<'a> {
     /// The number of rows of a tensor.
     pub fn rows(&self, name: &str) -> Result<usize> {
         Ok(self.find(name)?.rows())
+    }
+
+    /// The length of a tensor's rows.
+    pub fn width(&self, name: &str) -> Result<usize> {
+        Ok(self.find(name)?.width())
+    }
+
+    /// All values of a tensor that has this shape, but for any dimensions of one.
+    pub fn values(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+        let tensor = self.find(name)?;
+        if !tensor.shape().iter().filter(|&&len| len != 1).eq(shape.iter().filter(|&&len| len != 1)) {
+            return Err(Error::Shape { name: name.to_owned(), expected: shape.into(), found: tensor.shape().into() });
+        }
+        self.ignore(tensor.name());
+        Ok(tensor.dequantize()?)
+    }
+
+    pub fn linear(&self, name: &str, inputs: usize, outputs: usize) -> Result<Linear> {
+        Ok(Linear {
+            weight: self.matrix(&format!("{name}.weight"), outputs, inputs)?,
+            bias: self.optional_vector(&format!("{name}.bias"), outputs)?,
+        })
+    }
+
+    /// The projections to queries, keys and values of these widths. Some files hold them as one matrix.
+    pub fn qkv(&self, name: &str, inputs: usize, [q, k, v]: [usize; 3]) -> Result<[Linear; 3]> {
+        let part = |part, outputs| self.linear(&format!("{name}_{part}"), inputs, outputs);
+        if !self.has(&format!("{name}_qkv.weight")) {
+            return Ok([part("q", q)?, part("k", k)?, part("v", v)?]);
+        }
+        let Linear { weight, bias } = part("qkv", q.saturating_add(k).saturating_add(v))?;
+        Ok([0..q, q..q + k, q + k..q + k + v].map(|rows| Linear {
+            bias: bias.as_ref().map(|bias| bias[rows.clone()].to_vec()),
+            weight: weight.slice_rows(rows),
+        }))
     }
 
     pub fn matrix(&self, name: &str, rows: usize, width: usize) -> Result<Tensor> {

@@ -1,7 +1,6 @@
 //! From a file's RoPE settings to a frequency for each pair.
 
 use std::f64::consts::TAU;
-use std::sync::Arc;
 
 use chaski_graph::{Pairing, Rope, Rotation};
 
@@ -23,7 +22,7 @@ pub fn unscaled(model: &Transformer, base_key: &str, pairing: Pairing) -> Result
 }
 
 /// RoPE with the model's own base and scaling.
-pub fn scaled(model: &Transformer, pairing: Pairing) -> Result<Arc<Rope>> {
+pub fn scaled(model: &Transformer, pairing: Pairing) -> Result<Rope> {
     let settings = &model.settings;
     let mut rope = unscaled(model, "rope.freq_base", pairing)?;
     let factor = settings.enabled("rope.scaling.factor")?.or(settings.enabled("rope.scale_linear")?).unwrap_or(1.0);
@@ -47,7 +46,7 @@ pub fn scaled(model: &Transformer, pairing: Pairing) -> Result<Arc<Rope>> {
         rope.rotations.iter_mut().zip(divisors).for_each(|(rotation, divisor)| rotation.frequency /= divisor);
     }
     rope.magnitude *= settings.enabled("rope.scaling.attn_factor")?.unwrap_or(1.0);
-    Ok(Arc::new(rope))
+    Ok(rope)
 }
 
 /// YaRN keeps the pairs that turn often in the original context, slows down those that hardly turn, and blends between.

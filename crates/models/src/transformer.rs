@@ -1,19 +1,21 @@
 //! What transformers share in GGUF: their sizes, and the names and shapes of their weights.
 
-use chaski_graph::{Attention, Builder, Linear, Norm, Reach, Value};
+use chaski_graph::{Attention, Builder, Linear, Lookup, Norm, Reach, Value};
 
 use crate::reader::{Settings, Weights};
 use crate::{Error, Result};
 
 pub const EMBEDDINGS: &str = "token_embd.weight";
 
-/// The two families of architectures.
+/// The families of architectures.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Family {
     /// Attends both ways, and has layer norms.
     Encoder,
     /// Attends to the past, and has RMS norms.
     Decoder,
+    /// Attends to the past and to an encoder of its own, and has layer norms.
+    Transcriber,
 }
 
 pub struct Transformer<'a> {
@@ -38,6 +40,7 @@ impl<'a> Transformer<'a> {
         let (causal, epsilon_key, other_way) = match family {
             Family::Encoder => (false, "attention.layer_norm_epsilon", "an encoder that attends only to the past"),
             Family::Decoder => (true, "attention.layer_norm_rms_epsilon", "a decoder that attends both ways"),
+            Family::Transcriber => (true, "attention.layer_norm_epsilon", "a decoder that attends both ways"),
         };
         if settings.optional("attention.causal")? == Some(!causal) {
             return Err(Error::Unsupported(other_way.to_owned()));
@@ -76,16 +79,19 @@ impl<'a> Transformer<'a> {
         Ok(g.embed(self.weights.matrix(EMBEDDINGS, self.vocab_size, self.width)?))
     }
 
+    /// The rows of a table of any length.
+    pub fn look_up(&self, g: &Builder, by: Lookup, name: &str) -> Result<Value> {
+        Ok(g.embed_by(by, self.weights.matrix(name, self.weights.rows(name)?.max(1), self.width)?))
+    }
+
+    /// The `index`th embedding in each row of media. Other rows are those of `tokens`, or zeros.
+    pub fn media(&self, g: &Builder, index: usize, tokens: Option<Value>) -> Value {
+        g.scatter(g.input(index * self.width..(index + 1) * self.width), tokens)
+    }
+
     /// A norm over the model's width.
     pub fn norm(&self, name: &str) -> Result<Norm> {
         self.norm_of_len(name, self.width)
-    }
-
-    pub fn linear(&self, name: &str, inputs: usize, outputs: usize) -> Result<Linear> {
-        Ok(Linear {
-            weight: self.weights.matrix(&format!("{name}.weight"), outputs, inputs)?,
-            bias: self.weights.optional_vector(&format!("{name}.bias"), outputs)?,
-        })
     }
 
     fn layer(&self, index: usize) -> Layer<'_, 'a> {
@@ -94,7 +100,7 @@ impl<'a> Transformer<'a> {
 
     fn norm_of_len(&self, name: &str, len: usize) -> Result<Norm> {
         let vector = |part: &str| self.weights.vector(&format!("{name}.{part}"), len);
-        let bias = (self.family == Family::Encoder).then(|| vector("bias")).transpose()?;
+        let bias = (self.family != Family::Decoder).then(|| vector("bias")).transpose()?;
         Ok(Norm { weight: vector("weight")?, bias, epsilon: self.epsilon })
     }
 }
@@ -116,28 +122,25 @@ impl Layer<'_, '_> {
         self.model.norm_of_len(&self.full(name), self.model.attention.key_len)
     }
 
-    /// The projections to queries, keys and values. Some files hold them as one matrix.
+    /// The projections to queries, keys and values.
     pub fn qkv(&self) -> Result<[Linear; 3]> {
-        let (width, Attention { heads, kv_heads, key_len, value_len, .. }) = (self.model.width, self.model.attention);
-        let [q, k, v] =
+        self.named_qkv("attn")
+    }
+
+    pub fn named_qkv(&self, attention: &str) -> Result<[Linear; 3]> {
+        let Attention { heads, kv_heads, key_len, value_len, .. } = self.model.attention;
+        let widths =
             [heads.saturating_mul(key_len), kv_heads.saturating_mul(key_len), kv_heads.saturating_mul(value_len)];
-        if !self.model.weights.has(&self.full("attn_qkv.weight")) {
-            return Ok([
-                self.linear("attn_q", width, q)?,
-                self.linear("attn_k", width, k)?,
-                self.linear("attn_v", width, v)?,
-            ]);
-        }
-        let Linear { weight, bias } = self.linear("attn_qkv", width, q.saturating_add(k).saturating_add(v))?;
-        Ok([0..q, q..q + k, q + k..q + k + v].map(|rows| Linear {
-            bias: bias.as_ref().map(|bias| bias[rows.clone()].to_vec()),
-            weight: weight.slice_rows(rows),
-        }))
+        self.model.weights.qkv(&self.full(attention), self.model.width, widths)
     }
 
     pub fn output(&self) -> Result<Linear> {
+        self.named_output("attn")
+    }
+
+    pub fn named_output(&self, attention: &str) -> Result<Linear> {
         let Attention { heads, value_len, .. } = self.model.attention;
-        self.linear("attn_output", heads.saturating_mul(value_len), self.model.width)
+        self.linear(&format!("{attention}_output"), heads.saturating_mul(value_len), self.model.width)
     }
 
     pub fn gate(&self) -> Result<Linear> {
@@ -168,12 +171,12 @@ impl Layer<'_, '_> {
     }
 
     /// After the last attention, rows no longer affect each other, so those that ask for no output are dropped.
-    pub fn keep_needed_rows(&self, g: &Builder, values: [Value; 2]) -> [Value; 2] {
+    pub fn keep_needed_rows<const N: usize>(&self, g: &Builder, values: [Value; N]) -> [Value; N] {
         if self.index + 1 == self.model.layer_count { values.map(|x| g.gather_outputs(x)) } else { values }
     }
 
     fn linear(&self, name: &str, inputs: usize, outputs: usize) -> Result<Linear> {
-        self.model.linear(&self.full(name), inputs, outputs)
+        self.model.weights.linear(&self.full(name), inputs, outputs)
     }
 
     fn full(&self, name: &str) -> String {

@@ -12,6 +12,7 @@ pub struct Metrics {
     pub refused: u64,
     prompt_tokens: u64,
     cached_tokens: u64,
+    encoded_tokens: u64,
     generated_tokens: u64,
     prompt_seconds: f64,
     reply_seconds: f64,
@@ -21,13 +22,14 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// A step's time is shared out by rows.
+    /// A step's time is shared out by rows. Without any, it went into encoding media for a prompt.
     pub fn add_step<'a>(&mut self, work: Work, time: Duration, events: impl Iterator<Item = &'a Event>) {
         let row_seconds = time.as_secs_f64() / (work.prompt_rows + work.reply_rows).max(1) as f64;
         self.prompt_tokens += work.prompt_rows as u64;
-        self.prompt_seconds += work.prompt_rows as f64 * row_seconds;
+        self.encoded_tokens += work.encoded_rows as u64;
+        self.prompt_seconds += if work.tasks == 0 { 1.0 } else { work.prompt_rows as f64 } * row_seconds;
         self.reply_seconds += work.reply_rows as f64 * row_seconds;
-        self.steps += 1;
+        self.steps += u64::from(work.tasks > 0);
         self.tasks_in_steps += work.tasks as u64;
         self.longest = self.longest.max(work.longest);
         for event in events {
@@ -51,6 +53,7 @@ impl Metrics {
             ("llamacpp:tokens_predicted_seconds_total", "Time spent on replies", self.reply_seconds),
             ("llamacpp:n_decode_total", "Steps of the engine", self.steps as f64),
             ("llamacpp:n_tokens_max", "Tokens in the longest sequence so far", self.longest as f64),
+            ("chaski:media_tokens_encoded_total", "Tokens that an encoder made of media", self.encoded_tokens as f64),
             ("chaski:preemptions_total", "Times that a sequence gave its cache up for another", preemptions as f64),
             ("chaski:requests_refused_total", "Requests that found the queue full", self.refused as f64),
         ];

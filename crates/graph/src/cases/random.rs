@@ -36,7 +36,7 @@ impl Random {
 
     /// An F32 tensor of these values.
     pub fn table(&mut self, width: usize, values: &[f32]) -> Tensor {
-        self.tensor(BlockType::F32, width, values.iter().flat_map(|x| x.to_le_bytes()).collect())
+        Tensor::of_values(self.next_name(), width, values)
     }
 
     /// A matrix whose codes and group scales take every value that the type allows.
@@ -74,10 +74,14 @@ impl Random {
         self.tensor(block_type, width, bytes)
     }
 
-    fn tensor(&mut self, block_type: BlockType, width: usize, bytes: Vec<u8>) -> Tensor {
+    fn next_name(&mut self) -> String {
         self.tensors_made += 1;
+        format!("random.{}", self.tensors_made)
+    }
+
+    fn tensor(&mut self, block_type: BlockType, width: usize, bytes: Vec<u8>) -> Tensor {
         let shape = vec![width, bytes.len() / block_type.bytes_for(width)];
-        TensorInfo::new(format!("random.{}", self.tensors_made), shape, block_type)
+        TensorInfo::new(self.next_name(), shape, block_type)
             .and_then(|info| Tensor::new(info, Arc::new(bytes), 0))
             .expect("the rows are whole blocks")
     }
