@@ -135,6 +135,6 @@ impl Hub {
     }
 }
 
-fn warn_of_projector(error: &Error) {
+pub(crate) fn warn_of_projector(error: &Error) {
     tracing::warn!("the model takes text only, for want of its projector: {error}");
 }

@@ -31,7 +31,7 @@ impl Description {
     pub fn read(folder: &Path) -> Result<Self> {
         let file = config::read(folder)?;
         let body = match config::class(&file)?.as_str() {
-            whisper::NAME | whisper::CLASS => Body::Whisper(Whisper::new(folder, file)?),
+            class if whisper::is_class(class) => Body::Whisper(Whisper::new(folder, file)?),
             class if class == bert::NAME || bert::CLASSES.contains(&class) => Body::Bert(Bert::new(file)?),
             _ => Body::Decoder(Config::new(file)?),
         };

@@ -74,6 +74,13 @@ pub(crate) fn is_processor_file(name: &str) -> bool {
     projector::PROCESSOR_FILES.contains(&name)
 }
 
+/// Whether the folder, which has its [`is_model_file`]s, needs this one too. Tuned Whisper models often have only the
+/// older tokenizer files.
+pub(crate) fn is_stand_in(folder: &Path, name: &str) -> bool {
+    let is_whisper = || config::read(folder).and_then(|file| config::class(&file)).is_ok_and(|c| whisper::is_class(&c));
+    tokenizer::GPT2_FILES.contains(&name) && !folder.join(tokenizer::FILE).exists() && is_whisper()
+}
+
 /// As [`check_supported`], for the projector.
 pub(crate) fn check_projector(folder: &Path) -> Result<()> {
     projector::Description::read(folder).map(drop)
@@ -113,7 +120,7 @@ fn check_target(source: &Path, target: &Path) -> Result<()> {
 fn source_files(source: &Path) -> Vec<PathBuf> {
     if let Ok(entries) = fs::read_dir(source) {
         let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-        let names = names.filter(|name| is_model_file(name) || is_processor_file(name));
+        let names = names.filter(|name| is_model_file(name) || is_processor_file(name) || is_stand_in(source, name));
         let names = names.chain(weight_files(source).unwrap_or_default());
         return names.map(|name| source.join(name)).collect();
     }

@@ -20,6 +20,11 @@ const DEFAULTS: &str = r#"{"vocab_size": 51865, "num_mel_bins": 80, "d_model": 3
     "encoder_attention_heads": 6, "encoder_ffn_dim": 1536, "decoder_layers": 4, "decoder_attention_heads": 6,
     "decoder_ffn_dim": 1536, "max_source_positions": 1500, "max_target_positions": 448, "tie_word_embeddings": true}"#;
 
+/// Whether this is the class, or the `model_type` of a configuration that names none.
+pub fn is_class(class: &str) -> bool {
+    [CLASS, NAME].contains(&class)
+}
+
 pub struct Whisper {
     /// With transformers' defaults filled in.
     pub fields: Object,

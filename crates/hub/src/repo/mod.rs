@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::api::Api;
 use crate::download::Download;
-use crate::hub::Goal;
+use crate::hub::{Goal, warn_of_projector};
 use crate::listing::Listing;
 use crate::name::{Repo, with_tag};
 use crate::pick::{self, Choice, Ggufs};
@@ -81,6 +81,12 @@ impl Search<'_> {
             Err(Error::Offline(_) | Error::NoSuchType { .. } | Error::NoModel(_) | Error::Incomplete { .. }) => {
                 Ok(None)
             }
+            Ok(folder) if self.goal == Goal::Source && convert::is_multimodal(&folder) => {
+                if let Err(error) = self.fetch_all(&commit, &listing, convert::is_processor_file) {
+                    warn_of_projector(&error);
+                }
+                Ok(Some(folder))
+            }
             outcome => outcome.map(Some),
         }
     }
@@ -124,6 +130,7 @@ impl Search<'_> {
     fn fetch_safetensors(&self, commit: &str, listing: &Listing) -> Result<PathBuf> {
         let folder = self.cache.snapshot(commit);
         self.fetch_all(commit, listing, convert::is_model_file)?;
+        self.fetch_all(commit, listing, |name| convert::is_stand_in(&folder, name))?;
         if convert::is_multimodal(&folder) {
             match self.fetch_all(commit, listing, convert::is_processor_file) {
                 // A snapshot that holds only what the text model needs still gives that model.
@@ -138,7 +145,7 @@ impl Search<'_> {
         Ok(folder)
     }
 
-    fn fetch_all(&self, commit: &str, listing: &Listing, is_wanted: fn(&str) -> bool) -> Result<()> {
+    fn fetch_all(&self, commit: &str, listing: &Listing, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
         let names: Vec<_> = listing.names().into_iter().filter(|name| is_wanted(name)).collect();
         self.fetch(commit, listing, &names)
     }

@@ -12,7 +12,7 @@ impl Search<'_> {
     /// The projector of `model`, a file that this search has found.
     pub fn projector_of(&self, model: &Path) -> Result<Option<PathBuf>> {
         if let Some((commit, file)) = self.cache.locate(model) {
-            return self.published(&commit, |ggufs| ggufs.projector_of(&file));
+            return self.published(&commit, self.goal != Goal::Newest, |ggufs| ggufs.projector_of(&file));
         }
         let Some(import) = self.imports.imports().find(|import| import.path == model) else { return Ok(None) };
         let old = self.imports.projector_of(&import.state);
@@ -30,8 +30,7 @@ impl Search<'_> {
     /// The repo's projector, without its model.
     pub fn projector(&self) -> Result<Option<PathBuf>> {
         if let Some(commit) = self.cache.commit(self.repo.revision()) {
-            let offline = Search { hub: &self.hub.clone().offline(true), ..*self };
-            if let Ok(Some(path)) = offline.projector_at(&commit) {
+            if let Some(path) = self.projector_at(&commit)? {
                 return Ok(Some(path));
             }
         } else if let Some(import) = self.imports.projectors().next() {
@@ -47,7 +46,7 @@ impl Search<'_> {
     }
 
     fn projector_at(&self, commit: &str) -> Result<Option<PathBuf>> {
-        if let Some(path) = self.published(commit, |ggufs| ggufs.projector(self.tag))? {
+        if let Some(path) = self.published(commit, self.tag.is_none(), |ggufs| ggufs.projector(self.tag))? {
             return Ok(Some(path));
         }
         match self.imports.projector_of(commit).filter(|import| import.is_current) {
@@ -56,15 +55,20 @@ impl Search<'_> {
         }
     }
 
-    /// The GGUF file that `choose` takes among the repo's, or among the cached ones if that one is out of reach.
-    fn published(&self, commit: &str, choose: impl Fn(&Ggufs) -> Option<Vec<String>>) -> Result<Option<PathBuf>> {
+    /// The GGUF file that `choose` takes among the repo's. If that is out of reach and `any_will_do`, among the cached.
+    fn published(
+        &self,
+        commit: &str,
+        any_will_do: bool,
+        choose: impl Fn(&Ggufs) -> Option<Vec<String>>,
+    ) -> Result<Option<PathBuf>> {
         let path = |parts: Vec<String>| self.cache.snapshot(commit).join(&parts[0]);
         let cached = || choose(&Ggufs::among(&self.cache.files(commit))).map(path);
         let Some(listing) = self.cache.listing(commit) else { return Ok(cached()) };
         let Some(parts) = choose(&Ggufs::among(&listing.names())) else { return Ok(None) };
         match self.fetch(commit, &listing, &parts) {
             Ok(()) => Ok(Some(path(parts))),
-            Err(error) => cached().filter(|_| self.goal != Goal::Newest).map(Some).ok_or(error),
+            Err(error) => cached().filter(|_| any_will_do).map(Some).ok_or(error),
         }
     }
 

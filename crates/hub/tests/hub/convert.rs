@@ -3,8 +3,10 @@
 mod bad_input;
 mod embedders;
 mod import;
+pub mod multimodal;
 mod output;
 mod tokenizers;
+mod whisper;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -70,8 +72,12 @@ struct Folder(TempDir);
 
 impl Folder {
     fn of(name: &str) -> Self {
+        Self::copy_of(&fixture(name).join("hf"))
+    }
+
+    fn copy_of(source: &Path) -> Self {
         let folder = Self(TempDir::with_prefix("mój model ").unwrap());
-        copy_folder(&fixture(name).join("hf"), folder.path());
+        copy_folder(source, folder.path());
         folder
     }
 

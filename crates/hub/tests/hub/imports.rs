@@ -26,7 +26,7 @@ fn query_type(path: &Path) -> BlockType {
 }
 
 /// A hub that must find everything ready.
-fn idle(world: &World) -> Hub {
+pub fn idle(world: &World) -> Hub {
     world.hub().with_progress(|progress| panic!("needless work: {progress:?}"))
 }
 

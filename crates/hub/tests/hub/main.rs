@@ -7,5 +7,6 @@ mod faults;
 mod imports;
 mod mirrors;
 mod names;
+mod projectors;
 mod server;
 mod urls;

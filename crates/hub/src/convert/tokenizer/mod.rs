@@ -16,6 +16,7 @@ use chaski_gguf::{Metadata, Value};
 use super::json::Object;
 use super::{Error, Result};
 use pipeline::Pipeline;
+pub use pipeline::{FILE, GPT2_FILES};
 use vocabulary::{Style, Vocabulary};
 
 const CONFIG: &str = "tokenizer_config.json";
@@ -43,7 +44,12 @@ impl Tokenizer {
 
     /// Whisper's prompt depends on the language and the task, so no tokens are put around a text.
     pub fn read_for_whisper(folder: &Path, model: &Object, rows: u32) -> Result<Self> {
-        let mut tokenizer = Self::with_pipeline(folder, model, rows, Pipeline::read(folder)?.map(Pipeline::unframed))?;
+        let pipeline = match Pipeline::read(folder)? {
+            Some(pipeline) => Some(pipeline.unframed()),
+            None => Pipeline::of_gpt2_files(folder)?,
+        };
+        let mut tokenizer = Self::with_pipeline(folder, model, rows, pipeline)?;
+        tokenizer.vocabulary.make_control("<|endoftext|>");
         tokenizer.vocabulary.add_timestamps();
         Ok(tokenizer)
     }

@@ -14,6 +14,8 @@ use super::word_piece::Folding;
 use crate::convert::{Error, Result, json};
 
 pub const FILE: &str = "tokenizer.json";
+/// What came before that file.
+pub const GPT2_FILES: [&str; 2] = ["vocab.json", "merges.txt"];
 
 pub struct Pipeline {
     path: PathBuf,
@@ -78,6 +80,18 @@ impl Pipeline {
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(FILE);
         let Some(bytes) = json::read(&path)? else { return Ok(None) };
+        Ok(Some(Self { outline: json::parse(&path, &bytes)?, path, bytes }))
+    }
+
+    /// The pipeline that transformers makes of [`GPT2_FILES`]. `None` if the folder lacks one of them.
+    pub fn of_gpt2_files(folder: &Path) -> Result<Option<Self>> {
+        let [path, merges_path] = GPT2_FILES.map(|name| folder.join(name));
+        let (Some(vocab), Some(merges)) = (json::read(&path)?, json::read(&merges_path)?) else { return Ok(None) };
+        let merges = String::from_utf8(merges).map_err(|cause| Error::damaged(&merges_path, cause))?;
+        let merges: Vec<_> = merges.lines().filter(|line| !line.is_empty() && !line.starts_with("#version")).collect();
+        let model = serde_json::json!({"vocab": json::parse::<Value>(&path, &vocab)?, "merges": merges});
+        let bytes =
+            serde_json::json!({"pre_tokenizer": {"type": "ByteLevel"}, "model": model}).to_string().into_bytes();
         Ok(Some(Self { outline: json::parse(&path, &bytes)?, path, bytes }))
     }
 
