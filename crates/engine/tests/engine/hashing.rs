@@ -6,7 +6,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use chaski_engine::{
     Constraint, Engine, Event, FinishReason, Limits, Logprobs, Reading, Readout, Request, Sampling, Task, TaskId, Work,
 };
-use chaski_graph::{Backend, Batch, Output, Outputs, PAGE_LEN, PageId, Rows, Token};
+use chaski_graph::{
+    Attention, Backend, Batch, Builder, Output, Outputs, PAGE_LEN, PageId, Position, Reach, Rows, Sequence, Token,
+};
 
 pub const VOCAB: usize = 7;
 pub const WIDTH: usize = 3;
@@ -25,24 +27,35 @@ pub const LIMITS: Limits = Limits {
     spare_len: 8 * CONTEXT,
 };
 
-fn hash(value: impl Hash) -> u64 {
+pub fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()
 }
 
-fn numbers<const N: usize>(state: impl Hash) -> [f32; N] {
+pub fn numbers<const N: usize>(state: impl Hash) -> [f32; N] {
     let state = hash(state);
     std::array::from_fn(|index| (hash((state, index, N)) % 4096) as f32 / 1024.0)
 }
 
-/// A decoder's logits or embedding at the last of `tokens`. Like a real key, an entry depends on every token up to it.
+/// What a row brings.
+#[derive(Hash)]
+pub enum Seen {
+    Token(Token),
+    /// Its given value, and those of the rows after it that it sees.
+    Values(Vec<u32>),
+}
+
+/// Like a real key, an entry depends on every row up to it.
+pub fn push_entry(entries: &mut Vec<u64>, seen: &Seen, position: Position) {
+    entries.push(hash((entries.last(), seen, position)));
+}
+
+/// A decoder's logits or embedding at the last of `tokens`.
 pub fn output_after<const N: usize>(tokens: &[Token]) -> [f32; N] {
-    let entries = tokens.iter().scan(0, |entry, token| {
-        *entry = hash((*entry, token));
-        Some(*entry)
-    });
-    numbers(Vec::from_iter(entries))
+    let mut entries = Vec::new();
+    (0..).zip(tokens).for_each(|(index, &token)| push_entry(&mut entries, &Seen::Token(token), [index; 4]));
+    numbers(entries)
 }
 
 /// An encoder's embedding at one of `tokens`.
@@ -60,26 +73,41 @@ struct Hashing {
 impl Backend for Hashing {
     fn submit_nodes(&mut self, batch: &Batch, _: std::ops::Range<usize>) -> chaski_graph::Result<()> {
         let is_one_text = self.limits.is_encoder && batch.sequences().len() == 1;
-        assert!(batch.tokens().len() <= self.limits.batch_len.max(batch.sequences().len()) || is_one_text);
+        // How many rows each sees from itself on.
+        let ahead = |sequence: &Sequence, row| {
+            batch.visible(&Attention::causal(1, 1, 1, 1), sequence, row).end - sequence.index_of(row)
+        };
+        let opens_span = |sequence: &Sequence| sequence.rows.clone().take(1).any(|row| ahead(sequence, row) > 1);
+        let fits = batch.tokens().len() <= self.limits.batch_len.max(batch.sequences().len());
+        assert!(fits || is_one_text || batch.sequences().iter().any(opens_span));
         let wants = |output, row| {
             batch.picks(Rows::Wanting(output)).iter().any(|&index| batch.picks(Rows::Outputs)[index] == row)
         };
         (self.logits, self.embeddings) = Default::default();
         for sequence in batch.sequences() {
             let (pages, tokens) = (batch.pages(sequence), &batch.tokens()[sequence.rows.clone()]);
-            assert!(!tokens.is_empty() && pages.iter().all(|page| page * PAGE_LEN < self.limits.cache_len));
+            assert!(!tokens.is_empty() || sequence.entries(Reach::Memory).count() > 0);
+            assert!(pages.iter().all(|page| page * PAGE_LEN < self.limits.cache_len));
             if self.limits.is_encoder {
                 assert_eq!((sequence.past, pages.len()), (0, 0));
                 let rows = sequence.rows.clone().filter(|&row| wants(Output::Embeddings, row));
                 self.embeddings.extend(rows.flat_map(|row| encoded(tokens, sequence.index_of(row))));
                 continue;
             }
+            for (given, index) in sequence.entries(Reach::Memory) {
+                self.pages.entry(pages[index / PAGE_LEN]).or_default()[index % PAGE_LEN] = batch.given(given)[0] as u64;
+            }
             let mut entries =
                 Vec::from_iter((0..sequence.past).map(|i| self.pages[&pages[i / PAGE_LEN]][i % PAGE_LEN]));
             for (row, token) in sequence.rows.clone().zip(tokens) {
-                let (index, entry) = (entries.len(), hash((entries.last().unwrap_or(&0), token)));
-                self.pages.entry(pages[index / PAGE_LEN]).or_default()[index % PAGE_LEN] = entry;
-                entries.push(entry);
+                let value = |row| batch.given(batch.given_row(row).unwrap())[0] as u32;
+                let seen = match batch.given_row(row) {
+                    Some(_) => Seen::Values((row..row + ahead(sequence, row)).map(value).collect()),
+                    None => Seen::Token(*token),
+                };
+                let index = entries.len();
+                push_entry(&mut entries, &seen, batch.positions()[row]);
+                self.pages.entry(pages[index / PAGE_LEN]).or_default()[index % PAGE_LEN] = entries[index];
                 if wants(Output::Logits, row) {
                     self.logits.extend(numbers::<VOCAB>(&entries));
                 } else if wants(Output::Embeddings, row) {
@@ -116,12 +144,17 @@ pub struct Rig {
     pub engine: Engine,
     pub outcomes: HashMap<TaskId, Outcome>,
     pub rows_run: usize,
+    pub rows_encoded: usize,
 }
 
 impl Rig {
     pub fn new(limits: Limits) -> Self {
         let backend = Hashing { pages: HashMap::new(), logits: vec![], embeddings: vec![], limits };
-        Self { engine: Engine::new(Box::new(backend), limits), outcomes: HashMap::new(), rows_run: 0 }
+        // A decoder whose row is one multiplication.
+        let g = Builder::default();
+        g.scatter(g.input(0..1), None);
+        let engine = Engine::new(Box::new(backend), limits).with_encoders(vec![crate::media::encoder()], &g.finish([]));
+        Self { engine, outcomes: HashMap::new(), rows_run: 0, rows_encoded: 0 }
     }
 
     pub fn add(&mut self, task: impl Into<Task>) -> TaskId {
@@ -147,6 +180,7 @@ impl Rig {
         }))
         .unwrap();
         self.rows_run += work.prompt_rows + work.reply_rows;
+        self.rows_encoded += work.encoded_rows;
         work
     }
 
@@ -154,7 +188,8 @@ impl Rig {
     pub fn finish(&mut self) -> usize {
         let mut steps = 0;
         while !self.engine.is_idle() {
-            assert!(self.step().tasks > 0, "a busy engine ran an empty step");
+            let work = self.step();
+            assert!(work.tasks > 0 || work.has_encoded, "a busy engine ran an empty step");
             steps += 1;
         }
         steps

@@ -1,7 +1,14 @@
 //! The scheduler and the page pool, on a back end whose outputs are a hash of what it reads from its pages.
 
 mod hashing;
+mod media;
 mod mixes;
 mod readings;
 mod replies;
 mod scheduling;
+
+use proptest::test_runner::{Config, RngSeed};
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

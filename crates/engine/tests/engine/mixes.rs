@@ -2,9 +2,10 @@
 
 use chaski_engine::{Limits, Readout, Request, Sampling, Shift, Task};
 use proptest::prelude::*;
-use proptest::test_runner::{RngSeed, TestRunner};
+use proptest::test_runner::TestRunner;
 
 use crate::hashing::*;
+use crate::media;
 
 prop_compose! {
     /// Prompts share starts of any length, and part at any point.
@@ -37,18 +38,20 @@ fn any_task() -> impl Strategy<Value = Task> {
     let readouts = vec![Readout::Each, Readout::Mean, Readout::First, Readout::Last, Readout::Logits(vec![1, 4])];
     prop_oneof![
         4 => any_request().prop_map(Task::from),
+        3 => (media::any_parts(), any_request()).prop_map(|(parts, request)| {
+            let Request { prompt, media, .. } = media::request(&parts, 0);
+            Request { prompt, media, scored_tokens: 0, ..request }.into()
+        }),
         1 => (any_prompt(), prop::sample::select(readouts)).prop_map(|(tokens, readout)| reading(&tokens, readout).into()),
     ]
 }
 
 #[test]
 fn any_mix_gives_each_task_its_solo_run_and_leaks_no_page() {
-    let config =
-        ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() };
     let arrival = (prop::collection::vec(any_task(), 1..3), 0..20usize, prop::option::weighted(0.2, 0..10usize));
     let mix = (prop::collection::vec(arrival, 1..8), 1..120usize, 1..8usize, CONTEXT..3 * CONTEXT);
     let preemptions = std::cell::Cell::new(0);
-    let result = TestRunner::new(config).run(&mix, |(arrivals, batch_len, parallel, cache_len)| {
+    let result = TestRunner::new(crate::seeded(150)).run(&mix, |(arrivals, batch_len, parallel, cache_len)| {
         let mut rig = Rig::new(Limits { batch_len, parallel, cache_len, spare_len: cache_len / 2, ..LIMITS });
         let (mut added, mut cancelled) = (Vec::new(), Vec::new());
         for (tasks, steps, victim) in arrivals {

@@ -71,10 +71,17 @@ impl Case {
 
     /// The logits and then the embeddings of each step. It spins until each step is done.
     pub fn run(&self, backend: &mut dyn Backend) -> Result<Vec<f32>> {
+        self.run_in_parts(backend, self.graph.nodes().len())
+    }
+
+    /// The same, submitting so many nodes at a time.
+    pub fn run_in_parts(&self, backend: &mut dyn Backend, part_len: usize) -> Result<Vec<f32>> {
         let mut outputs = Vec::new();
         for batch in &self.batches {
-            backend.submit(batch)?;
-            while backend.poll_done(&mut Context::from_waker(Waker::noop()))?.is_pending() {}
+            for first in (0..self.graph.nodes().len()).step_by(part_len) {
+                backend.submit_nodes(batch, first..first + part_len)?;
+                while backend.poll_done(&mut Context::from_waker(Waker::noop()))?.is_pending() {}
+            }
             let Outputs { logits, embeddings } = backend.outputs();
             outputs.extend(logits.iter().chain(&*embeddings));
         }

@@ -31,6 +31,15 @@ fn every_op_matches_the_interpreter() {
 }
 
 #[test]
+fn a_step_in_parts_gives_the_bits_of_a_whole_one() {
+    for case in cases::all() {
+        let options = Options { cache_types: case.cache_types, ..Options::with_threads(1) };
+        let load = || Isa::available()[0].load(&case.graph, options).unwrap();
+        assert!(case.run_in_parts(&mut *load(), 1).unwrap() == case.run(&mut *load()).unwrap(), "{}", case.name);
+    }
+}
+
+#[test]
 fn an_instruction_set_is_chosen_by_name() {
     for isa in Isa::available() {
         assert_eq!(isa.to_string().to_uppercase().parse::<Isa>().unwrap().to_string(), isa.to_string());
