@@ -1,6 +1,7 @@
 //! What can be wrong with a media file. The caller adds which file it is.
 
 use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use crate::audio::RATES;
@@ -28,6 +29,8 @@ pub enum Error {
     SampleRate(u32),
     #[error("the {0} file holds no audio; give a recording")]
     NoAudio(&'static str),
+    #[error("the audio's sample rate changes midway; convert it to one rate")]
+    RateChange,
 }
 
 impl Error {
@@ -35,4 +38,9 @@ impl Error {
         let cause = cause.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
         Self::Damaged { format, cause }
     }
+}
+
+/// Turns a decoder's failed assertion into an error about the file that caused it.
+pub(crate) fn catch_panic<T>(format: &'static str, decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(Error::damaged(format, "its decoder failed")))
 }

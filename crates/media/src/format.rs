@@ -29,7 +29,7 @@ impl Modality {
     pub(crate) fn accepted(self) -> &'static str {
         match self {
             Self::Image => "JPEG, PNG, WebP, GIF or BMP",
-            Self::Audio => "WAV, MP3, FLAC, Ogg Vorbis or M4A",
+            Self::Audio => "WAV, MP3, FLAC, Ogg, WebM or M4A",
         }
     }
 }
@@ -51,17 +51,20 @@ pub(crate) enum Format {
     Unsupported(&'static str, Option<Modality>),
 }
 
-/// The audio containers that need more than the demuxer does.
+/// How audio is packed, where that takes more than the demuxer.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Container {
     Wav,
     Mp4,
+    /// A bare run of frames, with at most a count of them in front.
+    Frames,
     Other,
 }
 
 impl Format {
     pub fn of(bytes: &[u8]) -> Option<Self> {
         use image::ImageFormat::{Bmp, Gif, Jpeg, Png, WebP};
+        let (tagged, bytes) = (bytes.starts_with(b"ID3"), untagged(bytes));
         let at = |offset: usize, magic: &[u8]| bytes.get(offset..).is_some_and(|rest| rest.starts_with(magic));
         let other_image = |name| Self::Unsupported(name, Some(Modality::Image));
         let other_audio = |name| Self::Unsupported(name, Some(Modality::Audio));
@@ -82,13 +85,14 @@ impl Format {
 
             _ if at(0, b"RIFF") && at(8, b"WAVE") => Self::Audio("WAV", Container::Wav),
             _ if at(4, b"ftyp") => Self::Audio("MP4", Container::Mp4),
-            _ if at(0, b"fLaC") => Self::Audio("FLAC", Container::Other),
+            _ if at(0, b"fLaC") => Self::Audio("FLAC", Container::Frames),
+            _ if at(0, b"OggS") && at(28, b"Speex") => other_audio("Speex"),
             _ if at(0, b"OggS") => Self::Audio("Ogg", Container::Other),
             _ if at(0, b"\x1A\x45\xDF\xA3") => Self::Audio("WebM", Container::Other),
-            [b'I', b'D', b'3', 2..=4, ..] | [0xFF, 0xE2 | 0xE3 | 0xF2 | 0xF3 | 0xFA | 0xFB, ..] => {
-                Self::Audio("MP3", Container::Other)
-            }
-            [0xFF, 0xF0 | 0xF1 | 0xF8 | 0xF9, ..] => Self::Audio("AAC", Container::Other),
+            [0xFF, 0xE2 | 0xE3 | 0xF2 | 0xF3 | 0xFA | 0xFB, ..] => Self::Audio("MP3", Container::Frames),
+            [0xFF, 0xF0 | 0xF1 | 0xF8 | 0xF9, ..] => Self::Audio("AAC", Container::Frames),
+            [0xFF, 0xF4 | 0xF5 | 0xFC | 0xFD, ..] => other_audio("MP2"),
+            _ if tagged => Self::Audio("MP3", Container::Frames),
             _ if at(0, b"FORM") && at(8, b"AIF") => other_audio("AIFF"),
             _ if at(0, b"caff\0") => other_audio("CAF"),
             _ if at(0, b"RF64") => other_audio("RF64"),
@@ -121,6 +125,17 @@ pub(crate) fn refuse<T>(bytes: &[u8], wanted: Modality) -> Result<T> {
         None => format!("a file that starts with \"{}\"", bytes[..bytes.len().min(12)].escape_ascii()),
     };
     Err(Error::Unsupported { found, wanted })
+}
+
+/// The file without its leading ID3 tags, whose cover art could pass for audio frames, and without the zeros
+/// that a removed tag leaves before the first frame.
+pub(crate) fn untagged(mut bytes: &[u8]) -> &[u8] {
+    while let Some(([b'I', b'D', b'3', 2..=4, _, _, len @ ..], rest)) = bytes.split_first_chunk::<10>() {
+        let len = len.iter().fold(0, |len, &byte| len << 7 | usize::from(byte & 0x7F));
+        bytes = rest.get(len..).unwrap_or_default();
+    }
+    let padding = bytes.iter().take_while(|&&byte| byte == 0).count();
+    if bytes.get(padding) == Some(&0xFF) { &bytes[padding..] } else { bytes }
 }
 
 fn has_tag(bytes: &[u8], tag: &[u8]) -> bool {

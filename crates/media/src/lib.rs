@@ -6,6 +6,7 @@ mod audio;
 mod error;
 mod format;
 mod image;
+mod riff;
 
 pub use self::audio::{Audio, Mel, SAMPLE_RATE};
 pub use self::error::{Error, Result};

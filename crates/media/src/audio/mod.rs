@@ -1,8 +1,13 @@
 //! Recordings as samples and as log-mel frames.
 
+mod codec;
 mod decode;
 mod mel;
+mod mp4;
+mod opus;
+mod recording;
 mod resample;
+mod wav;
 
 use std::ops::RangeInclusive;
 
@@ -12,7 +17,7 @@ pub use self::mel::Mel;
 pub const SAMPLE_RATE: usize = 16_000;
 
 /// The sample rates that a file may have.
-pub(crate) const RATES: RangeInclusive<u32> = 1_000..=768_000;
+pub(crate) const RATES: RangeInclusive<u32> = 1_000..=384_000;
 
 /// A mono recording.
 #[derive(Clone, Debug, PartialEq)]

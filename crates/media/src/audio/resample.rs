@@ -38,6 +38,10 @@ impl Resampler {
         Self { rate: rate.into(), taps, weights, pending: vec![0.0; centre], dropped: 0, produced: 0 }
     }
 
+    pub fn rate(&self) -> u32 {
+        self.rate as u32
+    }
+
     /// Takes more input, and appends the output that it completes.
     pub fn push(&mut self, input: &[f32], output: &mut Vec<f32>) {
         if self.rate == SAMPLE_RATE as u64 {

@@ -2,6 +2,7 @@
 
 mod decode;
 mod resize;
+mod structure;
 
 pub use self::resize::Filter;
 
