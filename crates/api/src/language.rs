@@ -6,6 +6,8 @@ use chaski_gguf::Metadata;
 use chaski_models::Projector;
 use chaski_text::{CHATML, Chat, ChatTemplate, EncodeOptions, RerankFormat, Result, Token, Tokenizer};
 
+use crate::attachment::{check_vocabulary, media_tags};
+
 /// Makes prompts of text and chats, and text of a reply's tokens.
 pub struct Language {
     tokenizer: Arc<Tokenizer>,
@@ -18,9 +20,17 @@ pub struct Language {
 }
 
 impl Language {
-    pub(crate) fn new(metadata: &Metadata, template: Option<&str>, projector: Option<Projector>) -> Result<Self> {
+    pub(crate) fn new(
+        metadata: &Metadata,
+        template: Option<&str>,
+        projector: Option<Projector>,
+    ) -> crate::Result<Self> {
         let template_source = template.or(ChatTemplate::source(metadata)?).map(str::to_owned);
-        let tokenizer = Arc::new(Tokenizer::new(metadata)?);
+        let tokenizer =
+            Arc::new(Tokenizer::with_controls(metadata, projector.as_ref().map(media_tags).unwrap_or_default())?);
+        if let Some(projector) = &projector {
+            check_vocabulary(projector, &tokenizer).map_err(crate::Error::Projector)?;
+        }
         let rerank_format = RerankFormat::new(metadata, &tokenizer);
         Ok(Self { tokenizer, rerank_format, template_source, template: OnceLock::new(), projector })
     }

@@ -3,6 +3,7 @@
 //!
 //! Internal to chaski: this API may change in any release.
 
+mod attachment;
 mod error;
 mod language;
 mod load;
@@ -12,6 +13,7 @@ mod overrides;
 mod sampling;
 mod service;
 
+pub use attachment::{Attachment, MediaError, Prompt};
 pub use error::{Error, Result};
 pub use language::Language;
 pub use load::{About, Loaded, load};
@@ -20,6 +22,6 @@ pub use options::LoadOptions;
 pub use overrides::RopeOptions;
 pub use sampling::{Integer, InvalidField, LogitBias, SamplerOrder, SamplingFields};
 pub use service::{
-    Answer, Arrival, Call, ErrorBody, Fault, FaultKind, ModelCard, ROUTES, Report, Route, Service, ServiceOptions,
-    Update,
+    Answer, Arrival, Call, Decoding, ErrorBody, Fault, FaultKind, ModelCard, ROUTES, Report, Route, Service,
+    ServiceOptions, Update,
 };

@@ -51,9 +51,13 @@ impl IntoResponse for Refusal {
 pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> Result<Response, Refusal> {
     let (service, body) = (ready.service.clone(), ready.intake.read(request.into_body()).await?);
     let prepare = move || service.answer(route, body.bytes(), &arrival());
-    let (tasks, mut call) = match if route.request.is_some() { off_thread(prepare).await? } else { prepare() }? {
-        Answer::Ready(body) => return Ok(Json(body).into_response()),
-        Answer::Pending(tasks, call) => (tasks, call),
+    let mut answer = if route.request.is_some() { off_thread(prepare).await? } else { prepare() }?;
+    let (tasks, mut call) = loop {
+        match answer {
+            Answer::Ready(body) => return Ok(Json(body).into_response()),
+            Answer::Pending(tasks, call) => break (tasks, call),
+            Answer::Decoding(decoding) => answer = off_thread(|| decoding.step()).await??,
+        }
     };
     let tokens: usize = tasks.iter().map(|task| task.tokens().len()).sum();
     tracing::info!(path = route.paths[0], sequences = tasks.len(), tokens, "took a request");

@@ -23,6 +23,8 @@ pub enum Error {
     Refused(String),
     #[error("the chat template failed on these messages ({0}); change them or use another template")]
     Render(String),
+    #[error("the chat template does not show each image and recording once; put them in a user's message")]
+    HiddenMedia,
     #[error("this model cannot rerank, because {0}; use a reranker, such as cross-encoder/ms-marco-MiniLM-L6-v2")]
     CannotRerank(String),
 }
@@ -30,7 +32,7 @@ pub enum Error {
 impl Error {
     /// Whether the messages are at fault, and not the model.
     pub fn blames_messages(&self) -> bool {
-        matches!(self, Self::Refused(_) | Self::Render(_))
+        matches!(self, Self::Refused(_) | Self::Render(_) | Self::HiddenMedia)
     }
 
     pub(crate) fn damaged(cause: String) -> Self {

@@ -7,12 +7,14 @@ mod error;
 mod rerank;
 mod stream;
 mod tokenizer;
+mod writer;
 
-pub use chat::{CHATML, Chat, ChatTemplate};
+pub use chat::{CHATML, Chat, ChatTemplate, Slot};
 pub use error::{Error, Result};
 pub use rerank::{Pair, QWEN3_RERANK, RerankFormat};
 pub use stream::TextStream;
 pub use tokenizer::{EncodeOptions, Tokenizer};
+pub use writer::{Passage, PromptWriter};
 
 /// An index into a model's vocabulary.
 pub type Token = u32;

@@ -66,7 +66,7 @@ impl RerankFormat {
             Format::Template(template) => {
                 let (text, quoted) = fill(template, [query, document]);
                 let mut tokens = Vec::new();
-                tokenizer.encode_into(&text, |at| !quoted.iter().any(|range| range.contains(&at)), &mut tokens);
+                tokenizer.encode_into(&text, true, |at| !quoted.iter().any(|range| range.contains(&at)), &mut tokens);
                 Pair { second_start: tokens.len(), tokens }
             }
         }

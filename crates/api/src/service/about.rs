@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use chaski_media::Modality;
 use chaski_text::Token;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::body::Body;
+use super::files::MARKER;
 use super::route::schema;
 use super::{Answer, Arrival, FaultKind, Result, Route, Service, ready, to_json};
 
@@ -95,6 +97,7 @@ impl Service {
 fn models(service: &Arc<Service>, _: &Body, _: &Arrival) -> Result<Answer> {
     let offers = [
         ("completion", service.limits.generates()),
+        ("multimodal", service.language.projector().is_some()),
         ("embedding", service.embeds()),
         ("rerank", service.reranker.is_some()),
     ];
@@ -111,6 +114,8 @@ struct Props<'a> {
     model_alias: &'a str,
     model_path: &'a str,
     modalities: Modalities,
+    /// Where a file goes in a `prompt_string`.
+    media_marker: &'a str,
     chat_template: &'a str,
     bos_token: String,
     eos_token: String,
@@ -124,7 +129,7 @@ struct Defaults {
     n_ctx: usize,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 struct Modalities {
     vision: bool,
     audio: bool,
@@ -138,7 +143,8 @@ fn props(service: &Arc<Service>, _: &Body, _: &Arrival) -> Result<Answer> {
         total_slots: limits.parallel,
         model_alias: service.name(),
         model_path: &service.options.path,
-        modalities: Modalities::default(),
+        modalities: Modalities { vision: language.takes(Modality::Image), audio: language.takes(Modality::Audio) },
+        media_marker: MARKER,
         chat_template: language.template_source(),
         bos_token: spelling(language.tokenizer().bos()),
         eos_token: spelling(language.tokenizer().eos()),

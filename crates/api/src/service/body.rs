@@ -24,6 +24,12 @@ impl Body {
         }
     }
 
+    /// A copy without a large field that has been read.
+    pub fn without(&self, field: &str) -> Self {
+        let others = self.0.as_object().into_iter().flatten().filter(|(name, _)| *name != field);
+        Self(others.map(|(name, value)| (name, value.clone())).collect())
+    }
+
     pub fn fields<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         serde_path_to_error::deserialize(&self.0).map_err(|error| {
             // A value of the wrong type is quoted, and may be as long as the body.

@@ -166,6 +166,7 @@ impl Service {
             input.ok_or_else(|| Fault::field("input", "missing; give a text or a list"))?.into_list("input")?;
         let framed = |text: &str| tokenizer.encode(text, EncodeOptions { add_special: true, parse_special: true });
         let task = |input: &Prompt| {
+            input.check_is_text("input")?;
             let tokens = input.tokens(tokenizer, true, framed);
             Ok(Reading { tokens, second_start: None, readout: readout.clone() }.into())
         };

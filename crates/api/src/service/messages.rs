@@ -1,11 +1,13 @@
 //! A request's messages, checked and put in the form that chat templates expect.
 
+use chaski_media::Modality;
 use chaski_text::Chat;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::body::{self, Body};
+use super::files::File;
 use super::{Arrival, Fault, Result, Service};
 
 /// What a template sees is copied several times on its way there.
@@ -53,13 +55,33 @@ enum Content {
 
 #[derive(Deserialize, JsonSchema)]
 struct ContentPart {
-    /// Only `text`.
+    /// `text`, `image_url` or `input_audio`, which is also the name of the part's other field.
     r#type: String,
     text: Option<String>,
+    image_url: Option<ImageUrl>,
+    input_audio: Option<InputAudio>,
+}
+
+/// A `data:` URL, or with `--media-urls` an http(s) one. The bytes tell the format, and `detail` has no effect.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum ImageUrl {
+    Plain(String),
+    Object { url: Option<String> },
+}
+
+/// The bytes tell the format, so `format` has no effect.
+#[derive(Deserialize, JsonSchema)]
+struct InputAudio {
+    /// Base64, or a URL as for an image.
+    data: Option<String>,
+    /// The same.
+    url: Option<String>,
 }
 
 impl Service {
-    pub(super) fn chat(&self, body: &Body, arrival: &Arrival) -> Result<Chat> {
+    /// The chat, and the files of its image and audio parts.
+    pub(super) fn chat(&self, body: &Body, arrival: &Arrival) -> Result<(Chat, Vec<File>)> {
         let values = ["messages", "tools", "chat_template_kwargs"].map(|name| count_values(&body.0[name]));
         Fault::at_most(values.iter().sum(), MAX_CHAT_VALUES, "JSON values in its messages and tools")?;
         let fields: ChatFields = body.fields()?;
@@ -74,21 +96,32 @@ impl Service {
             _ => true,
         };
         let knows_developer = self.language.template_source().contains("developer");
-        let messages = fields.messages.iter().enumerate().map(|(index, message)| {
+        let (mut messages, mut files) = (Vec::new(), Vec::new());
+        for (index, message) in fields.messages.iter().enumerate() {
+            let name = format!("messages[{index}]");
             let checked = message.for_template(&body.0["messages"][index], knows_developer);
-            checked.map_err(|cause| Fault::field(format_args!("messages[{index}]"), cause))
-        });
-        let mut messages = messages.collect::<Result<Vec<_>>>()?;
+            let mut shown = checked.map_err(|cause| Fault::field(&name, cause))?;
+            let parts = if let Some(Content::Parts(parts)) = &message.content { &parts[..] } else { &[] };
+            for (index, part) in parts.iter().enumerate() {
+                let name = format!("{name}.content[{index}]");
+                if let Some((modality, source)) = part.media().map_err(|cause| Fault::field(&name, cause))? {
+                    files.push(self.file(name, Some(modality), source)?);
+                    shown["content"][index] = json!({"type": modality.to_string()});
+                }
+            }
+            messages.push(shown);
+        }
         parse_arguments(&mut messages)?;
         let mut variables = self.options.template_variables.clone();
         variables.extend(fields.chat_template_kwargs.unwrap_or_default());
-        Ok(Chat {
+        let chat = Chat {
             messages,
             tools: fields.tools.filter(|tools| shows_tools && !tools.is_empty()),
             add_generation_prompt: fields.add_generation_prompt.unwrap_or(true),
             variables,
             now: arrival.time + i64::from(arrival.utc_offset),
-        })
+        };
+        Ok((chat, files))
     }
 }
 
@@ -116,10 +149,8 @@ fn parse_arguments(messages: &mut [Value]) -> Result<()> {
 impl Message {
     fn for_template(&self, sent: &Value, knows_developer: bool) -> Result<Value, String> {
         let mut message = sent.as_object().ok_or("a message must be an object")?.clone();
-        match &self.content {
-            None if self.role != Role::Assistant && !message.contains_key("content") => Err("it has no content")?,
-            Some(Content::Parts(parts)) => parts.iter().try_for_each(ContentPart::check)?,
-            _ => {}
+        if self.role != Role::Assistant && !message.contains_key("content") {
+            return Err("it has no content".to_owned());
         }
         // Clients send back `"tool_calls": null` and the like, which templates take for the real thing.
         message.retain(|name, value| !value.is_null() && (name != "tool_calls" || *value != Value::Array(vec![])));
@@ -136,11 +167,22 @@ impl Message {
 }
 
 impl ContentPart {
-    fn check(&self) -> Result<(), String> {
-        match (&*self.r#type, &self.text) {
-            ("text", Some(_)) => Ok(()),
-            ("text", None) => Err("a text part has no text".to_owned()),
-            (other, _) => Err(format!("a part of the type \"{other:.40}\" cannot be read; send text alone")),
+    /// The kind and the source of the part's file, unless it is text.
+    fn media(&self) -> Result<Option<(Modality, &str)>, String> {
+        match &*self.r#type {
+            "text" if self.text.is_some() => Ok(None),
+            "text" => Err("a text part has no text".to_owned()),
+            "image_url" => match &self.image_url {
+                Some(ImageUrl::Plain(url) | ImageUrl::Object { url: Some(url) }) => Ok(Some((Modality::Image, url))),
+                _ => Err("an image part has no image_url.url".to_owned()),
+            },
+            "input_audio" => {
+                let source = self.input_audio.as_ref().and_then(|audio| audio.data.as_ref().or(audio.url.as_ref()));
+                Ok(Some((Modality::Audio, source.ok_or("an audio part has no input_audio.data")?)))
+            }
+            other => {
+                Err(format!("a part of the type \"{other:.40}\" cannot be read; use text, image_url or input_audio"))
+            }
         }
     }
 }

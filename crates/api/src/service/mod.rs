@@ -6,6 +6,7 @@ mod body;
 mod call;
 mod embeddings;
 mod fault;
+mod files;
 mod generation;
 mod messages;
 mod prompt;
@@ -22,6 +23,7 @@ use serde_json::{Map, Value};
 pub use self::about::ModelCard;
 pub use self::call::{Call, Report, Update};
 pub use self::fault::{ErrorBody, Fault, FaultKind};
+pub use self::files::Decoding;
 use self::rerank::Reranker;
 pub use self::route::{ROUTES, Route};
 use crate::{About, Language, SamplingFields};
@@ -58,6 +60,8 @@ pub struct ServiceOptions {
     pub embeddings: bool,
     /// Reranks even with a model that has no head for it.
     pub reranking: bool,
+    /// Whether the caller fetches what [`Decoding::link`] names. Otherwise links are refused.
+    pub fetches_media: bool,
 }
 
 /// What a request needs of the world outside.
@@ -77,6 +81,8 @@ pub enum Answer {
     Ready(String),
     /// The engine's work, which it will not refuse, and what collects its events.
     Pending(Vec<Task>, Call),
+    /// Images or audio must be decoded first.
+    Decoding(Decoding),
 }
 
 /// One model's routes. Many threads can use it at once.

@@ -1,10 +1,14 @@
 //! Raw prompts and inputs, in the shapes that llama-server takes. They are the caller's own, so control tokens count.
 
-use chaski_text::{EncodeOptions, Token, Tokenizer};
+use std::sync::Arc;
+
+use chaski_text::{EncodeOptions, Passage, Token, Tokenizer};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Fault, MAX_TASKS, Result};
+use super::files::MARKER;
+use super::{Answer, Decoding, Fault, MAX_TASKS, Result, Service};
+use crate::Attachment;
 
 /// One prompt, or a list of them. A list of strings alone is a list of prompts.
 #[derive(Deserialize, JsonSchema)]
@@ -14,12 +18,18 @@ pub enum Prompts {
     Many(Vec<Prompt>),
 }
 
-/// A text, or token ids with any texts between them.
+/// A text, token ids with any texts between them, or a text with media.
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a string, or a list of token ids and strings")]
 pub enum Prompt {
     Text(String),
     Parts(Vec<Part>),
+    Marked {
+        /// A text with the `media_marker` of `/props` where each file goes.
+        prompt_string: String,
+        /// Images or audio, in base64.
+        multimodal_data: Option<Vec<String>>,
+    },
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -47,6 +57,18 @@ impl Prompts {
 }
 
 impl Prompt {
+    fn files(&self) -> &[String] {
+        if let Self::Marked { multimodal_data: Some(files), .. } = self { files } else { &[] }
+    }
+
+    /// For the routes that take no media.
+    pub fn check_is_text(&self, field: &str) -> Result<()> {
+        match self.files() {
+            [] => Ok(()),
+            _ => Err(Fault::field(field, "this route takes no images or audio; send text alone")),
+        }
+    }
+
     /// A text at the start goes through `opening`, which adds what the model expects around it.
     pub fn tokens(
         &self,
@@ -55,7 +77,7 @@ impl Prompt {
         opening: impl Fn(&str) -> Vec<Token>,
     ) -> Vec<Token> {
         let parts = match self {
-            Self::Text(text) => return opening(text),
+            Self::Text(text) | Self::Marked { prompt_string: text, .. } => return opening(text),
             Self::Parts(parts) => parts.iter().enumerate(),
         };
         let tokens = parts.flat_map(|(index, part)| match part {
@@ -64,5 +86,53 @@ impl Prompt {
             Part::Text(text) => tokenizer.encode(text, EncodeOptions { add_special: false, parse_special }),
         });
         tokens.collect()
+    }
+}
+
+/// Tokenizes each prompt when it is asked for.
+pub type Tokenizing<'a> = &'a mut dyn ExactSizeIterator<Item = Result<crate::Prompt>>;
+
+impl Service {
+    /// Answers with `then`, once the prompts' files are decoded.
+    pub(super) fn with_prompts(
+        self: &Arc<Self>,
+        mut prompts: Vec<Prompt>,
+        then: impl FnOnce(&Arc<Self>, Tokenizing) -> Result<Answer> + Send + 'static,
+    ) -> Result<Answer> {
+        let (mut files, is_list) = (Vec::new(), prompts.len() > 1);
+        for (index, prompt) in prompts.iter_mut().enumerate() {
+            let Prompt::Marked { prompt_string, multimodal_data } = prompt else { continue };
+            let name = if is_list { format!("prompt[{index}]") } else { "prompt".to_owned() };
+            let (markers, sources) = (prompt_string.matches(MARKER).count(), multimodal_data.get_or_insert_default());
+            if markers != sources.len() {
+                let cause =
+                    format!("it has {} files and {markers} markers; write {MARKER} once for each", sources.len());
+                return Err(Fault::field(name, cause));
+            }
+            for (index, source) in sources.iter_mut().enumerate() {
+                files.push(self.file(format!("{name}.multimodal_data[{index}]"), None, &std::mem::take(source))?);
+            }
+        }
+        let service = self.clone();
+        Decoding::start(self, files, move |mut attachments| {
+            let mut tokenizing = prompts.iter().map(|prompt| {
+                let own = attachments.split_off(..prompt.files().len()).expect("each file is decoded");
+                Ok(service.raw_prompt(prompt, own))
+            });
+            then(&service, &mut tokenizing)
+        })
+    }
+
+    fn raw_prompt(&self, prompt: &Prompt, attachments: &[Attachment]) -> crate::Prompt {
+        let language = &self.language;
+        let (Prompt::Marked { prompt_string, .. }, [_, ..]) = (prompt, attachments) else {
+            return prompt.tokens(language.tokenizer(), true, |text| language.text_prompt(text)).into();
+        };
+        let mut passages = Vec::from_iter(prompt_string.split(MARKER).map(Passage::from));
+        for (index, [before, after]) in attachments.iter().map(|attachment| attachment.slot.frame).enumerate() {
+            passages[index].text.push_str(before);
+            passages[index + 1].text.insert_str(0, after);
+        }
+        language.interleave(&passages, attachments)
     }
 }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::body::Body;
+use super::files::MARKER;
 use super::messages::ChatFields;
 use super::prompt::Prompt;
 use super::route::schema;
@@ -75,6 +76,7 @@ fn tokenize(service: &Arc<Service>, body: &Body, _: &Arrival) -> Result<Answer> 
     let (request, tokenizer) = (body.fields::<TokenizeRequest>()?, service.language.tokenizer());
     let (add_special, parse_special) = (request.add_special == Some(true), request.parse_special != Some(false));
     let opening = |text: &str| tokenizer.encode(text, EncodeOptions { add_special, parse_special });
+    request.content.iter().try_for_each(|content| content.check_is_text("content"))?;
     let tokens = request.content.map(|content| content.tokens(tokenizer, parse_special, opening)).unwrap_or_default();
     Fault::at_most(tokens.len(), MAX_TOKENS, "tokens")?;
     let show = |id| match str::from_utf8(tokenizer.piece(id)) {
@@ -108,5 +110,17 @@ struct Rendered {
 }
 
 fn apply_template(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Answer> {
-    ready(&Rendered { prompt: service.language.template()?.render(&service.chat(body, arrival)?)? })
+    let ((chat, files), language) = (service.chat(body, arrival)?, &service.language);
+    if files.is_empty() {
+        return ready(&Rendered { prompt: language.template()?.render(&chat)? });
+    }
+    // The marker stands for a slot with its frame, so that the text can go to `/completion`.
+    let slots = Vec::from_iter(files.iter().map(|file| file.slot));
+    let passages = language.template()?.passages(&chat, &slots, language.tokenizer())?;
+    let mut texts = Vec::from_iter(passages.iter().map(|passage| &*passage.text));
+    for (index, [before, after]) in slots.iter().map(|slot| slot.frame).enumerate() {
+        texts[index] = texts[index].strip_suffix(before).unwrap_or(texts[index]);
+        texts[index + 1] = texts[index + 1].strip_prefix(after).unwrap_or(texts[index + 1]);
+    }
+    ready(&Rendered { prompt: texts.join(MARKER) })
 }

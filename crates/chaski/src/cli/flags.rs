@@ -59,6 +59,51 @@ impl ModelFlags {
 }
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "Images and audio")]
+pub struct ProjectorFlags {
+    /// The projector: a GGUF file, a URL, a folder or a repo [default: the one with MODEL] [also -mm, -mmu]
+    #[arg(long, alias = "mmproj-url", value_name = "PROJECTOR")]
+    pub mmproj: Option<OsString>,
+
+    /// Load no projector, and take only text
+    #[arg(long, alias = "no-mmproj-auto")]
+    no_mmproj: bool,
+
+    /// Use the projector that comes with MODEL, as is the default
+    #[arg(long, overrides_with = "no_mmproj", default_value_t = true)]
+    mmproj_auto: bool,
+
+    /// Enlarge an image until it makes this many tokens, where the model allows [default: the model's own]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    image_min_tokens: Option<isize>,
+
+    /// Shrink an image until it makes at most this many, likewise
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    image_max_tokens: Option<isize>,
+}
+
+impl ProjectorFlags {
+    /// Whether to take only text.
+    pub fn is_off(&self) -> bool {
+        self.no_mmproj || !self.mmproj_auto && self.mmproj.is_none()
+    }
+
+    /// The fewest and the most tokens for an image, or zero for the projector's own bound.
+    pub fn image_tokens(&self) -> [usize; 2] {
+        [self.image_min_tokens, self.image_max_tokens].map(|count| count.and_then(non_negative).unwrap_or(0))
+    }
+
+    /// The projector's GGUF file, downloaded and imported if need be.
+    pub fn resolve(&self, model: &ModelFlags) -> Result<Option<PathBuf>> {
+        Ok(match &self.mmproj {
+            _ if self.is_off() => None,
+            Some(name) => Some(model.hub()?.resolve_projector(name)?),
+            None => model.hub()?.projector(model.name()?)?,
+        })
+    }
+}
+
+#[derive(clap::Args)]
 #[command(next_help_heading = "Speed (these never change the result)")]
 pub struct SpeedFlags {
     /// The number of threads [default: one for each physical core]

@@ -21,6 +21,8 @@ const SHORT_FORMS: &[(&str, &str)] = &[
     ("-lm", "load-mode"),
     ("-lv", "log-verbosity"),
     ("-mg", "main-gpu"),
+    ("-mm", "mmproj"),
+    ("-mmu", "mmproj"),
     ("-mu", "model"),
     ("-ncmoe", "n-cpu-moe"),
     ("-ngl", "n-gpu-layers"),

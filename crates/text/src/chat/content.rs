@@ -32,7 +32,7 @@ impl Shape {
     }
 }
 
-fn text_part(text: &str) -> Value {
+pub(super) fn text_part(text: &str) -> Value {
     json!({"type": "text", "text": text})
 }
 

@@ -3,6 +3,7 @@
 mod content;
 mod environment;
 mod json;
+mod media;
 mod objects;
 mod python;
 mod quote;
@@ -13,8 +14,9 @@ use minijinja::Environment;
 use serde_json::{Map, Value, json};
 
 use self::content::Shape;
+pub use self::media::Slot;
 use self::quote::Sentinel;
-use crate::{Result, Token, Tokenizer};
+use crate::{Error, Passage, PromptWriter, Result, Token, Tokenizer};
 
 /// The source of the ChatML template.
 pub const CHATML: &str = "\
@@ -69,19 +71,33 @@ impl ChatTemplate {
 
     /// The prompt as tokens. Control tokens come from the template alone, and BOS is never doubled.
     pub fn encode(&self, chat: &Chat, tokenizer: &Tokenizer) -> Result<Vec<Token>> {
+        let mut writer = PromptWriter::new(tokenizer);
+        self.passages(chat, &[], tokenizer)?.iter().for_each(|passage| writer.write(passage));
+        Ok(writer.finish().0)
+    }
+
+    /// The prompt's text before, between and after the tokens of the slots, of which the chat has one for each of its
+    /// `{"type": "image"}` and `{"type": "audio"}` parts.
+    pub fn passages(&self, chat: &Chat, slots: &[Slot], tokenizer: &Tokenizer) -> Result<Vec<Passage>> {
         let variables = variables(chat, self.shape);
         let sentinel = Sentinel::absent_from(&variables);
-        let rendered = environment::render(&self.environment, &sentinel.mark(variables, tokenizer), chat.now);
-        let (text, quoted) = sentinel.remove(&rendered.map_err(|error| sentinel.remove_from_error(error))?);
-        let allows_control = |at: usize| quoted.binary_search(&at).is_err();
-
-        let mut tokens = Vec::new();
-        tokenizer.encode_into(&text, allows_control, &mut tokens);
-        let opening = tokens.iter().copied().find(|&token| !tokenizer.piece(token).trim_ascii().is_empty());
-        if tokenizer.adds_bos() && opening != tokenizer.bos() {
-            tokens.splice(..0, tokenizer.bos());
+        let mut variables = sentinel.mark(variables, tokenizer);
+        let render = |variables: &Value| -> Result<_> {
+            let rendered = environment::render(&self.environment, variables, chat.now);
+            let (text, quoted) = sentinel.remove(&rendered.map_err(|error| sentinel.remove_from_error(error))?);
+            Ok(media::around(&Passage { text, quoted }, slots))
+        };
+        match render(&variables) {
+            Ok(Some(passages)) => return Ok(passages),
+            Err(error) if slots.is_empty() => return Err(error),
+            _ => {}
         }
-        Ok(tokens)
+        let mut slots = slots.iter();
+        for message in variables["messages"].as_array_mut().into_iter().flatten() {
+            media::spell_out(message, &mut slots);
+            *message = self.shape.apply(message.take());
+        }
+        render(&variables)?.ok_or(Error::HiddenMedia)
     }
 
     fn shows_content(&self, shape: Shape) -> bool {

@@ -47,29 +47,35 @@ pub struct Tokenizer {
 impl Tokenizer {
     /// Builds the tokenizer that the `tokenizer.ggml.*` keys describe.
     pub fn new(metadata: &Metadata) -> Result<Self> {
+        Self::with_controls(metadata, Vec::new())
+    }
+
+    /// The same, but tokens that start with one of the `tags` are control tokens, whatever type the file gives them.
+    pub fn with_controls(metadata: &Metadata, tags: Vec<&'static str>) -> Result<Self> {
+        let read_roles = |defaults| Roles::read(metadata, defaults).map(|roles| Roles { tags, ..roles });
         let (vocabulary, algorithm, roles) = match metadata.get("tokenizer.ggml.model")? {
             "gpt2" => {
                 let family = families::find(metadata)?;
-                let roles = Roles::read(metadata, Roles::unnamed(family.adds_bos))?;
+                let roles = read_roles(Roles::unnamed(family.adds_bos))?;
                 let vocabulary = Vocabulary::read(metadata, &roles, byte_level::spell)?;
                 let algorithm = ByteLevel::new(metadata, family, &vocabulary)?;
                 (vocabulary, Algorithm::ByteLevel(algorithm), roles)
             }
             "llama" => {
-                let roles = Roles::read(metadata, Roles::sentence_piece())?;
+                let roles = read_roles(Roles::sentence_piece())?;
                 let vocabulary = Vocabulary::read(metadata, &roles, sentence_piece::spell)?;
                 let algorithm = SentencePiece::with_scores(metadata, &vocabulary, roles.unknown)?;
                 (vocabulary, Algorithm::SentencePiece(algorithm), roles)
             }
             "gemma4" => {
                 // The model needs BOS, though early files say that it does not.
-                let roles = Roles { adds_bos: true, ..Roles::read(metadata, Roles::default())? };
+                let roles = Roles { adds_bos: true, ..read_roles(Roles::default())? };
                 let vocabulary = Vocabulary::read(metadata, &roles, sentence_piece::spell)?;
                 let algorithm = SentencePiece::with_merges(metadata, &vocabulary, roles.unknown)?;
                 (vocabulary, Algorithm::SentencePiece(algorithm), roles)
             }
             "bert" => {
-                let roles = Roles::read(metadata, Roles::bert())?.framed_as_bert();
+                let roles = read_roles(Roles::bert())?.framed_as_bert();
                 let vocabulary = Vocabulary::read(metadata, &roles, word_piece::spell)?;
                 let algorithm = WordPiece::new(metadata, &vocabulary, roles.unknown)?;
                 (vocabulary, Algorithm::WordPiece(algorithm), roles)
@@ -116,10 +122,15 @@ impl Tokenizer {
         self.vocabulary.kind(token) == Kind::Control
     }
 
+    /// The control token of this name.
+    pub fn control(&self, name: &str) -> Option<Token> {
+        self.special.control_named(&self.vocabulary, name)
+    }
+
     /// The tokens of a text.
     pub fn encode(&self, text: &str, options: EncodeOptions) -> Vec<Token> {
         let mut tokens = Vec::from_iter(self.roles.bos.filter(|_| options.add_special && self.roles.adds_bos));
-        self.encode_into(text, |_| options.parse_special, &mut tokens);
+        self.encode_into(text, true, |_| options.parse_special, &mut tokens);
         tokens.extend(self.roles.eos.filter(|_| options.add_special && self.roles.adds_eos));
         tokens
     }
@@ -144,13 +155,19 @@ impl Tokenizer {
         let mut tokens = self.encode(first, EncodeOptions { add_special: true, parse_special: false });
         tokens.extend(self.roles.separator.filter(|_| self.roles.adds_separator));
         let second_start = tokens.len();
-        self.encode_into(second, |_| false, &mut tokens);
+        self.encode_into(second, true, |_| false, &mut tokens);
         tokens.extend(self.roles.eos.filter(|_| self.roles.adds_eos));
         (tokens, second_start)
     }
 
     /// Appends the tokens of a text. A control token counts only at an offset where `allows_control` says so.
-    pub(crate) fn encode_into(&self, text: &str, allows_control: impl Fn(usize) -> bool, tokens: &mut Vec<Token>) {
+    pub(crate) fn encode_into(
+        &self,
+        text: &str,
+        starts_text: bool,
+        allows_control: impl Fn(usize) -> bool,
+        tokens: &mut Vec<Token>,
+    ) {
         let mut run_start = 0;
         for (at, _) in text.char_indices() {
             if at < run_start || !self.special.may_start_with(text.as_bytes()[at]) {
@@ -158,12 +175,12 @@ impl Tokenizer {
             }
             let found = self.special.starting(&self.vocabulary, &text[at..]);
             if let Some(token) = found.filter(|&token| !self.is_control(token) || allows_control(at)).last() {
-                self.encode_run(&text[run_start..at], run_start == 0, tokens);
+                self.encode_run(&text[run_start..at], starts_text && run_start == 0, tokens);
                 tokens.push(token);
                 run_start = at + self.piece(token).len();
             }
         }
-        self.encode_run(&text[run_start..], run_start == 0, tokens);
+        self.encode_run(&text[run_start..], starts_text && run_start == 0, tokens);
     }
 
     /// Whether the text starts with a control token, or with the first part of one that is broken off

@@ -38,6 +38,8 @@ pub(super) struct Roles {
     /// Whether the separator stands between the texts of a pair, after any EOS.
     pub adds_separator: bool,
     pub ends: Vec<Token>,
+    /// How further control tokens start.
+    pub tags: Vec<&'static str>,
 }
 
 impl Roles {
@@ -73,6 +75,7 @@ impl Roles {
             ends.extend(token(name, None)?);
         }
         Ok(Self {
+            tags: Vec::new(),
             bos: token("bos", defaults.bos)?,
             eos,
             unknown: token("unknown", defaults.unknown)?,
@@ -111,6 +114,7 @@ impl Roles {
         let looks_like_tag = text.len() > 2 && text.starts_with(['<', '[', '_']);
         looks_like_tag
             && (self.bos == Some(token) || self.ends.contains(&token) || ENDS.contains(&text) || STARTS.contains(&text))
+            || looks_like_tag && self.tags.iter().any(|tag| text.starts_with(tag))
     }
 
     /// The tokens under the names that transformers gives them.

@@ -12,7 +12,7 @@ use crate::SamplingFields;
 use crate::service::body::Body;
 use crate::service::messages::ChatFields;
 use crate::service::route::schema;
-use crate::service::{Answer, Arrival, Fault, Result, Route, Service};
+use crate::service::{Answer, Arrival, Decoding, Fault, Result, Route, Service};
 
 pub const ROUTE: Route = Route {
     paths: &["/v1/chat/completions", "/chat/completions"],
@@ -42,9 +42,13 @@ fn handler(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Ans
         LogprobFields { top_logprobs: Some(1..), .. } => Err(Fault::field("top_logprobs", "needs \"logprobs\": true"))?,
         _ => None,
     };
-    let prompt = std::iter::once_with(|| Ok(service.language.chat_prompt(&service.chat(body, arrival)?)?));
-    let wishes = Wishes { alternatives, scores_prompt: false };
-    service.generate((body, arrival), prompt, wishes, OpenAi::new(Chat, arrival))
+    let (chat, files) = service.chat(body, arrival)?;
+    let (shared, body, arrival) = (service.clone(), body.without("messages"), *arrival);
+    Decoding::start(service, files, move |attachments| {
+        let prompt = std::iter::once_with(|| Ok(shared.language.media_prompt(&chat, attachments)?));
+        let wishes = Wishes { alternatives, scores_prompt: false };
+        shared.generate((&body, &arrival), prompt, wishes, OpenAi::new(Chat, &arrival))
+    })
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -50,8 +50,10 @@ fn handler(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Ans
     let (echoes, prompts) = (fields.echo == Some(true), fields.prompt.into_list("prompt")?);
     let wishes = Wishes { alternatives, scores_prompt: echoes && alternatives.is_some() };
     let text = Text { echoes, echo_lens: vec![OnceCell::new(); prompts.len()] };
-    let prompts = prompts.iter().map(|prompt| Ok(service.raw_prompt(prompt)));
-    service.generate((body, arrival), prompts, wishes, OpenAi::new(text, arrival))
+    let (body, arrival) = (body.without("prompt"), *arrival);
+    service.with_prompts(prompts, move |service, prompts| {
+        service.generate((&body, &arrival), prompts, wishes, OpenAi::new(text, &arrival))
+    })
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::Integer;
 use crate::service::{Fault, Result, Service};
+use crate::{Integer, Prompt};
 
 const MAX_CHOICES: usize = 128;
 const MAX_STOPS: usize = 256;
@@ -157,7 +157,8 @@ impl GenerationFields {
     }
 
     /// What the replies to `prompt` have in common with all others of the request is in `common`.
-    pub fn request(&self, service: &Service, common: &Request, prompt: Vec<Token>) -> Request {
+    pub fn request(&self, service: &Service, common: &Request, prompt: Prompt) -> Request {
+        let Prompt { tokens: prompt, media } = prompt;
         let mut request = Request { ignores_cache: self.cache_prompt == Some(false), ..common.clone() };
         if service.options.context_shift {
             let bos = usize::from(prompt.first().copied() == service.language.tokenizer().bos());
@@ -169,7 +170,7 @@ impl GenerationFields {
             let room = service.limits.context_len.saturating_sub(prompt.len()).max(1);
             request.max_tokens = Some(common.max_tokens.map_or(room, |limit| limit.min(room)));
         }
-        Request { prompt, ..request }
+        Request { prompt, media, ..request }
     }
 
     pub fn constraint(&self, service: &Service) -> Result<Option<Box<dyn Constraint>>> {

@@ -12,7 +12,6 @@ mod stops;
 use std::sync::Arc;
 
 use chaski_engine::{Event, Request, Task};
-use chaski_text::Token;
 use serde_json::{Value, json};
 
 use self::choice::{Choice, Piece};
@@ -21,9 +20,8 @@ use self::figures::{PromptProgress, Timings, TokenOdds};
 use self::stops::{StopString, Stops};
 use super::body::Body;
 use super::call::Collector;
-use super::prompt::Prompt;
 use super::{Answer, Arrival, Call, Fault, FaultKind, MAX_TASKS, Report, Result, Service, Update, to_json};
-use crate::SamplingFields;
+use crate::{Prompt, SamplingFields};
 
 /// The most alternatives for one token.
 const MAX_ALTERNATIVES: usize = 1024;
@@ -93,14 +91,10 @@ impl Service {
         Ok(settings)
     }
 
-    fn raw_prompt(&self, prompt: &Prompt) -> Vec<Token> {
-        prompt.tokens(self.language.tokenizer(), true, |text| self.language.text_prompt(text))
-    }
-
     fn generate(
         self: &Arc<Self>,
         (body, arrival): (&Body, &Arrival),
-        prompts: impl ExactSizeIterator<Item = Result<Vec<Token>>>,
+        prompts: impl ExactSizeIterator<Item = Result<Prompt>>,
         wishes: Wishes,
         dialect: impl Dialect,
     ) -> Result<Answer> {

@@ -5,9 +5,10 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
 
 /// The variables that are not `LLAMA_ARG_` and a flag's long name in capitals.
-const IRREGULAR: [(&str, &str); 7] = [
+const IRREGULAR: [(&str, &str); 8] = [
     ("api-key", "LLAMA_API_KEY"),
     ("batch-size", "LLAMA_ARG_BATCH"),
+    ("mmproj", "LLAMA_ARG_MMPROJ_URL"),
     ("model", "LLAMA_ARG_HF_REPO"),
     ("model", "LLAMA_ARG_MODEL_URL"),
     ("parallel", "LLAMA_ARG_N_PARALLEL"),
@@ -16,9 +17,11 @@ const IRREGULAR: [(&str, &str); 7] = [
 ];
 
 /// The ids of flags of which either stands in for the other.
-const RIVALS: [[&str; 2]; 4] = [
+const RIVALS: [[&str; 2]; 6] = [
     ["model", "positional"],
     ["chat_template", "chat_template_file"],
+    ["mmproj", "no_mmproj"],
+    ["mmproj_auto", "no_mmproj"],
     ["context_shift", "no_context_shift"],
     ["rope_scale", "rope_freq_scale"],
 ];

@@ -9,14 +9,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
-use chaski_api::{LoadOptions, Service, ServiceOptions};
+use chaski_api::{LoadOptions, Loaded, Service, ServiceOptions};
 use chaski_engine::Engine;
 use chaski_server::Server;
 use indicatif::HumanBytes;
 use serde_json::{Map, Value};
 
 pub use self::environment::with_variables;
-use crate::flags::ModelFlags;
+use crate::flags::{ModelFlags, ProjectorFlags};
 use crate::input;
 use crate::opened::Opened;
 use crate::sampling::SamplingFlags;
@@ -26,6 +26,9 @@ use crate::terminal::{note, one_line};
 pub struct Args {
     #[command(flatten)]
     model: ModelFlags,
+
+    #[command(flatten)]
+    projector: ProjectorFlags,
 
     #[command(flatten)]
     network: network::Flags,
@@ -99,7 +102,9 @@ impl ServiceFlags {
 
 pub fn main(args: Args, is_quiet: bool) -> Result<()> {
     let (options, name) = (args.network.options()?, args.model.name()?.to_string_lossy().into_owned());
-    let loading = LoadOptions { chat_template: args.service.template()?, ..args.loading.options()? };
+    let ([image_min_tokens, image_max_tokens], chat_template) =
+        (args.projector.image_tokens(), args.service.template()?);
+    let loading = LoadOptions { chat_template, image_min_tokens, image_max_tokens, ..args.loading.options()? };
     let (host, port) = args.network.address();
     let server = Server::bind(host, port)
         .map_err(|cause| anyhow!("cannot listen on {host}, port {port}: {cause}; choose another --host or --port"))?;
@@ -118,8 +123,9 @@ pub fn main(args: Args, is_quiet: bool) -> Result<()> {
             announce(service, is_context_chosen);
         }
     };
-    let (model, service, sampling) = (args.model, args.service, args.sampling);
-    server.run(options, move || load(&model, &loading, service_options(name, service, &sampling)), on_ready)
+    let Args { model, projector, service, sampling, .. } = args;
+    let service = service_options(name, service, &sampling);
+    server.run(options, move || load(&model, &projector, &loading, service), on_ready)
 }
 
 fn service_options(name: String, flags: ServiceFlags, sampling: &SamplingFlags) -> ServiceOptions {
@@ -135,14 +141,43 @@ fn service_options(name: String, flags: ServiceFlags, sampling: &SamplingFlags) 
         keep: flags.keep,
         embeddings: flags.embeddings,
         reranking: flags.reranking,
+        fetches_media: false,
     }
 }
 
-fn load(model: &ModelFlags, loading: &LoadOptions, options: ServiceOptions) -> Result<(Arc<Service>, Engine)> {
-    let model = Opened::new(model.resolve()?)?;
-    let loaded = model.named(chaski_api::load(&model.gguf, loading))?;
+fn load(
+    flags: &ModelFlags,
+    projector: &ProjectorFlags,
+    loading: &LoadOptions,
+    options: ServiceOptions,
+) -> Result<(Arc<Service>, Engine)> {
+    let model = Opened::new(flags.resolve()?)?;
+    let with_projector =
+        projector.resolve(flags)?.map(|path| load_with_projector(&model, path, loading)).transpose()?;
+    let loaded = match with_projector {
+        Some(Ok(loaded)) => loaded,
+        Some(Err(fault)) if projector.mmproj.is_some() => return Err(fault),
+        unusable => {
+            if let Some(Err(fault)) = unusable {
+                tracing::warn!("the model takes only text, since its projector cannot be used: {fault}");
+            }
+            model.named(chaski_api::load(&model.gguf, loading))?
+        }
+    };
     let options = ServiceOptions { path: model.path.display().to_string(), ..options };
     Ok((model.named(Service::new(loaded.language, loaded.limits, loaded.about, options))?, loaded.engine))
+}
+
+/// The inner error is the projector's fault.
+fn load_with_projector(model: &Opened, path: PathBuf, loading: &LoadOptions) -> Result<Result<Loaded>> {
+    let projector = match Opened::new(path) {
+        Ok(projector) => projector,
+        Err(fault) => return Ok(Err(fault)),
+    };
+    match chaski_api::load(&model.gguf, &LoadOptions { projector: Some(projector.gguf.clone()), ..loading.clone() }) {
+        Err(chaski_api::Error::Projector(cause)) => Ok(projector.named(Err(cause))),
+        loaded => model.named(loaded).map(Ok),
+    }
 }
 
 fn announce(service: &Service, is_context_chosen: bool) {
