@@ -20,6 +20,8 @@ pub enum Error {
         "the tokenizer has {tokens} tokens, but token_embd.weight has {rows} rows; download or convert the model again"
     )]
     Vocabulary { tokens: usize, rows: usize },
+    #[error("the tokenizer lacks Whisper's token {0}; download or convert the model again")]
+    NoToken(&'static str),
     #[error("the {name} is {value}; it must be at most {limit}")]
     Option { name: &'static str, value: usize, limit: usize },
     #[error(

@@ -7,6 +7,7 @@ use chaski_models::Projector;
 use chaski_text::{CHATML, Chat, ChatTemplate, EncodeOptions, RerankFormat, Result, Token, Tokenizer};
 
 use crate::attachment::{check_vocabulary, media_tags};
+use crate::transcription::Transcriber;
 
 /// Makes prompts of text and chats, and text of a reply's tokens.
 pub struct Language {
@@ -17,6 +18,8 @@ pub struct Language {
     /// Compiled at the first chat, so that a model with a broken template can still complete text.
     template: OnceLock<ChatTemplate>,
     projector: Option<Projector>,
+    /// Of a Whisper model.
+    pub(crate) transcriber: Option<Arc<Transcriber>>,
 }
 
 impl Language {
@@ -32,7 +35,7 @@ impl Language {
             check_vocabulary(projector, &tokenizer).map_err(crate::Error::Projector)?;
         }
         let rerank_format = RerankFormat::new(metadata, &tokenizer);
-        Ok(Self { tokenizer, rerank_format, template_source, template: OnceLock::new(), projector })
+        Ok(Self { tokenizer, rerank_format, template_source, template: OnceLock::new(), projector, transcriber: None })
     }
 
     /// The tokenizer.

@@ -12,6 +12,7 @@ mod options;
 mod overrides;
 mod sampling;
 mod service;
+mod transcription;
 
 pub use attachment::{Attachment, MediaError, Prompt};
 pub use error::{Error, Result};
@@ -22,6 +23,7 @@ pub use options::LoadOptions;
 pub use overrides::RopeOptions;
 pub use sampling::{Integer, InvalidField, LogitBias, SamplerOrder, SamplingFields};
 pub use service::{
-    Answer, Arrival, Call, Decoding, ErrorBody, Fault, FaultKind, ModelCard, ROUTES, Report, Route, Service,
-    ServiceOptions, Update,
+    Answer, Arrival, Call, Decoding, Dictation, ErrorBody, Fault, FaultKind, LONGEST_UPLOAD, ModelCard, ROUTES, Report,
+    Route, Service, ServiceOptions, Update,
 };
+pub use transcription::{Segment, Subtitles, Transcription, TranscriptionError, TranscriptionOptions};

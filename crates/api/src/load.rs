@@ -6,6 +6,7 @@ use chaski_gguf::Gguf;
 use chaski_graph::Pooling;
 use chaski_models::{Logits, Model, Projector};
 
+use crate::transcription::Transcriber;
 use crate::{Error, Language, LoadOptions, Result};
 
 /// A model that is ready for requests.
@@ -46,10 +47,14 @@ pub fn load(gguf: &Gguf, options: &LoadOptions) -> Result<Loaded> {
     let image_tokens = options.image_tokens()?;
     let projector = options.projector.as_ref().map(|file| Projector::new(file, &model, image_tokens));
     let (projector, encoders) = projector.transpose().map_err(Error::Projector)?.unzip();
-    let language = Language::new(&gguf.metadata, options.chat_template.as_deref(), projector)?;
+    let mut language = Language::new(&gguf.metadata, options.chat_template.as_deref(), projector)?;
     let tokens = language.tokenizer().vocab_size();
     if tokens > model.vocab_size {
         return Err(Error::Vocabulary { tokens, rows: model.vocab_size });
+    }
+    if let Some((_, listener)) = model.speech {
+        let transcriber = Transcriber::new(&gguf.metadata, language.tokenizer().clone(), listener, model.context_len)?;
+        language.transcriber = Some(transcriber.into());
     }
     let isa = Isa::from_env()?;
     let (weight_count, weight_bytes) = gguf.size();

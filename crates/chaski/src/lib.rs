@@ -27,6 +27,7 @@ mod model;
 mod reply;
 mod reply_options;
 mod shared_engine;
+mod transcript;
 
 pub use error::{Error, ErrorKind, Result};
 pub use load_options::{LoadOptions, Progress};
@@ -34,3 +35,4 @@ pub use message::Message;
 pub use model::Model;
 pub use reply::{Delta, FinishReason, Reply, Stream, Usage};
 pub use reply_options::ReplyOptions;
+pub use transcript::{Segment, Segments, TranscribeOptions, Transcript};

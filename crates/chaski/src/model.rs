@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, LoadOptions, Message, Reply, ReplyOptions, Result,
 /// Clones share it, also between threads, and replies that run at the same time are computed together. What a prompt
 /// shares with a recent prompt and its reply is not computed again, so a chat costs only its new turn.
 #[derive(Clone)]
-pub struct Model(Arc<Parts>);
+pub struct Model(pub(crate) Arc<Parts>);
 
 pub(crate) struct Parts {
     pub path: PathBuf,

@@ -15,6 +15,8 @@ use tokio::sync::oneshot;
 use crate::driver::Ticket;
 use crate::routes::Ready;
 
+const MAX_BYTES: usize = 16 << 20;
+
 /// A body that is JSON already.
 #[derive(Clone)]
 pub struct Json(pub String);
@@ -49,7 +51,10 @@ impl IntoResponse for Refusal {
 
 /// When the client leaves, this future or the stream that it returned is dropped, and with it the ticket.
 pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> Result<Response, Refusal> {
-    let (service, body) = (ready.service.clone(), ready.intake.read(request.into_body()).await?);
+    if route.is_upload() {
+        return crate::upload::answer(ready, route, request).await;
+    }
+    let (service, body) = (ready.service.clone(), ready.intake.read(request.into_body(), MAX_BYTES).await?);
     let prepare = move || service.answer(route, body.bytes(), &arrival());
     let mut answer = if route.request.is_some() { off_thread(prepare).await? } else { prepare() }?;
     let (tasks, mut call) = loop {
@@ -96,7 +101,7 @@ async fn advance(call: &mut Call, ticket: &mut Ticket) -> Result<Vec<String>, Fa
 }
 
 /// Keeps long work, and any panic in it, away from other clients' connections. It is skipped if the client has left.
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Fault> {
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Fault> {
     let (sender, result) = oneshot::channel();
     tokio::task::spawn_blocking(move || (!sender.is_closed()).then(|| sender.send(work())));
     result.await.map_err(|_| FaultKind::Internal.because("the request has hit a bug; please report it with the log"))

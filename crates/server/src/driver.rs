@@ -42,11 +42,11 @@ struct Client {
     /// In ascending order, as are those that are not over.
     tasks: Vec<TaskId>,
     open: BTreeSet<TaskId>,
-    place: Option<Place>,
+    place: Option<Arc<Place>>,
 }
 
 /// Counts as a request in flight while it lives.
-struct Place(watch::Sender<usize>);
+pub struct Place(watch::Sender<usize>);
 
 impl Drop for Place {
     fn drop(&mut self) {
@@ -56,6 +56,11 @@ impl Drop for Place {
 
 impl Queue {
     pub fn submit(&self, tasks: Vec<Task>) -> Result<Ticket, Fault> {
+        self.submit_in(self.admit()?, tasks)
+    }
+
+    /// A place for a request whose tasks come one after the other. While it is held, none of them is refused.
+    pub fn admit(&self) -> Result<Arc<Place>, Fault> {
         let has_room = self.in_flight.send_if_modified(|count| {
             let has_room = *count < self.capacity;
             *count += usize::from(has_room);
@@ -65,8 +70,12 @@ impl Queue {
             self.metrics().refused += 1;
             return Err(FaultKind::TooManyRequests.because("the queue is full; try again shortly"));
         }
+        Ok(Arc::new(Place(self.in_flight.clone())))
+    }
+
+    pub fn submit_in(&self, place: Arc<Place>, tasks: Vec<Task>) -> Result<Ticket, Fault> {
         let ((sender, reports), (cancels, receiver)) = (mpsc::channel(Semaphore::MAX_PERMITS), blocking::channel());
-        let place = Some(Place(self.in_flight.clone()));
+        let place = Some(place);
         let client = Client { reports: sender, cancels: receiver, tasks: Vec::new(), open: BTreeSet::new(), place };
         let sent = self.submissions.send(Submission { tasks, client });
         sent.map(|()| Ticket { reports, cancels }).map_err(|_| FaultKind::Unavailable.because("the engine has stopped"))

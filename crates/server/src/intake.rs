@@ -9,7 +9,6 @@ use futures_util::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
-const MAX_BYTES: usize = 16 << 20;
 const LARGE_BYTES: usize = 256 << 10;
 /// How long a client has to send a body, once it is that body's turn.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -46,10 +45,10 @@ impl Intake {
         Self(Arc::new(Semaphore::new(large_at_once)))
     }
 
-    pub async fn read(&self, body: Body) -> Result<Received, Fault> {
+    pub async fn read(&self, body: Body, max_bytes: usize) -> Result<Received, Fault> {
         let (declared, mut parts) = (body.size_hint().lower(), body.into_data_stream());
         let (mut received, mut deadline) = (Received::default(), Instant::now() + PATIENCE);
-        while declared.max(received.bytes.len() as u64) <= MAX_BYTES as u64 {
+        while declared.max(received.bytes.len() as u64) <= max_bytes as u64 {
             if received.bytes.len() > LARGE_BYTES && received.turn.is_none() {
                 received.turn = self.0.clone().acquire_owned().await.ok();
                 deadline = Instant::now() + PATIENCE;
@@ -63,7 +62,7 @@ impl Intake {
         }
         // Many clients read no answer until they have sent everything.
         tokio::spawn(timeout(PATIENCE, async move { while let Some(Ok(_)) = parts.next().await {} }));
-        Err(FaultKind::TooLarge.because(format_args!("the body is larger than {} MiB; send less", MAX_BYTES >> 20)))
+        Err(FaultKind::TooLarge.because(format_args!("the body is larger than {} MiB; send less", max_bytes >> 20)))
     }
 }
 
@@ -76,11 +75,11 @@ mod tests {
     #[tokio::test]
     async fn a_large_body_waits_for_its_turn_and_a_small_one_does_not() {
         let intake = Intake::new(1);
-        let read_at_once = |len| intake.read(Body::from(vec![b' '; len])).now_or_never().map(Result::unwrap);
+        let read_at_once = |len| intake.read(Body::from(vec![b' '; len]), 1 << 20).now_or_never().map(Result::unwrap);
         let first = read_at_once(LARGE_BYTES + 1).unwrap();
         assert!(read_at_once(LARGE_BYTES + 1).is_none());
         assert_eq!(read_at_once(LARGE_BYTES).unwrap().bytes().len(), LARGE_BYTES);
         drop(first);
-        assert!(read_at_once(MAX_BYTES).is_some());
+        assert!(read_at_once(1 << 20).is_some());
     }
 }

@@ -12,6 +12,7 @@ mod page;
 mod routes;
 mod server;
 mod signals;
+mod upload;
 
 pub use access::Access;
 pub use server::{Options, Server};

@@ -51,10 +51,14 @@ fn path_item(route: &Route, generator: &mut SchemaGenerator) -> Value {
         content["text/event-stream"] =
             json!({"schema": {"type": "string", "description": events}, "x-data-schema": chunk(generator)});
     }
+    if route.is_upload() {
+        ["text/plain", "text/vtt"].into_iter().for_each(|kind| content[kind] = json!({"schema": {"type": "string"}}));
+    }
     let mut operation = operation(route.summary, content, generator);
     let Some(parts) = route.request else { return json!({"get": operation}) };
     let parts = Vec::from_iter(parts.iter().map(|part| part(generator)));
-    operation["requestBody"] = json!({"required": true, "content": {JSON: {"schema": {"allOf": parts}}}});
+    let kind = if route.is_upload() { "multipart/form-data" } else { JSON };
+    operation["requestBody"] = json!({"required": true, "content": {kind: {"schema": {"allOf": parts}}}});
     json!({"post": operation})
 }
 

@@ -13,12 +13,14 @@ use chaski_api::{FaultKind, ROUTES, Service};
 use crate::answer::{Json, Refusal, answer};
 use crate::driver::Queue;
 use crate::intake::Intake;
+use crate::upload::Airtime;
 use crate::{Options, access, openapi, page};
 
 /// What there is once the model is loaded.
 pub struct Ready {
     pub service: Arc<Service>,
     pub intake: Intake,
+    pub airtime: Airtime,
     pub queue: Queue,
 }
 

@@ -17,6 +17,7 @@ use crate::driver::Driver;
 use crate::intake::Intake;
 use crate::routes::{self, Ready};
 use crate::signals::StopSignals;
+use crate::upload::Airtime;
 
 /// How many requests are parsed and tokenized at once, and how many of those may be large.
 const PREPARING_THREADS: usize = 16;
@@ -81,7 +82,7 @@ impl Server {
             Ok((service, engine)) => {
                 let (driver, queue) = Driver::new(engine, service.limits().parallel.saturating_add(options.queue_len));
                 let intake = Intake::new(LARGE_BODIES);
-                on_ready(&slot.get_or_init(|| Ready { service, intake, queue }).service);
+                on_ready(&slot.get_or_init(|| Ready { service, intake, airtime: Airtime::new(), queue }).service);
                 driver.run();
             }
             Err(error) => _ = failed.send(error),

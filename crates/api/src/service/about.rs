@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::body::Body;
 use super::files::MARKER;
-use super::route::schema;
+use super::route::{Handler, schema};
 use super::{Answer, Arrival, FaultKind, Result, Route, Service, ready, to_json};
 
 /// Tells the builds apart whose answers may differ.
@@ -22,7 +22,7 @@ pub const MODELS: Route = Route {
     request: None,
     response: schema::<ModelList>,
     chunk: None,
-    handler: models,
+    handler: Handler::Json(models),
 };
 
 pub const PROPS: Route = Route {
@@ -31,7 +31,7 @@ pub const PROPS: Route = Route {
     request: None,
     response: schema::<Props>,
     chunk: None,
-    handler: props,
+    handler: Handler::Json(props),
 };
 
 #[derive(Serialize, JsonSchema)]

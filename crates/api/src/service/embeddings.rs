@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::body::Body;
 use super::call::Vectors;
 use super::prompt::{Prompt, Prompts};
-use super::route::schema;
+use super::route::{Handler, schema};
 use super::{Answer, Arrival, Fault, FaultKind, Result, Route, Service, to_json};
 
 /// The most numbers in an answer: 2048 vectors of 8192.
@@ -24,7 +24,7 @@ pub const OPENAI: Route = Route {
     request: Some(&[schema::<EmbeddingRequest>]),
     response: schema::<EmbeddingList>,
     chunk: None,
-    handler: openai,
+    handler: Handler::Json(openai),
 };
 
 pub const NATIVE: Route = Route {
@@ -33,7 +33,7 @@ pub const NATIVE: Route = Route {
     request: Some(&[schema::<EmbeddingRequest>]),
     response: schema::<Vec<EmbeddingRows>>,
     chunk: None,
-    handler: native,
+    handler: Handler::Json(native),
 };
 
 #[derive(Deserialize, JsonSchema)]

@@ -2,6 +2,7 @@
 //! engine and a [`Call`] that makes the answer of their events.
 
 mod about;
+mod audio;
 mod body;
 mod call;
 mod embeddings;
@@ -21,10 +22,12 @@ use chaski_grammar::Grammars;
 use serde_json::{Map, Value};
 
 pub use self::about::ModelCard;
+pub use self::audio::{Dictation, LONGEST_UPLOAD};
 pub use self::call::{Call, Report, Update};
 pub use self::fault::{ErrorBody, Fault, FaultKind};
 pub use self::files::Decoding;
 use self::rerank::Reranker;
+use self::route::Handler;
 pub use self::route::{ROUTES, Route};
 use crate::{About, Language, SamplingFields};
 
@@ -109,8 +112,9 @@ impl Service {
 
     /// Reads, checks and tokenizes a request, which for a large one takes a while.
     pub fn answer(self: &Arc<Self>, route: &Route, body: &[u8], arrival: &Arrival) -> Result<Answer> {
+        let Handler::Json(handler) = route.handler else { panic!("{} takes an upload", route.paths[0]) };
         let body = if route.request.is_some() { body::Body::parse(body)? } else { body::Body::default() };
-        (route.handler)(self, &body, arrival)
+        handler(self, &body, arrival)
     }
 
     /// The model's id.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::body::Body;
 use super::call::Vectors;
 use super::embeddings::InputUsage;
-use super::route::schema;
+use super::route::{Handler, schema};
 use super::{Answer, Arrival, Fault, FaultKind, MAX_TASKS, Result, Route, Service, to_json};
 use crate::{About, Language};
 
@@ -24,7 +24,7 @@ pub const ROUTE: Route = Route {
     request: Some(&[schema::<RerankRequest>]),
     response: schema::<Ranking>,
     chunk: None,
-    handler,
+    handler: Handler::Json(handler),
 };
 
 /// Which logits make a score.

@@ -6,7 +6,7 @@ use schemars::{Schema, SchemaGenerator};
 
 use super::body::Body;
 use super::generation::{chat, completions, native};
-use super::{Answer, Arrival, Result, Service, about, embeddings, rerank, tokens};
+use super::{Answer, Arrival, Dictation, Result, Service, about, audio, embeddings, rerank, tokens};
 
 /// Gives the JSON schema of a body.
 pub type Describe = fn(&mut SchemaGenerator) -> Schema;
@@ -23,17 +23,31 @@ pub struct Route {
     pub response: Describe,
     /// A chunk of the answer, if it can be streamed.
     pub chunk: Option<Describe>,
-    pub(super) handler: fn(&Arc<Service>, &Body, &Arrival) -> Result<Answer>,
+    pub(super) handler: Handler,
+}
+
+pub(super) enum Handler {
+    Json(fn(&Arc<Service>, &Body, &Arrival) -> Result<Answer>),
+    Upload(fn(&Service, serde_json::Value, &[u8]) -> Result<Dictation>),
+}
+
+impl Route {
+    /// Whether its body is a form with a recording, for [`Service::dictate`].
+    pub fn is_upload(&self) -> bool {
+        matches!(self.handler, Handler::Upload(_))
+    }
 }
 
 /// Every route.
-pub static ROUTES: [Route; 11] = [
+pub static ROUTES: [Route; 13] = [
     chat::ROUTE,
     completions::ROUTE,
     native::ROUTE,
     embeddings::OPENAI,
     embeddings::NATIVE,
     rerank::ROUTE,
+    audio::TRANSCRIPTIONS,
+    audio::TRANSLATIONS,
     tokens::TOKENIZE,
     tokens::DETOKENIZE,
     tokens::APPLY_TEMPLATE,

@@ -10,7 +10,7 @@ use super::body::Body;
 use super::files::MARKER;
 use super::messages::ChatFields;
 use super::prompt::Prompt;
-use super::route::schema;
+use super::route::{Handler, schema};
 use super::{Answer, Arrival, Fault, MAX_TOKENS, Result, Route, Service, ready};
 
 pub const TOKENIZE: Route = Route {
@@ -19,7 +19,7 @@ pub const TOKENIZE: Route = Route {
     request: Some(&[schema::<TokenizeRequest>]),
     response: schema::<Tokenized>,
     chunk: None,
-    handler: tokenize,
+    handler: Handler::Json(tokenize),
 };
 
 pub const DETOKENIZE: Route = Route {
@@ -28,7 +28,7 @@ pub const DETOKENIZE: Route = Route {
     request: Some(&[schema::<DetokenizeRequest>]),
     response: schema::<Detokenized>,
     chunk: None,
-    handler: detokenize,
+    handler: Handler::Json(detokenize),
 };
 
 pub const APPLY_TEMPLATE: Route = Route {
@@ -37,7 +37,7 @@ pub const APPLY_TEMPLATE: Route = Route {
     request: Some(&[schema::<ChatFields>]),
     response: schema::<Rendered>,
     chunk: None,
-    handler: apply_template,
+    handler: Handler::Json(apply_template),
 };
 
 #[derive(Deserialize, JsonSchema)]

@@ -16,6 +16,7 @@ mod serve;
 mod short_forms;
 mod terminal;
 mod tokenize;
+mod transcribe;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -51,6 +52,8 @@ enum Command {
     Run(Box<run::Args>),
     /// Serve a model to OpenAI and llama-server clients, with a chat page
     Serve(Box<serve::Args>),
+    /// Write down what is said in a recording, with a Whisper model
+    Transcribe(transcribe::Args),
     /// Download a model, or its newest version, and print the path of its GGUF file
     Pull(flags::ModelFlags),
     /// List the models in the cache
@@ -87,6 +90,7 @@ fn main() -> ExitCode {
     let result = match cli.command {
         Command::Run(args) => run::main(*args),
         Command::Serve(args) => serve::main(*args, cli.log_disable),
+        Command::Transcribe(args) => transcribe::main(args),
         Command::Pull(model) => cache::pull(&model),
         Command::List => cache::list(),
         Command::Rm(args) => cache::remove(&args),

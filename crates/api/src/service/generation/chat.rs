@@ -11,7 +11,7 @@ use super::{GenerationFields, Moment, Replies, Wishes};
 use crate::SamplingFields;
 use crate::service::body::Body;
 use crate::service::messages::ChatFields;
-use crate::service::route::schema;
+use crate::service::route::{Handler, schema};
 use crate::service::{Answer, Arrival, Decoding, Fault, Result, Route, Service};
 
 pub const ROUTE: Route = Route {
@@ -25,7 +25,7 @@ pub const ROUTE: Route = Route {
     ]),
     response: schema::<Envelope<ChatChoice>>,
     chunk: Some(schema::<Envelope<ChatChoice>>),
-    handler,
+    handler: Handler::Json(handler),
 };
 
 #[derive(Deserialize, JsonSchema)]

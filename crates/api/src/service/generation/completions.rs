@@ -17,7 +17,7 @@ use super::openai::{Choices, Envelope, OpenAi};
 use super::{GenerationFields, Moment, Replies, Wishes};
 use crate::service::body::Body;
 use crate::service::prompt::Prompts;
-use crate::service::route::schema;
+use crate::service::route::{Handler, schema};
 use crate::service::{Answer, Arrival, Fault, Result, Route, Service};
 use crate::{Language, SamplingFields};
 
@@ -27,7 +27,7 @@ pub const ROUTE: Route = Route {
     request: Some(&[schema::<TextFields>, schema::<GenerationFields>, schema::<SamplingFields>]),
     response: schema::<Envelope<TextChoice>>,
     chunk: Some(schema::<Envelope<TextChoice>>),
-    handler,
+    handler: Handler::Json(handler),
 };
 
 #[derive(Deserialize, JsonSchema)]

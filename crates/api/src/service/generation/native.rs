@@ -14,7 +14,7 @@ use super::{Dialect, GenerationFields, Moment, Replies, Wishes};
 use crate::SamplingFields;
 use crate::service::body::Body;
 use crate::service::prompt::Prompts;
-use crate::service::route::schema;
+use crate::service::route::{Handler, schema};
 use crate::service::{Answer, Arrival, Fault, Result, Route, Service, to_json};
 
 const MAX_RESPONSE_FIELDS: usize = 64;
@@ -25,7 +25,7 @@ pub const ROUTE: Route = Route {
     request: Some(&[schema::<NativeFields>, schema::<GenerationFields>, schema::<SamplingFields>]),
     response: schema::<Completions>,
     chunk: Some(schema::<Completion>),
-    handler,
+    handler: Handler::Json(handler),
 };
 
 #[derive(Deserialize, JsonSchema)]

@@ -15,7 +15,7 @@ fn serve_everything() -> (Server, Value) {
 }
 
 /// As much of JSON Schema as the document uses. Unlike it, this takes no field that a schema leaves out, if `is_closed`.
-fn fits(value: &Value, schema: &Value, document: &Value, is_closed: bool) -> bool {
+pub fn fits(value: &Value, schema: &Value, document: &Value, is_closed: bool) -> bool {
     let fits = |value, schema| fits(value, schema, document, is_closed);
     let Some(keywords) = schema.as_object() else { return schema == true };
     let (list, object) = (value.as_array().into_iter(), value.as_object().into_iter());
@@ -65,7 +65,8 @@ fn every_reference_resolves_and_every_route_and_alias_is_listed() {
     let references = references(&document);
     assert!(!references.is_empty() && references.iter().all(|reference| resolve(reference, &document).is_object()));
 
-    let with_and_without_v1 = "/chat/completions /completions /embeddings /rerank /reranking /models /health";
+    let with_and_without_v1 = "/chat/completions /completions /embeddings /rerank /reranking /models /health \
+        /audio/transcriptions /audio/translations";
     let others = "/completion /embedding /tokenize /detokenize /apply-template /props /metrics /v1/models/{id}";
     let paths = with_and_without_v1.split(' ').flat_map(|path| [path.to_owned(), format!("/v1{path}")]);
     let mut expected = Vec::from_iter(paths.chain(others.split(' ').map(str::to_owned)));
@@ -91,7 +92,8 @@ fn every_listed_path_answers_as_its_schemas_say() {
         |path: &str, value: &Value, schema: &Value| assert!(fits(value, schema, &document, true), "{path}: {value}");
     let schema = |message: &Value| message["content"]["application/json"]["schema"].clone();
 
-    for (path, item) in document["paths"].as_object().unwrap().iter().filter(|(path, _)| *path != "/metrics") {
+    let is_json = |path: &str| path != "/metrics" && !path.contains("/audio/");
+    for (path, item) in document["paths"].as_object().unwrap().iter().filter(|(path, _)| is_json(path)) {
         let Some(post) = item.get("post") else {
             check(path, &server.get(&path.replace("{id}", "tiny")).json(), &schema(&item["get"]["responses"]["200"]));
             continue;

@@ -1,0 +1,116 @@
+//! One attempt at a window: the tokens that the model gave, and the segments that they mark.
+
+use std::ops::Range;
+
+use chaski_engine::Logprobs;
+use chaski_text::Token;
+
+use super::Transcriber;
+use super::sound::{SECOND, Sound};
+
+/// OpenAI's limit for the mean log-probability of a text that the model is sure enough of.
+const UNSURE: f32 = -1.0;
+/// And for the probability of no speech, past which an unsure text is an invention.
+const NO_SPEECH: f32 = 0.6;
+
+#[derive(Default)]
+pub struct Reading {
+    /// Without the end token.
+    pub tokens: Vec<Token>,
+    pub temperature: f32,
+    /// Whether the model ended it before the context did.
+    pub has_ended: bool,
+    /// The probability of no speech, once it is known.
+    pub no_speech: Option<f32>,
+    logprob_sum: f32,
+}
+
+/// A segment.
+pub struct Span {
+    /// Of the recording.
+    pub frames: Range<usize>,
+    /// Of the reading, timestamps included.
+    pub tokens: Range<usize>,
+}
+
+/// What a reading adds to the transcript.
+pub struct Outcome {
+    pub spans: Vec<Span>,
+    /// The frame at which the next window starts.
+    pub next: usize,
+}
+
+impl Reading {
+    pub fn at(temperature: f32) -> Self {
+        Self { temperature, ..Self::default() }
+    }
+
+    /// Takes the odds of the tokens after the start token, of which only the first tell whether there is speech.
+    pub fn weigh(&mut self, logprobs: &Logprobs, model: &Transcriber) {
+        let no_speech = logprobs.top.iter().find(|(token, _)| *token == model.no_speech);
+        self.no_speech.get_or_insert(no_speech.map_or(0.0, |(_, logprob)| logprob.exp()));
+    }
+
+    pub fn push(&mut self, token: Token, logprobs: &Logprobs, model: &Transcriber) {
+        self.weigh(logprobs, model);
+        self.logprob_sum += logprobs.chosen;
+        self.has_ended = token == model.end;
+        self.tokens.extend((!self.has_ended).then_some(token));
+    }
+
+    pub fn mean_logprob(&self) -> f32 {
+        self.logprob_sum / (self.tokens.len() + usize::from(self.has_ended)) as f32
+    }
+
+    pub fn is_sure(&self) -> bool {
+        self.mean_logprob() > UNSURE
+    }
+
+    pub fn is_invented(&self) -> bool {
+        self.no_speech > Some(NO_SPEECH) && !self.is_sure()
+    }
+
+    /// Cuts between each two timestamps in a row, as transformers does. Unless the last segment is closed, it is left
+    /// to the next window.
+    pub fn split(&self, window: Range<usize>, first_timestamp: Token) -> Outcome {
+        let len = self.tokens.len();
+        let time = |index: usize| Some(window.start + 2 * self.tokens[index].checked_sub(first_timestamp)? as usize);
+        let mut cuts = Vec::from_iter((1..len).filter(|&index| time(index - 1).and(time(index)).is_some()));
+        if cuts.is_empty() {
+            let end = (0..len).rev().find_map(time).filter(|&end| end > window.start).unwrap_or(window.end);
+            return Outcome { spans: vec![Span { frames: window.start..end, tokens: 0..len }], next: window.end };
+        }
+        let is_closed = time(len - 1).is_some() && time(len - 2).is_none();
+        cuts.extend(is_closed.then_some(len));
+        let span = |(&start, &end): (&usize, &usize)| Span {
+            frames: time(start).unwrap_or(window.start)..time(end - 1).unwrap_or(window.end),
+            tokens: start..end,
+        };
+        let spans = Vec::from_iter([0].iter().chain(&cuts).zip(&cuts).map(span));
+        let next = if is_closed { window.end } else { spans[spans.len() - 1].frames.end };
+        Outcome { spans, next }
+    }
+}
+
+impl Outcome {
+    /// Leaves to the next window whatever follows speech that the segments pass over, and a last segment that the
+    /// window's end may have cut short.
+    pub fn stop_before_losses(&mut self, sound: &Sound, window: Range<usize>) {
+        let starts = self.spans.iter().skip(1).map(|span| span.frames.start).chain([self.next]);
+        let is_before_loss = |(span, next): (&Span, usize)| {
+            let is_cut = window.end < sound.len() && next == window.end && span.frames.end < next;
+            is_cut || sound.loud_frames(span.frames.end..next.min(window.end), window.clone()) >= SECOND
+        };
+        let mut last = self.spans.iter().zip(starts).position(is_before_loss);
+        if let [.., _, span] = &self.spans[..]
+            && window.end < sound.len()
+            && span.frames.end + SECOND / 2 > window.end
+        {
+            last = last.into_iter().chain([self.spans.len() - 2]).min();
+        }
+        if let Some(last) = last {
+            self.spans.truncate(last + 1);
+            self.next = self.spans[last].frames.end;
+        }
+    }
+}
