@@ -10,7 +10,8 @@ import { after, before } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
 
-const MODEL = path.join(import.meta.dirname, "../fixtures/text/llama/model.gguf");
+export const FIXTURES = path.join(import.meta.dirname, "../fixtures");
+const MODEL = path.join(FIXTURES, "text/llama/model.gguf");
 export const CHAT = "**/v1/chat/completions";
 export const CONTEXT = 2048;
 

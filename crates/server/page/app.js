@@ -1,14 +1,16 @@
 // The chat: what the controls do, and one exchange with the server at a time.
 
-/** @import { Message } from "./session.js" */
+/** @import { Attachment, Message } from "./session.js" */
+import { contentOf } from "./attachments.js";
 import { byId } from "./dom.js";
 import { Server } from "./server.js";
 import { load, save } from "./session.js";
 import { show, viewOf } from "./transcript.js";
+import { Tray } from "./tray.js";
 
 /**
  * An exchange under way, with the chat and the draft to go back to if it comes to nothing.
- * @typedef {{ reply: Message, stop: AbortController, before: Message[], typed: string }} Exchange
+ * @typedef {{ reply: Message, stop: AbortController, before: Message[], typed: string, sent: Attachment[] }} Exchange
  */
 
 const announcer = byId("announcer", HTMLElement);
@@ -27,6 +29,10 @@ let { messages, key } = saved;
 /** @type {Exchange | undefined} */
 let exchange;
 const server = new Server({ current: () => key, ask: askForKey });
+const tray = new Tray((added, refusals) => {
+  announcer.textContent = added.length ? `Attached ${added.join(", ")}` : "";
+  error.textContent = refusals.join("\n");
+});
 
 async function askForKey() {
   const field = byId("key", HTMLInputElement);
@@ -51,18 +57,20 @@ async function connect(signal) {
   model.title = await server.model(() => say("Loading the model…"), signal);
   // On a phone, an owner or a folder would leave no room for the name.
   say(model.title.replace(/^.*[/\\](?=.)/, ""));
+  tray.offer(await server.mediaKinds(signal));
 }
 
 /**
  * Streams a reply to `history`, which becomes the chat.
  * @param {Message[]} history
  * @param {string} typed what this took from the draft
+ * @param {Attachment[]} sent and from the tray
  */
-async function ask(history, typed) {
+async function ask(history, typed, sent) {
   /** @type {Message} */
   const reply = { role: "assistant", content: "" };
   const stop = new AbortController();
-  exchange = { reply, stop, before: messages, typed };
+  exchange = { reply, stop, before: messages, typed, sent };
   messages = [...history, reply];
   error.textContent = "";
   announcer.textContent = "Waiting for the reply";
@@ -87,7 +95,7 @@ async function ask(history, typed) {
 
 /** @param {Message[]} history */
 function request(history) {
-  const turns = history.map(({ role, content }) => ({ role, content }));
+  const turns = history.map((message) => ({ role: message.role, content: contentOf(message) }));
   return {
     messages: system.value.trim() ? [{ role: "system", content: system.value }, ...turns] : turns,
     temperature: temperature.value ? temperature.valueAsNumber : undefined,
@@ -96,8 +104,14 @@ function request(history) {
 
 /** The chat and the draft, were the exchange to end now. One that has brought nothing is taken back. */
 function outcome() {
-  if (!exchange || exchange.reply.content || exchange.reply.ending) return { messages, draft: draft.value };
-  return { messages: exchange.before, draft: [exchange.typed, draft.value].filter(Boolean).join("\n\n") };
+  if (!exchange || exchange.reply.content || exchange.reply.ending) {
+    return { messages, draft: draft.value, attachments: tray.attachments };
+  }
+  return {
+    messages: exchange.before,
+    draft: [exchange.typed, draft.value].filter(Boolean).join("\n\n"),
+    attachments: [...exchange.sent, ...tray.attachments],
+  };
 }
 
 function endExchange() {
@@ -108,7 +122,7 @@ function endExchange() {
   exchange.stop.abort();
   exchange = undefined;
   if (kept.messages !== messages) {
-    ({ messages, draft: draft.value } = kept);
+    ({ messages, draft: draft.value, attachments: tray.attachments } = kept);
     show(messages);
   }
   showControls();
@@ -119,11 +133,14 @@ function stopExchange() {
   endExchange();
 }
 
-function sendDraft() {
+async function sendDraft() {
+  while (tray.reading) await tray.reading;
   const typed = draft.value;
-  if (exchange || !typed.trim()) return;
+  const attachments = tray.attachments.filter(({ url }) => url);
+  if (exchange || !(typed.trim() || attachments.length)) return;
   draft.value = "";
-  ask([...messages, { role: "user", content: typed }], typed);
+  tray.attachments = [];
+  ask([...messages, { role: "user", content: typed, attachments }], typed, attachments);
 }
 
 function showControls() {
@@ -161,7 +178,7 @@ document.addEventListener("keydown", (event) => {
 regenerate.addEventListener("click", () => {
   // This button is about to be hidden, and the focus would be lost with it.
   send.focus();
-  ask(messages.slice(0, -1), "");
+  ask(messages.slice(0, -1), "", []);
 });
 byId("new-chat", HTMLButtonElement).addEventListener("click", () => {
   stopExchange();
@@ -185,6 +202,7 @@ function remember() {
 }
 
 draft.value ||= saved.draft;
+tray.attachments = saved.attachments;
 system.value = saved.system;
 temperature.value = saved.temperature;
 show(messages);

@@ -1,5 +1,7 @@
 // The server's routes. Addresses are relative, so that the page works under a proxy's prefix.
 
+/** @import { Attachment } from "./session.js" */
+
 /**
  * @typedef {object} Chunk
  * @property {{ delta?: { content?: string | null }, finish_reason?: string | null }[]} [choices]
@@ -35,6 +37,20 @@ export class Server {
     }
     const response = await accepted(await this.#fetch("v1/models", { signal }));
     return (await response.json()).data[0].id;
+  }
+
+  /**
+   * What the model takes besides text.
+   * @param {AbortSignal | null} signal
+   */
+  async mediaKinds(signal) {
+    // A proxy may let only OpenAI's routes through, and text still works there.
+    const { modalities } = await (await this.#fetch("props", { signal })).json().catch(() => ({}));
+    /** @type {Attachment["kind"][]} */
+    const kinds = [];
+    if (modalities?.vision) kinds.push("image");
+    if (modalities?.audio) kinds.push("audio");
+    return kinds;
   }
 
   /**
@@ -86,7 +102,7 @@ async function accepted(response) {
   const { error } = await response.json().catch(() => ({}));
   const wait = Number(response.headers.get("Retry-After"));
   const reason = error?.message ?? `The server answered with status ${response.status}.`;
-  const tooLong = error?.type === "exceed_context_size_error";
+  const tooLong = error?.type === "exceed_context_size_error" || response.status === 413;
   const advice = tooLong ? "Shorten the message, or start a new chat." : wait ? `Try again in ${wait} s.` : "";
   throw new Error(`${reason}\n${advice}`.trim());
 }

@@ -1,22 +1,36 @@
 // What the tab remembers across a reload.
 
 /**
+ * @typedef {object} Attachment
+ * @property {"image" | "audio"} kind
+ * @property {string} name
+ * @property {string} [url] a data URL; one that the storage has no room for is gone after a reload
+ *
  * @typedef {object} Message
  * @property {"user" | "assistant"} role
  * @property {string} content
+ * @property {Attachment[]} [attachments]
  * @property {string} [ending] a reply's finish reason, or "stopped" by the user; without one it was interrupted
  * @property {number} [tokens]
  * @property {number} [tokensPerSecond]
  *
- * @typedef {{ messages: Message[], draft: string, system: string, temperature: string, key: string }} Session
+ * @typedef {object} Session
+ * @property {Message[]} messages
+ * @property {string} draft
+ * @property {Attachment[]} attachments those of the draft
+ * @property {string} system
+ * @property {string} temperature
+ * @property {string} key
  */
 
 // Servers behind one proxy share an origin, but not their chats or keys.
 const NAME = `chaski:${location.pathname}`;
+/** The characters of files to try to store. Browsers have room for 5 million in all, or for half of that. */
+const ROOMS = [5e6, 2e6, 0];
 
 /** @returns {Session} */
 export function load() {
-  const blank = { messages: [], draft: "", system: "", temperature: "", key: "" };
+  const blank = { messages: [], draft: "", attachments: [], system: "", temperature: "", key: "" };
   try {
     return { ...blank, ...JSON.parse(sessionStorage.getItem(NAME) ?? "{}") };
   } catch {
@@ -26,9 +40,27 @@ export function load() {
 
 /** @param {Session} session */
 export function save(session) {
-  try {
-    sessionStorage.setItem(NAME, JSON.stringify(session));
-  } catch {
-    // Storage may be blocked or full, and the chat works without it.
+  for (const room of ROOMS) {
+    try {
+      return sessionStorage.setItem(NAME, serialized(session, room));
+    } catch {
+      // Storage may be blocked or full, and the chat works without it.
+    }
   }
+}
+
+/**
+ * All of the text, and the newest files that fit in `room`.
+ * @param {Session} session
+ * @param {number} room
+ */
+function serialized(session, room) {
+  const all = [...session.messages, session].flatMap(({ attachments = [] }) => attachments);
+  const tooLarge = new Set();
+  for (const attachment of all.reverse()) {
+    const size = attachment.url?.length ?? 0;
+    if (size <= room) room -= size;
+    else tooLarge.add(attachment);
+  }
+  return JSON.stringify(session, (_, value) => (tooLarge.has(value) ? { ...value, url: undefined } : value));
 }

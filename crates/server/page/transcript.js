@@ -1,6 +1,7 @@
 // The messages on the screen, and the scrolling that follows them.
 
 /** @import { Message } from "./session.js" */
+import { preview } from "./attachments.js";
 import { byId, element } from "./dom.js";
 import { Markdown } from "./markdown.js";
 
@@ -51,7 +52,9 @@ class MessageView {
     this.#message = message;
     this.node = element("article", { className: message.role }, [speaker, this.#body]);
     if (mine) {
-      this.#body.append(element("p", { dir: "auto" }, [message.content]));
+      const previews = message.attachments?.map(preview) ?? [];
+      if (previews.length) this.#body.append(element("ul", { className: "attachments" }, previews));
+      if (message.content.trim()) this.#body.append(element("p", { dir: "auto" }, [message.content]));
     } else {
       this.node.append(this.#footer);
       this.#draw(false);

@@ -7,7 +7,9 @@ use axum::http::header::{
 use axum::routing::get;
 
 /// Should a model's text ever become markup, it could still run nothing and reach nobody.
-const POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+/// Attachments are shown from `data:` URLs.
+const POLICY: &str = "default-src 'self'; img-src 'self' data:; media-src data:; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 macro_rules! files {
     ($($kind:literal: $($name:literal)*;)*) => {
@@ -20,7 +22,8 @@ const FILES: &[(&str, &str, &str)] = files! {
     "text/html": "index.html";
     "text/css": "style.css";
     "image/svg+xml": "icon.svg";
-    "text/javascript": "app.js" "blocks.js" "dom.js" "inline.js" "markdown.js" "server.js" "session.js" "transcript.js";
+    "text/javascript": "app.js" "attachments.js" "blocks.js" "dom.js" "inline.js" "markdown.js" "server.js"
+        "session.js" "transcript.js" "tray.js";
 };
 
 pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {

@@ -1,0 +1,76 @@
+// Images and audio: from a file to an attachment, and from that to the screen and to a request.
+
+/** @import { Attachment } from "./session.js" */
+import { element } from "./dom.js";
+
+/** No server takes more, and reading a film would stall the tab. */
+const MAX_MEGABYTES = 64;
+/** Recorders write these, and browsers call them video whatever they hold. */
+const RECORDING = /^(audio\/|(video|application)\/(mp4|ogg|webm)$)/;
+
+/**
+ * What a file seems to be. The server has the last word.
+ * @param {File} file
+ * @returns {Promise<Attachment["kind"] | undefined>}
+ */
+export async function kindOf(file) {
+  if (file.type.startsWith("image/")) return "image";
+  if (RECORDING.test(file.type)) return "audio";
+  if (file.type && file.type !== "application/octet-stream") return undefined;
+  // The browser goes by the name, and this one tells it nothing.
+  return createImageBitmap(file).then(() => "image", () => "audio");
+}
+
+/**
+ * @param {File} file
+ * @returns {Promise<string>} a data URL
+ */
+export function read(file) {
+  return new Promise((resolve, reject) => {
+    if (!file.size) throw new Error("It is empty.");
+    if (file.size > MAX_MEGABYTES * 1e6) throw new Error(`It is larger than ${MAX_MEGABYTES} MB.`);
+    const reader = new FileReader();
+    reader.addEventListener("load", () => resolve(String(reader.result)));
+    reader.addEventListener("error", () => reject(new Error("It cannot be read.")));
+    reader.readAsDataURL(file);
+  });
+}
+
+/**
+ * A thumbnail or a player. What the browser cannot show still has its name.
+ * @param {Attachment} attachment
+ */
+export function preview({ kind, name, url }) {
+  const label = element("span", { dir: "auto", title: name }, [name]);
+  const node = element("li", { className: "attachment" }, [label]);
+  if (!url) {
+    node.append(element("small", {}, ["Too large to keep over a reload. Attach it again."]));
+    return node;
+  }
+  const medium =
+    kind === "image"
+      ? element("img", { src: url, alt: name, title: name })
+      : element("audio", { src: url, ariaLabel: name, controls: true, preload: "metadata" });
+  medium.addEventListener("error", () => medium.remove());
+  node.append(medium);
+  return node;
+}
+
+/**
+ * A message's content in OpenAI's form. Media goes before the text, as the models were trained.
+ * @param {{ content: string, attachments?: Attachment[] }} message
+ */
+export function contentOf({ content, attachments = [] }) {
+  const media = attachments.flatMap(({ kind, url }) => (url ? [part(kind, url)] : []));
+  if (!media.length) return content;
+  return content ? [...media, { type: "text", text: content }] : media;
+}
+
+/**
+ * @param {Attachment["kind"]} kind
+ * @param {string} url
+ */
+function part(kind, url) {
+  if (kind === "image") return { type: "image_url", image_url: { url } };
+  return { type: "input_audio", input_audio: { data: url.slice(url.indexOf(",") + 1) } };
+}
