@@ -86,7 +86,7 @@ describe("a model that sees and hears", () => {
     await chat.exchange("Hi", "Hello");
     await give(chat, "drop", [PHOTO, { ...SKETCH, name: "cut.png", buffer: SKETCH.buffer.subarray(0, 60) }]);
     await chat.send("Look");
-    await chat.error.getByText("truncated or damaged").waitFor();
+    await chat.error.getByText(/“cut.png”: .*truncated or damaged/).waitFor();
     assert.deepEqual([await chat.draft.inputValue(), await inTray(chat)], ["Look", ["photo.png", "cut.png"]]);
     await chat.button("Remove cut.png").click();
     await chat.exchange("Look again", "Seen");

@@ -1,7 +1,8 @@
 // The chat: what the controls do, and one exchange with the server at a time.
 
 /** @import { Attachment, Message } from "./session.js" */
-import { contentOf } from "./attachments.js";
+/** @import { Turn } from "./attachments.js" */
+import { contentOf, withFileName } from "./attachments.js";
 import { byId } from "./dom.js";
 import { Server } from "./server.js";
 import { load, save } from "./session.js";
@@ -77,9 +78,10 @@ async function ask(history, typed, sent) {
   viewOf(reply).update();
   show(messages);
   showControls();
+  const turns = system.value.trim() ? [{ role: "system", content: system.value }, ...history] : history;
   try {
     await connect(stop.signal);
-    for await (const { choices, timings } of server.chat(request(history), stop.signal)) {
+    for await (const { choices, timings } of server.chat(request(turns), stop.signal)) {
       if (stop.signal.aborted) break;
       reply.content += choices?.[0]?.delta?.content ?? "";
       reply.ending ??= choices?.[0]?.finish_reason ?? undefined;
@@ -88,16 +90,15 @@ async function ask(history, typed, sent) {
       viewOf(reply).update();
     }
   } catch (fault) {
-    if (!stop.signal.aborted) report(fault);
+    if (!stop.signal.aborted) report(fault, turns);
   }
   if (!stop.signal.aborted) endExchange();
 }
 
-/** @param {Message[]} history */
-function request(history) {
-  const turns = history.map((message) => ({ role: message.role, content: contentOf(message) }));
+/** @param {Turn[]} turns */
+function request(turns) {
   return {
-    messages: system.value.trim() ? [{ role: "system", content: system.value }, ...turns] : turns,
+    messages: turns.map((turn) => ({ role: turn.role, content: contentOf(turn) })),
     temperature: temperature.value ? temperature.valueAsNumber : undefined,
   };
 }
@@ -149,9 +150,12 @@ function showControls() {
   regenerate.hidden = Boolean(exchange) || !messages.length;
 }
 
-/** @param {unknown} fault */
-function report(fault) {
-  error.textContent = fault instanceof Error ? fault.message : String(fault);
+/**
+ * @param {unknown} fault
+ * @param {Turn[]} turns those of the request that met it
+ */
+function report(fault, turns = []) {
+  error.textContent = withFileName(fault instanceof Error ? fault.message : String(fault), turns);
 }
 
 /**

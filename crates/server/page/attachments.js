@@ -3,6 +3,8 @@
 /** @import { Attachment } from "./session.js" */
 import { element } from "./dom.js";
 
+/** @typedef {{ role: string, content: string, attachments?: Attachment[] }} Turn */
+
 /** No server takes more, and reading a film would stall the tab. */
 const MAX_MEGABYTES = 64;
 /** Recorders write these, and browsers call them video whatever they hold. */
@@ -57,13 +59,25 @@ export function preview({ kind, name, url }) {
 }
 
 /**
- * A message's content in OpenAI's form. Media goes before the text, as the models were trained.
- * @param {{ content: string, attachments?: Attachment[] }} message
+ * A turn's content in OpenAI's form. Media goes before the text, as the models were trained.
+ * @param {Turn} turn
  */
 export function contentOf({ content, attachments = [] }) {
   const media = attachments.flatMap(({ kind, url }) => (url ? [part(kind, url)] : []));
   if (!media.length) return content;
   return content ? [...media, { type: "text", text: content }] : media;
+}
+
+/**
+ * The server blames a file by its place in the request, and the user knows it by its name.
+ * @param {string} complaint
+ * @param {Turn[]} turns
+ */
+export function withFileName(complaint, turns) {
+  return complaint.replace(/^messages\[(\d+)\]\.content\[(\d+)\][\w.]*/, (place, turn, index) => {
+    const file = turns[turn]?.attachments?.filter(({ url }) => url)[index];
+    return file ? `The file “${file.name}”` : place;
+  });
 }
 
 /**
