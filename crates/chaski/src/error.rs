@@ -3,6 +3,9 @@
 use std::fmt;
 use std::path::Path;
 
+use chaski_api::MediaError;
+use chaski_media::Modality;
+
 /// The result of loading or running a model.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -11,15 +14,16 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    medium: Option<(usize, usize)>,
 }
 
 /// Where a failure lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The model could not be found, downloaded or imported.
+    /// The model or its projector could not be found, downloaded or imported.
     Fetch,
-    /// The model file is damaged or not supported.
+    /// The model or its projector is damaged or not supported, or the two do not fit.
     Model,
     /// The options or the messages cannot be used. The model is still good.
     InvalidInput,
@@ -35,13 +39,18 @@ impl Error {
         self.kind
     }
 
+    /// If an image or a recording is at fault: the index of its message, and its own among that message's media.
+    pub fn medium(&self) -> Option<(usize, usize)> {
+        self.medium
+    }
+
     pub(crate) fn new(kind: ErrorKind, path: &Path, cause: impl fmt::Display) -> Self {
-        Self { kind, message: format!("{}: {cause}", path.display()) }
+        Self::unnamed(kind, format_args!("{}: {cause}", path.display()))
     }
 
     /// For a cause that names its own file, or has nothing to do with one.
     pub(crate) fn unnamed(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        Self { kind, message: cause.to_string() }
+        Self { kind, message: cause.to_string(), medium: None }
     }
 
     pub(crate) fn loading(path: &Path, cause: chaski_api::Error) -> Self {
@@ -51,6 +60,21 @@ impl Error {
             _ => ErrorKind::Model,
         };
         Self::new(kind, path, cause)
+    }
+
+    pub(crate) fn attaching(modality: Modality, (message, index): (usize, usize), cause: MediaError) -> Self {
+        let kind = match cause {
+            MediaError::TooMany { .. } | MediaError::Decoding(chaski_media::Error::TooLong { .. }) => {
+                ErrorKind::PromptTooLong
+            }
+            _ => ErrorKind::InvalidInput,
+        };
+        let cause = match cause {
+            MediaError::NoProjector(_) => "the model has no projector; give one with LoadOptions::projector".to_owned(),
+            cause => cause.to_string(),
+        };
+        let text = format!("attachment {} ({modality}) of message {}: {cause}", index + 1, message + 1);
+        Self { kind, message: text, medium: Some((message, index)) }
     }
 
     pub(crate) fn prompting(path: &Path, cause: chaski_text::Error) -> Self {

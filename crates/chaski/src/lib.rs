@@ -15,6 +15,16 @@
 //! # Ok::<(), chaski::Error>(())
 //! ```
 //!
+//! A model that sees or hears takes files with a message:
+//!
+//! ```no_run
+//! # use chaski::{LoadOptions, Message, Model, ReplyOptions};
+//! let model = Model::load("HuggingFaceTB/SmolVLM-256M-Instruct", &LoadOptions::new())?;
+//! let question = Message::user("What is in this picture?").image(std::fs::read("photo.jpg")?);
+//! println!("{}", model.chat(&[question], &ReplyOptions::new())?.text);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
 //! On one machine, the same prompt and options give the same reply, unless it is sampled without a seed. Threads, batch
 //! size, the cache and other requests make no difference. (Some chat templates put today's date in the prompt.)
 //!
@@ -22,6 +32,7 @@
 
 mod error;
 mod load_options;
+mod loading;
 mod message;
 mod model;
 mod reply;

@@ -1,5 +1,6 @@
 //! The settings of a model.
 
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,8 +10,17 @@ use chaski_hub::{Hub, Stage};
 #[derive(Clone, Default)]
 pub struct LoadOptions {
     pub(crate) inner: chaski_api::LoadOptions,
+    pub(crate) projector: ProjectorChoice,
     offline: bool,
     on_progress: Option<Arc<ProgressCallback>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum ProjectorChoice {
+    #[default]
+    Own,
+    Named(OsString),
+    None,
 }
 
 type ProgressCallback = dyn Fn(Progress<'_>) + Send + Sync;
@@ -60,6 +70,31 @@ impl LoadOptions {
         self
     }
 
+    /// What lets the model take images or audio: an `mmproj` GGUF file, a URL, or a folder or repo that has one.
+    ///
+    /// By default it is the one in the model's own folder or repo. If that cannot be fetched or used, there is a
+    /// warning and the model takes only text.
+    pub fn projector(self, projector: impl AsRef<OsStr>) -> Self {
+        Self { projector: ProjectorChoice::Named(projector.as_ref().to_owned()), ..self }
+    }
+
+    /// Fetches and loads no projector, so that the model takes only text.
+    pub fn no_projector(self) -> Self {
+        Self { projector: ProjectorChoice::None, ..self }
+    }
+
+    /// Enlarges an image until it makes this many tokens, where the model allows. The default is the model's own.
+    pub fn image_min_tokens(mut self, tokens: usize) -> Self {
+        self.inner.image_min_tokens = tokens;
+        self
+    }
+
+    /// Shrinks an image until it makes at most this many tokens, likewise.
+    pub fn image_max_tokens(mut self, tokens: usize) -> Self {
+        self.inner.image_max_tokens = tokens;
+        self
+    }
+
     /// Forbids downloads, as `HF_HUB_OFFLINE=1` does.
     pub fn offline(self, offline: bool) -> Self {
         Self { offline, ..self }
@@ -86,6 +121,7 @@ impl fmt::Debug for LoadOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("LoadOptions")
             .field("inner", &self.inner)
+            .field("projector", &self.projector)
             .field("offline", &self.offline)
             .finish_non_exhaustive()
     }

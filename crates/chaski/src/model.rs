@@ -5,12 +5,13 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use chaski_api::Language;
-use chaski_gguf::Gguf;
+use chaski_api::{Attachment, Language};
+use chaski_media::Modality;
 use chaski_text::Chat;
 
+use crate::message::Medium;
 use crate::shared_engine::SharedEngine;
-use crate::{Error, ErrorKind, LoadOptions, Message, Reply, ReplyOptions, Result, Stream};
+use crate::{Error, LoadOptions, Message, Reply, ReplyOptions, Result, Stream, loading};
 
 /// A model in memory.
 ///
@@ -30,10 +31,7 @@ impl Model {
     /// Loads a GGUF file, a Hugging Face folder, a URL or `owner/repo[:TYPE]`. What is not in the Hugging Face cache yet
     /// is downloaded, and safetensors are imported, once.
     pub fn load(model: impl AsRef<OsStr>, options: &LoadOptions) -> Result<Self> {
-        let path = options.hub().and_then(|hub| hub.resolve(model));
-        let path = path.map_err(|cause| Error::unnamed(ErrorKind::Fetch, cause))?;
-        let gguf = Gguf::open(&path).map_err(|cause| Error::new(ErrorKind::Model, &path, cause))?;
-        let loaded = chaski_api::load(&gguf, &options.inner).map_err(|cause| Error::loading(&path, cause))?;
+        let (path, loaded) = loading::load(model.as_ref(), options)?;
         let context_size = loaded.limits.context_len;
         Ok(Self(Arc::new(Parts {
             path,
@@ -57,13 +55,13 @@ impl Model {
             now: now.timestamp().as_second() + i64::from(now.offset().seconds()),
             ..Chat::default()
         };
-        let prompt = self.0.language.chat_prompt(&chat).map_err(|cause| Error::prompting(&self.0.path, cause))?;
-        Stream::start(self.0.clone(), prompt, options)
+        let prompt = self.0.language.media_prompt(&chat, &self.attachments(messages)?);
+        Stream::start(self.0.clone(), prompt.map_err(|cause| Error::prompting(&self.0.path, cause))?, options)
     }
 
     /// The continuation of a text, piece by piece. No template is applied, and control tokens in `text` count as such.
     pub fn stream_completion(&self, text: &str, options: &ReplyOptions) -> Result<Stream> {
-        Stream::start(self.0.clone(), self.0.language.text_prompt(text), options)
+        Stream::start(self.0.clone(), self.0.language.text_prompt(text).into(), options)
     }
 
     /// The most tokens in a prompt and its reply.
@@ -74,6 +72,27 @@ impl Model {
     /// Whether the model has a chat template. One without is usually not made for chat, and gets ChatML.
     pub fn has_chat_template(&self) -> bool {
         self.0.language.has_template()
+    }
+
+    /// Whether a message may have an [`image`](Message::image).
+    pub fn takes_images(&self) -> bool {
+        self.0.language.takes(Modality::Image)
+    }
+
+    /// Whether a message may have [`audio`](Message::audio).
+    pub fn takes_audio(&self) -> bool {
+        self.0.language.takes(Modality::Audio)
+    }
+
+    fn attachments(&self, messages: &[Message]) -> Result<Vec<Attachment>> {
+        let mut attachments = Vec::new();
+        for (turn, message) in messages.iter().enumerate() {
+            for (index, Medium { modality, bytes }) in message.media.iter().enumerate() {
+                let decoded = self.0.language.attachment(*modality, bytes, &attachments, self.0.context_size);
+                attachments.push(decoded.map_err(|cause| Error::attaching(*modality, (turn, index), cause))?);
+            }
+        }
+        Ok(attachments)
     }
 }
 

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use chaski_engine::{Event, TaskId};
+use chaski_api::Prompt;
+use chaski_engine::{Event, Request, TaskId};
 use chaski_text::TextStream;
 
 use crate::model::Parts;
@@ -53,7 +54,8 @@ pub struct Usage {
     pub generated_tokens: usize,
 }
 
-/// A reply as it is generated. Each call of `next` computes at most one batch, and dropping the stream stops the reply.
+/// A reply as it is generated. Each call of `next` computes at most one batch, or a like share of encoding
+/// media, and dropping the stream stops the reply.
 pub struct Stream {
     model: Arc<Parts>,
     id: TaskId,
@@ -63,9 +65,9 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub(crate) fn start(model: Arc<Parts>, prompt: Vec<u32>, options: &ReplyOptions) -> Result<Self> {
-        let usage = Usage { prompt_tokens: prompt.len(), ..Usage::default() };
-        let request = options.request(prompt, model.language.tokenizer())?;
+    pub(crate) fn start(model: Arc<Parts>, Prompt { tokens, media }: Prompt, options: &ReplyOptions) -> Result<Self> {
+        let usage = Usage { prompt_tokens: tokens.len(), ..Usage::default() };
+        let request = Request { media, ..options.request(tokens, model.language.tokenizer())? };
         let id = model.engine.add(request).map_err(|cause| Error::running(&model.path, cause))?;
         Ok(Self { model, id, decoder: TextStream::default(), usage, outcome: None })
     }

@@ -1,5 +1,6 @@
 //! The `chaski` command.
 
+mod attachment;
 mod bench;
 mod cache;
 mod chat;

@@ -7,8 +7,9 @@ use std::sync::atomic::AtomicBool;
 use anyhow::{Result, anyhow, bail, ensure};
 use chaski::{LoadOptions, Message, Model};
 
+use crate::attachment::{self, Attachment, MediaFlags, NO_PROJECTOR};
 use crate::chat;
-use crate::flags::{ModelFlags, SpeedFlags};
+use crate::flags::{ModelFlags, ProjectorFlags, SpeedFlags};
 use crate::input::{self, PROMPT_LIMIT, read_prose};
 use crate::sampling::SamplingFlags;
 
@@ -48,6 +49,12 @@ pub struct Args {
     /// The most tokens in a prompt and its reply; 0 for the model's own limit
     #[arg(short, long, value_name = "N", default_value_t = 0)]
     ctx_size: usize,
+
+    #[command(flatten)]
+    media: MediaFlags,
+
+    #[command(flatten)]
+    projector: ProjectorFlags,
 
     #[command(flatten)]
     sampling: SamplingFlags,
@@ -97,27 +104,55 @@ pub fn main(mut args: Args) -> Result<()> {
     if let Some(template) = read_prose(args.chat_template_file.as_deref())? {
         options = options.chat_template(template);
     }
-    let model = Model::load(args.model.resolve()?, &options)?;
+    let attachments = args.media.read()?;
+    ensure!(
+        attachments.is_empty() || !args.no_conversation,
+        "--no-conversation continues plain text, which has no place for an image or audio; leave it out"
+    );
+    let model = args.load(options, &attachments, is_chat)?;
+    attachment::check(&model, &attachments)?;
     let (mut messages, options) = (Vec::from_iter(system), args.sampling.options());
     if is_chat {
-        return chat::converse(&model, messages, &options);
+        return chat::converse(&model, messages, attachments, &options);
     }
 
     let piped = if io::stdin().is_terminal() { None } else { Some(input::prose(&input::read_stdin(PROMPT_LIMIT)?)) };
     let prompt = Vec::from_iter([piped, given].into_iter().flatten().filter(|text| !text.is_empty())).join("\n\n");
-    ensure!(!prompt.is_empty(), "the prompt is empty; give a PROMPT, or leave it out in a terminal to chat");
+    let has_media = !attachments.is_empty();
+    ensure!(
+        !prompt.is_empty() || has_media,
+        "the prompt is empty; give a PROMPT, or leave it out in a terminal to chat"
+    );
 
     // A model without a template is a base model, which continues text and knows no turns.
-    let stream = if args.no_conversation || !model.has_chat_template() && messages.is_empty() {
+    let stream = if args.no_conversation || !model.has_chat_template() && messages.is_empty() && !has_media {
         model.stream_completion(&prompt, &options)?
     } else {
-        messages.push(Message::user(prompt));
-        model.stream(&messages, &options)?
+        messages.push(attachment::user_message(prompt, &attachments));
+        model
+            .stream(&messages, &options)
+            .map_err(|error| anyhow!(attachment::explain(&error, &messages, &attachments)))?
     };
     chat::print_reply(stream, &AtomicBool::new(false)).map(drop)
 }
 
 impl Args {
+    fn load(&self, options: LoadOptions, attachments: &[Attachment], is_chat: bool) -> Result<Model> {
+        let [fewest, most] = self.projector.image_tokens();
+        let options = options.image_min_tokens(fewest).image_max_tokens(most);
+        let path = self.model.resolve()?;
+        let is_required = self.projector.mmproj.is_some() || !attachments.is_empty();
+        // One answer to a text has no use for a projector.
+        let projector = if is_required || is_chat { self.projector.resolve(&self.model)? } else { None };
+        Ok(match (projector, attachments) {
+            (None, []) => Model::load(path, &options.no_projector())?,
+            (None, [first, ..]) => bail!("{}: {NO_PROJECTOR}", first.path.display()),
+            (Some(projector), _) if is_required => Model::load(path, &options.projector(projector))?,
+            // The library finds both in the cache now, and chats without a projector that it cannot use.
+            (Some(_), _) => Model::load(self.model.name()?, &options.offline(true))?,
+        })
+    }
+
     fn given_prompt(&mut self) -> Result<Option<String>> {
         let shifted = self.model.take_next_positional().map(|prompt| prompt.into_string()).transpose();
         let shifted = shifted.map_err(|_| anyhow!("PROMPT is not UTF-8 text; check the terminal's encoding"))?;

@@ -29,6 +29,12 @@ pub fn one_line(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
 }
 
+/// A sign of life for a terminal. It shows from its first tick until it is dropped.
+pub fn spinner(title: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(&format!("{{spinner}} {title}, {{elapsed}}"));
+    ProgressBar::new_spinner().with_style(style.expect("the template is valid")).with_finish(ProgressFinish::AndClear)
+}
+
 /// A bar for each download and import in turn. Where standard error is no terminal, one line for each.
 #[derive(Default)]
 pub struct Bars(Mutex<Option<ProgressBar>>);

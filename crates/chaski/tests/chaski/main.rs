@@ -1,12 +1,14 @@
 //! chaski as its users meet it: the command, the server, the Rust API, and whole models against transformers.
 
 mod api;
+mod api_media;
 mod bad_input;
 mod commands;
 mod common;
 mod fixtures;
 mod real_model;
 mod run;
+mod run_media;
 mod serve;
 #[cfg(unix)]
 mod terminal;

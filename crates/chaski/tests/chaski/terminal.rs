@@ -2,10 +2,15 @@
 
 use rexpect::session::{PtySession, spawn_command};
 
+use crate::api_media::{file, folder_with_projector_of};
 use crate::common::Sandbox;
 
 fn start(sandbox: &Sandbox, args: &[&str]) -> PtySession {
-    let mut command = sandbox.command(&[&["run", "chat.gguf", "-l", "64+100"], args].concat());
+    start_model(sandbox, "chat.gguf", args)
+}
+
+fn start_model(sandbox: &Sandbox, model: &str, args: &[&str]) -> PtySession {
+    let mut command = sandbox.command(&[&["run", model, "-l", "64+100"], args].concat());
     command.env("TERM", "xterm");
     spawn_command(command, Some(60_000)).unwrap()
 }
@@ -70,4 +75,64 @@ fn a_turn_that_is_too_long_is_refused_and_the_chat_goes_on() {
     chat.exp_string("the context holds 40").unwrap();
     say(&mut chat, "x");
     assert!(counts(&mut chat)[0] < 40);
+}
+
+#[test]
+fn files_go_with_the_next_turn_however_their_names_are_written() {
+    let (sandbox, image) = (folder_with_projector_of("qwen2vl"), file("qwen2vl", "image.png"));
+    std::fs::copy(&image, sandbox.path("Ana's photo.png")).unwrap();
+    let mut chat = start_model(&sandbox, "pair", &["-n", "1", "--image", &image]);
+    say(&mut chat, "Why?");
+    let [with_image, _] = counts(&mut chat);
+    for name in ["Ana's photo.png", r"Ana\'s\ photo.png ", r"'Ana'\''s photo.png'", r#""Ana's photo.png""#] {
+        say(&mut chat, &format!("/clear\n/image {name}\nWhy?"));
+        assert_eq!(counts(&mut chat), [with_image, with_image - 1], "{name}");
+    }
+    say(&mut chat, "And then?");
+    assert!(counts(&mut chat)[1] >= with_image);
+}
+
+#[test]
+fn a_refused_file_or_turn_loses_nothing() {
+    let sandbox = folder_with_projector_of("qwen2vl");
+    std::fs::copy(file("qwen2vl", "image.png"), sandbox.path("a.png")).unwrap();
+    std::fs::copy(file("qwen25omni", "audio.wav"), sandbox.path("a.wav")).unwrap();
+    let mut chat = start_model(&sandbox, "pair", &["-n", "1", "-c", "100"]);
+    say(&mut chat, "/image a.png");
+    let too_long = "x".repeat(100);
+    for (line, complaint) in [
+        ("/image gone.png", "gone.png: "),
+        ("/audio a.wav", "no audio"),
+        ("/image", "no file"),
+        (&too_long, "holds 100"),
+    ] {
+        say(&mut chat, line);
+        chat.exp_string(complaint).unwrap();
+    }
+    say(&mut chat, "Why?");
+    let [with_image, _] = counts(&mut chat);
+    say(&mut chat, "/clear\n/image a.png a.png\n/detach\nWhy?");
+    assert!(counts(&mut chat)[0] < with_image);
+}
+
+#[test]
+fn a_long_encoding_shows_life_and_ctrl_c_stops_it() {
+    let (sandbox, image) = (folder_with_projector_of("qwen2vl"), file("qwen2vl", "image.png"));
+    let large = ["--image-min-tokens", "16000", "--image-max-tokens", "16384", "-c", "20000", "-t", "1"];
+    let mut chat = start_model(&sandbox, "pair", &[&large[..], &["-n", "1", "--image", &image]].concat());
+    say(&mut chat, "Why?");
+    chat.exp_string("Reading the prompt").unwrap();
+    chat.send_control('c').unwrap();
+    chat.exp_string("unless you /detach").unwrap();
+    say(&mut chat, "/detach\nWhy?");
+    assert!(counts(&mut chat)[0] < 100);
+}
+
+#[test]
+fn a_chat_goes_on_without_a_projector_that_does_not_fit() {
+    let sandbox = folder_with_projector_of("gemma3");
+    let mut chat = start_model(&sandbox, "pair", &["-n", "1"]);
+    chat.exp_string("takes only text").unwrap();
+    say(&mut chat, "Why?");
+    counts(&mut chat);
 }
