@@ -50,7 +50,8 @@ describe("a model that sees and hears", () => {
   const site = useModel("qwen25omni");
 
   it("takes files by keyboard, paste and drop, in order, and sends them before the text", async (t) => {
-    const chat = await site.open(t);
+    // Playwright takes a moment to start catching file choosers.
+    const chat = await site.open(t, { prepare: (page) => page.on("filechooser", () => {}) });
     await chat.button("Attach images or audio").waitFor();
     await chat.draft.press("Shift+Tab");
     const [picker] = await Promise.all([chat.page.waitForEvent("filechooser"), chat.page.keyboard.press("Enter")]);

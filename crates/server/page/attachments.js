@@ -49,10 +49,12 @@ export function preview({ kind, name, url }) {
     node.append(element("small", {}, ["Too large to keep over a reload. Attach it again."]));
     return node;
   }
+  // A player refuses a URL of no known type, and goes by the content once it has started.
+  const src = kind === "audio" ? url.replace(/^data:(application\/octet-stream)?;/, "data:audio/wav;") : url;
   const medium =
     kind === "image"
-      ? element("img", { src: url, alt: name, title: name })
-      : element("audio", { src: url, ariaLabel: name, controls: true, preload: "metadata" });
+      ? element("img", { src, alt: name, title: name })
+      : element("audio", { src, ariaLabel: name, controls: true, preload: "metadata" });
   medium.addEventListener("error", () => medium.remove());
   node.append(medium);
   return node;
