@@ -135,7 +135,11 @@ function stopExchange() {
 }
 
 async function sendDraft() {
-  while (tray.reading) await tray.reading;
+  while (tray.reading) {
+    await tray.reading;
+    // A file was refused, and the message may make no sense without it.
+    if (error.textContent) return;
+  }
   const typed = draft.value;
   const attachments = tray.attachments.filter(({ url }) => url);
   if (exchange || !(typed.trim() || attachments.length)) return;
