@@ -282,3 +282,41 @@ class Embeddings(ServerCase):
         self.assertEqual(self.embed(tokens[0]), self.embed(self.TEXTS[0]))
         usage = self.client.embeddings.create(model=EMBEDDER, input=self.TEXTS, encoding_format="float").usage
         self.assertEqual(usage.prompt_tokens, sum(map(len, tokens)))
+
+
+class Media(ServerCase):
+    """A tiny model with random weights, whose replies transformers has given."""
+
+    FOLDER = Path(__file__).parents[1] / "fixtures/media/qwen25omni"
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.serve(str(cls.FOLDER / "model.gguf"), "--mmproj", str(cls.FOLDER / "mmproj.gguf"))
+
+    def case(self, name: str) -> Any:
+        [case] = [case for case in json.loads((self.FOLDER / "more.json").read_text()) if case["name"] == name]
+        for part in case["request"]["messages"][0]["content"]:
+            if image := part.get("image_url"):
+                image.update(url="data:image/png;base64," + self.encoded(image["url"]), detail="auto")
+            elif audio := part.get("input_audio"):
+                audio["data"] = self.encoded(audio["data"])
+        return case
+
+    def encoded(self, file: str) -> str:
+        return base64.b64encode((self.FOLDER / file).read_bytes()).decode()
+
+    def test_images_and_audio(self) -> None:
+        for case in map(self.case, ["resized", "odd-frames", "image-and-audio"]):
+            with self.subTest(case["name"]):
+                reply = self.client.chat.completions.create(model="tiny", **case["request"])
+                self.assertEqual(reply.usage.prompt_tokens, case["prompt_tokens"])
+                for found, step in zip(reply.choices[0].logprobs.content, case["steps"], strict=True):
+                    self.assertAlmostEqual(found.logprob, step["top"][0][1], delta=0.01)
+                chunks = self.client.chat.completions.create(model="tiny", stream=True, **case["request"])
+                self.assertEqual("".join(chunk.choices[0].delta.content or "" for chunk in chunks), text_of(reply))
+
+    def test_undecodable_image(self) -> None:
+        messages: Any = [user([{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}])]
+        with self.assertRaises(openai.BadRequestError) as caught:
+            self.client.chat.completions.create(model="tiny", messages=messages)
+        self.assertEqual(caught.exception.param, "messages[0].content[0]")

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use chaski_gguf::Metadata;
 use chaski_models::Projector;
-use chaski_text::{CHATML, Chat, ChatTemplate, EncodeOptions, RerankFormat, Result, Token, Tokenizer};
+use chaski_text::{CHATML, ChatTemplate, EncodeOptions, RerankFormat, Result, Token, Tokenizer};
 
 use crate::attachment::{check_vocabulary, media_tags};
 use crate::transcription::Transcriber;
@@ -68,11 +68,6 @@ impl Language {
         }
         let compiled = ChatTemplate::new(self.template_source(), &self.tokenizer)?;
         Ok(self.template.get_or_init(|| compiled))
-    }
-
-    /// The prompt for a chat. A control token that a message quotes stays text.
-    pub fn chat_prompt(&self, chat: &Chat) -> Result<Vec<Token>> {
-        self.template()?.encode(chat, &self.tokenizer)
     }
 
     /// How a query and a document make one input.

@@ -13,9 +13,12 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::oneshot;
 
 use crate::driver::Ticket;
+use crate::media::Share;
 use crate::routes::Ready;
 
 const MAX_BYTES: usize = 16 << 20;
+/// A chat sends all its photos again with each turn.
+const MAX_BYTES_WITH_MEDIA: usize = 64 << 20;
 
 /// A body that is JSON already.
 #[derive(Clone)]
@@ -54,19 +57,22 @@ pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> R
     if route.is_upload() {
         return crate::upload::answer(ready, route, request).await;
     }
-    let (service, body) = (ready.service.clone(), ready.intake.read(request.into_body(), MAX_BYTES).await?);
+    let max_bytes = if ready.service.modalities().is_empty() { MAX_BYTES } else { MAX_BYTES_WITH_MEDIA };
+    let (service, body) = (ready.service.clone(), ready.intake.read(request.into_body(), max_bytes).await?);
+    let (body_len, mut share) = (body.bytes().len(), Share::new());
     let prepare = move || service.answer(route, body.bytes(), &arrival());
     let mut answer = if route.request.is_some() { off_thread(prepare).await? } else { prepare() }?;
     let (tasks, mut call) = loop {
         match answer {
             Answer::Ready(body) => return Ok(Json(body).into_response()),
             Answer::Pending(tasks, call) => break (tasks, call),
-            Answer::Decoding(decoding) => answer = off_thread(|| decoding.step()).await??,
+            Answer::Decoding(decoding) => answer = ready.media.step(decoding, body_len, &mut share).await?,
         }
     };
     let tokens: usize = tasks.iter().map(|task| task.tokens().len()).sum();
     tracing::info!(path = route.paths[0], sequences = tasks.len(), tokens, "took a request");
     let mut ticket = ready.queue.submit(tasks)?;
+    ticket.share = share;
     if call.is_streamed() {
         return Ok(events(call, ticket));
     }

@@ -10,6 +10,7 @@ use chaski_engine::{Engine, Event, Task, TaskId};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::time::timeout;
 
+use crate::media::Share;
 use crate::metrics::Metrics;
 
 /// How far a client may fall behind in reading a stream before it is dropped.
@@ -28,6 +29,8 @@ pub struct Queue {
 pub struct Ticket {
     reports: mpsc::Receiver<Result<Report, Fault>>,
     cancels: blocking::Sender<usize>,
+    /// The engine has the media for as long as the work lasts.
+    pub share: Share,
 }
 
 struct Submission {
@@ -78,7 +81,8 @@ impl Queue {
         let place = Some(place);
         let client = Client { reports: sender, cancels: receiver, tasks: Vec::new(), open: BTreeSet::new(), place };
         let sent = self.submissions.send(Submission { tasks, client });
-        sent.map(|()| Ticket { reports, cancels }).map_err(|_| FaultKind::Unavailable.because("the engine has stopped"))
+        sent.map(|()| Ticket { reports, cancels, share: Share::new() })
+            .map_err(|_| FaultKind::Unavailable.because("the engine has stopped"))
     }
 
     /// Waits until no request has been in flight for `quiet`. One that is still being read may yet come.

@@ -5,7 +5,9 @@
 mod access;
 mod answer;
 mod driver;
+mod fetch;
 mod intake;
+mod media;
 mod metrics;
 mod openapi;
 mod page;
@@ -15,4 +17,5 @@ mod signals;
 mod upload;
 
 pub use access::Access;
+pub use fetch::Reach;
 pub use server::{Options, Server};

@@ -13,6 +13,7 @@ use chaski_api::{FaultKind, ROUTES, Service};
 use crate::answer::{Json, Refusal, answer};
 use crate::driver::Queue;
 use crate::intake::Intake;
+use crate::media::Media;
 use crate::upload::Airtime;
 use crate::{Options, access, openapi, page};
 
@@ -21,6 +22,7 @@ pub struct Ready {
     pub service: Arc<Service>,
     pub intake: Intake,
     pub airtime: Airtime,
+    pub media: Media,
     pub queue: Queue,
 }
 

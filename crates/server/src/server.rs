@@ -12,12 +12,13 @@ use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 
-use crate::Access;
 use crate::driver::Driver;
 use crate::intake::Intake;
+use crate::media::Media;
 use crate::routes::{self, Ready};
 use crate::signals::StopSignals;
 use crate::upload::Airtime;
+use crate::{Access, Reach};
 
 /// How many requests are parsed and tokenized at once, and how many of those may be large.
 const PREPARING_THREADS: usize = 16;
@@ -38,6 +39,8 @@ pub struct Options {
     pub prefix: String,
     /// Whether to serve the chat page.
     pub has_page: bool,
+    /// From where to fetch the media that requests link to, if at all.
+    pub media_urls: Option<Reach>,
 }
 
 /// A server that has its port, and has not answered yet.
@@ -82,7 +85,10 @@ impl Server {
             Ok((service, engine)) => {
                 let (driver, queue) = Driver::new(engine, service.limits().parallel.saturating_add(options.queue_len));
                 let intake = Intake::new(LARGE_BODIES);
-                on_ready(&slot.get_or_init(|| Ready { service, intake, airtime: Airtime::new(), queue }).service);
+                let media = Media::new(options.media_urls, service.limits().context_len);
+                on_ready(
+                    &slot.get_or_init(|| Ready { service, intake, airtime: Airtime::new(), media, queue }).service,
+                );
                 driver.run();
             }
             Err(error) => _ = failed.send(error),

@@ -37,6 +37,11 @@ enum Source {
 }
 
 impl Service {
+    /// The kinds of media that the model takes.
+    pub fn modalities(&self) -> Vec<Modality> {
+        [Modality::Image, Modality::Audio].into_iter().filter(|&modality| self.language.takes(modality)).collect()
+    }
+
     /// Reads base64, a `data:` URL or a link. Without a `modality`, the bytes tell.
     pub(super) fn file(&self, field: String, modality: Option<Modality>, text: &str) -> Result<File> {
         let source = Source::parse(text.trim()).map_err(|cause| Fault::field(&field, cause))?;
@@ -115,19 +120,16 @@ impl Decoding {
         Ok(())
     }
 
-    /// How many rows the files so far make. Their memory grows with that.
-    pub fn rows(&self) -> usize {
-        self.decoded.iter().map(Attachment::rows).sum()
-    }
-
-    /// Decodes the next file.
-    pub fn step(mut self) -> Result<Answer> {
+    /// Decodes the next file, and tells how many rows it makes.
+    pub fn step(mut self) -> Result<(usize, Answer)> {
         let file = self.files.pop_front().expect("a file is left");
         let Source::Bytes(bytes) = &file.source else { return Err(Fault::field(file.field, "it was not fetched")) };
         let Service { language, limits, .. } = &*self.service;
         let attachment = language.attachment(file.modality, bytes, &self.decoded, limits.context_len);
-        self.decoded.push(attachment.map_err(|cause| file.fault(cause))?);
-        self.go_on()
+        let attachment = attachment.map_err(|cause| file.fault(cause))?;
+        let rows = attachment.rows();
+        self.decoded.push(attachment);
+        Ok((rows, self.go_on()?))
     }
 
     fn go_on(self) -> Result<Answer> {

@@ -12,6 +12,7 @@ use super::{Arrival, Fault, Result, Service};
 
 /// What a template sees is copied several times on its way there.
 const MAX_CHAT_VALUES: usize = 1 << 18;
+const MAX_CHAT_BYTES: usize = 16 << 20;
 
 /// What the chat template is rendered with.
 #[derive(Deserialize, JsonSchema)]
@@ -111,6 +112,9 @@ impl Service {
             }
             messages.push(shown);
         }
+        // Only files may fill the larger body that a model with a projector is allowed.
+        let others = [&body.0["tools"], &body.0["chat_template_kwargs"]];
+        Fault::at_most(messages.iter().chain(others).map(count_bytes).sum(), MAX_CHAT_BYTES, "bytes of text")?;
         parse_arguments(&mut messages)?;
         let mut variables = self.options.template_variables.clone();
         variables.extend(fields.chat_template_kwargs.unwrap_or_default());
@@ -130,6 +134,14 @@ fn count_values(value: &Value) -> usize {
         Value::Array(items) => items.iter().map(count_values).sum::<usize>() + 1,
         Value::Object(fields) => fields.values().map(count_values).sum::<usize>() + 1,
         _ => 1,
+    }
+}
+
+fn count_bytes(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(count_bytes).sum(),
+        Value::Object(fields) => fields.iter().map(|(name, field)| name.len() + count_bytes(field)).sum(),
+        _ => value.as_str().map_or(0, str::len),
     }
 }
 

@@ -124,11 +124,11 @@ pub fn main(args: Args, is_quiet: bool) -> Result<()> {
         }
     };
     let Args { model, projector, service, sampling, .. } = args;
-    let service = service_options(name, service, &sampling);
+    let service = service_options(name, service, &sampling, options.media_urls.is_some());
     server.run(options, move || load(&model, &projector, &loading, service), on_ready)
 }
 
-fn service_options(name: String, flags: ServiceFlags, sampling: &SamplingFlags) -> ServiceOptions {
+fn service_options(name: String, flags: ServiceFlags, sampling: &SamplingFlags, fetches_media: bool) -> ServiceOptions {
     ServiceOptions {
         names: if flags.alias.is_empty() { vec![name] } else { flags.alias },
         path: String::new(),
@@ -141,7 +141,7 @@ fn service_options(name: String, flags: ServiceFlags, sampling: &SamplingFlags) 
         keep: flags.keep,
         embeddings: flags.embeddings,
         reranking: flags.reranking,
-        fetches_media: false,
+        fetches_media,
     }
 }
 
@@ -183,6 +183,9 @@ fn load_with_projector(model: &Opened, path: PathBuf, loading: &LoadOptions) -> 
 fn announce(service: &Service, is_context_chosen: bool) {
     let (limits, about) = (service.limits(), service.about());
     note!("Serving {} on {}, {} threads", one_line(service.name()), about.device, about.threads);
+    if let [first, rest @ ..] = &service.modalities()[..] {
+        note!("It takes {first}{} input", String::from_iter(rest.iter().map(|kind| format!(" and {kind}"))));
+    }
     let is_cut = !is_context_chosen && limits.context_len < about.trained_context_len;
     let cut = is_cut.then(|| format!(" (memory allows no more of the model's {})", about.trained_context_len));
     let cache = HumanBytes(limits.cache_len as u64 * about.token_bytes as u64);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use chaski_server::{Access, Options};
+use chaski_server::{Access, Options, Reach};
 
 use crate::input;
 
@@ -34,6 +34,10 @@ pub struct Flags {
     /// Names that a proxy on this machine passes on in the Host header; * for all
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     allowed_hosts: Vec<String>,
+
+    /// Fetch the images and audio that requests link to; any also allows local and private addresses
+    #[arg(long, value_name = "public|any", num_args = 0..=1, default_missing_value = "public", value_parser = reach)]
+    media_urls: Option<Reach>,
 
     /// How many requests may wait for their turn before the next gets 429
     #[arg(long, value_name = "N", default_value_t = 256)]
@@ -68,7 +72,16 @@ impl Flags {
             queue_len: self.max_queue,
             prefix: self.api_prefix.clone(),
             has_page: !self.no_ui,
+            media_urls: self.media_urls,
         })
+    }
+}
+
+fn reach(name: &str) -> Result<Reach, &'static str> {
+    match name {
+        "public" => Ok(Reach::Public),
+        "any" => Ok(Reach::Any),
+        _ => Err("write public or any"),
     }
 }
 

@@ -16,7 +16,7 @@ fn a_bad_field_is_named_and_the_next_request_works() {
         (CHAT, json!({"messages": [{"role": "the\nking", "content": ""}]}), "messages[0].role"),
         (CHAT, json!({"messages": [{"role": "user"}]}), "messages[0]"),
         (CHAT, json!({"messages": [{"role": "user", "content": 7}]}), "messages[0].content"),
-        (CHAT, json!({"messages": [{"role": "user", "content": image}]}), "messages[0]"),
+        (CHAT, json!({"messages": [{"role": "user", "content": image}]}), "messages[0].content[0]"),
         (CHAT, json!({"top_logprobs": 2}), "top_logprobs"),
         (CHAT, json!({"tool_choice": "required"}), "tool_choice"),
         (TEXT, json!({"prompt": []}), "prompt"),

@@ -15,6 +15,7 @@ mod limits;
 mod load;
 mod logprobs;
 mod mangled;
+mod media;
 mod openapi;
 mod process;
 mod prompts;
