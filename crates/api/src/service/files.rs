@@ -88,12 +88,14 @@ impl File {
     }
 }
 
+type Sequel = Box<dyn FnOnce(&[Attachment]) -> Result<Answer> + Send>;
+
 /// A request with at least one file left to decode.
 pub struct Decoding {
     service: Arc<Service>,
     files: VecDeque<File>,
     decoded: Vec<Attachment>,
-    then: Box<dyn FnOnce(&[Attachment]) -> Result<Answer> + Send>,
+    then: Sequel,
 }
 
 impl Decoding {

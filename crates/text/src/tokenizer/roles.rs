@@ -112,9 +112,9 @@ impl Roles {
     /// Whether a token is a control token, whatever type the file gives it. Converters often get that wrong.
     pub fn implies_control(&self, token: Token, text: &str) -> bool {
         let looks_like_tag = text.len() > 2 && text.starts_with(['<', '[', '_']);
-        looks_like_tag
-            && (self.bos == Some(token) || self.ends.contains(&token) || ENDS.contains(&text) || STARTS.contains(&text))
-            || looks_like_tag && self.tags.iter().any(|tag| text.starts_with(tag))
+        let is_known =
+            || ENDS.contains(&text) || STARTS.contains(&text) || self.tags.iter().any(|tag| text.starts_with(tag));
+        looks_like_tag && (self.bos == Some(token) || self.ends.contains(&token) || is_known())
     }
 
     /// The tokens under the names that transformers gives them.

@@ -93,7 +93,7 @@ fn media_that_the_template_leaves_out_are_refused() {
 fn a_rendered_chat_with_markers_and_files_gives_the_chats_reply() {
     for family in families() {
         let server = serve(&family, "");
-        let mut files = vec![bmp(30, 1), bmp(70, 2), bmp(50, 3), bmp(40, 4)];
+        let mut files = [bmp(30, 1), bmp(70, 2), bmp(50, 3), bmp(40, 4)];
         let mut parts = Vec::from_iter(files.iter().map(|file| image(file)));
         if family == OMNI {
             files[2] = wav(300);
