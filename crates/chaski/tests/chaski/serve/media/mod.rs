@@ -6,6 +6,7 @@ mod links;
 mod loading;
 mod prompts;
 mod results;
+mod smolvlm;
 
 use std::fs;
 
