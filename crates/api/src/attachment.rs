@@ -7,9 +7,6 @@ use chaski_text::{Chat, Passage, PromptWriter, Slot, Token, Tokenizer};
 
 use crate::Language;
 
-/// How the other tokens start that projectors write around their rows.
-const INNER_TAGS: [&str; 4] = ["<end_of_image>", "<fake_token_around_image>", "<global-img>", "<row_"];
-
 /// What the engine continues.
 #[derive(Clone, Debug, Default)]
 pub struct Prompt {
@@ -62,7 +59,8 @@ impl Language {
     /// What stands for this kind of media in a prompt's text, if the model takes it.
     pub(crate) fn slot(&self, modality: Modality) -> Result<Slot<'static>, MediaError> {
         let projector = self.projector().ok_or(MediaError::NoProjector(modality))?;
-        let Placeholder { token, frame } = projector.placeholder(modality).ok_or(MediaError::NoEncoder(modality))?;
+        let Placeholder { token, frame, .. } =
+            projector.placeholder(modality).ok_or(MediaError::NoEncoder(modality))?;
         Ok(Slot { token, frame })
     }
 
@@ -122,15 +120,21 @@ impl Language {
     }
 }
 
+fn placeholders(projector: &Projector) -> impl Iterator<Item = Placeholder> {
+    [Modality::Image, Modality::Audio].into_iter().filter_map(|kind| projector.placeholder(kind))
+}
+
 fn placeholder_tags(projector: &Projector) -> impl Iterator<Item = &'static str> {
-    let placeholders = [Modality::Image, Modality::Audio].into_iter().filter_map(|kind| projector.placeholder(kind));
-    let tags = placeholders.flat_map(|Placeholder { token, frame: [before, after] }| [token, before, after]);
+    let tags =
+        placeholders(projector).flat_map(|Placeholder { token, frame: [before, after], .. }| [token, before, after]);
     tags.filter(|tag| !tag.is_empty())
 }
 
 /// How the tokens start that only a template or the projector may write.
 pub(crate) fn media_tags(projector: &Projector) -> Vec<&'static str> {
-    placeholder_tags(projector).chain(INNER_TAGS).collect()
+    placeholder_tags(projector)
+        .chain(placeholders(projector).flat_map(|placeholder| placeholder.inner).copied())
+        .collect()
 }
 
 /// The widths alone can agree by chance, as those of a model and of the one that it was tuned from do.

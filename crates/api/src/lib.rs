@@ -17,7 +17,7 @@ mod transcription;
 pub use attachment::{Attachment, MediaError, Prompt};
 pub use error::{Error, Result};
 pub use language::Language;
-pub use load::{About, Loaded, load};
+pub use load::{About, Loaded, ProjectorFile, load, load_with};
 pub use memory::CacheMemory;
 pub use options::LoadOptions;
 pub use overrides::RopeOptions;

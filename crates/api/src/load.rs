@@ -40,12 +40,39 @@ pub struct About {
     pub token_bytes: usize,
 }
 
+/// The projector to load a model with.
+pub struct ProjectorFile {
+    /// What a warning calls it.
+    pub name: String,
+    /// What came of opening it.
+    pub opened: chaski_gguf::Result<Gguf>,
+    /// Whether the user named it. If one that merely came with the model cannot be used, the model takes only text.
+    pub is_named: bool,
+}
+
 /// Checks the whole file before it reads any weights.
 pub fn load(gguf: &Gguf, options: &LoadOptions) -> Result<Loaded> {
+    assemble(gguf, None, options)
+}
+
+/// The same, for a model that may take images or audio.
+pub fn load_with(gguf: &Gguf, projector: Option<ProjectorFile>, options: &LoadOptions) -> Result<Loaded> {
+    let Some(ProjectorFile { name, opened, is_named }) = projector else { return load(gguf, options) };
+    let opened = opened.map_err(|cause| Error::Projector(cause.into()));
+    match opened.and_then(|projector| assemble(gguf, Some(&projector), options)) {
+        Err(Error::Projector(cause)) if !is_named => {
+            tracing::warn!("the model takes only text, since its projector cannot be used: {name}: {cause}");
+            load(gguf, options)
+        }
+        outcome => outcome,
+    }
+}
+
+fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOptions) -> Result<Loaded> {
     let gguf = options.overridden(gguf);
     let model = Model::new(&gguf)?;
     let image_tokens = options.image_tokens()?;
-    let projector = options.projector.as_ref().map(|file| Projector::new(file, &model, image_tokens));
+    let projector = projector_file.map(|file| Projector::new(file, &model, image_tokens));
     let (projector, encoders) = projector.transpose().map_err(Error::Projector)?.unzip();
     let mut language = Language::new(&gguf.metadata, options.chat_template.as_deref(), projector)?;
     let tokens = language.tokenizer().vocab_size();
@@ -71,7 +98,7 @@ pub fn load(gguf: &Gguf, options: &LoadOptions) -> Result<Loaded> {
         token_bytes: cache_bytes_per_token(&model.graph, options.cache_types),
     };
     let is_chosen = options.context_size > 0 || model.speech.is_some();
-    let all_weight_bytes = weight_bytes + options.projector.as_ref().map_or(0, |file| file.size().1);
+    let all_weight_bytes = weight_bytes + projector_file.map_or(0, |file| file.size().1);
     let limits = options.cache_memory.fit(limits(&model, options)?, is_chosen, about.token_bytes, all_weight_bytes)?;
     if limits.context_len > model.context_len && options.rope.factor.is_none() {
         let (trained, context) = (model.context_len, limits.context_len);

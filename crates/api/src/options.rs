@@ -1,6 +1,6 @@
 //! The one set of load options, which flags and the Rust API fill alike.
 
-use chaski_gguf::{Gguf, Value};
+use chaski_gguf::Value;
 use chaski_graph::{CacheTypes, Pooling};
 use chaski_models::{ImageTokens, MAX_IMAGE_TOKENS};
 
@@ -37,8 +37,6 @@ pub struct LoadOptions {
     pub rope: RopeOptions,
     /// Metadata to add to the file's, or to replace it.
     pub overrides: Vec<(String, Value)>,
-    /// The projector, through which the model takes images or audio.
-    pub projector: Option<Gguf>,
     /// The fewest tokens that an image is enlarged to; by default the projector's own bound.
     pub image_min_tokens: usize,
     /// The most that it is shrunk to, likewise.

@@ -9,7 +9,8 @@ use super::tower::Tower;
 use super::{Eye, ImageTokens, Piece, Placeholder};
 use crate::Result;
 
-pub const PLACEHOLDER: Placeholder = Placeholder { token: "<start_of_image>", frame: ["", ""] };
+pub const PLACEHOLDER: Placeholder =
+    Placeholder { token: "<start_of_image>", frame: ["", ""], inner: &["<end_of_image>"] };
 
 const PROJECTION: &str = "mm.input_projection.weight";
 

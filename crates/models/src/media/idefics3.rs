@@ -9,7 +9,8 @@ use super::tower::Tower;
 use super::{Eye, ImageTokens, Piece, Placeholder};
 use crate::Result;
 
-pub const PLACEHOLDER: Placeholder = Placeholder { token: "<image>", frame: ["", ""] };
+pub const PLACEHOLDER: Placeholder =
+    Placeholder { token: "<image>", frame: ["", ""], inner: &[FENCE, "<global-img>", "<row_"] };
 
 const FENCE: &str = "<fake_token_around_image>";
 /// transformers never makes an image larger.

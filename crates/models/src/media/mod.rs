@@ -56,6 +56,8 @@ pub struct Placeholder {
     pub token: &'static str,
     /// What comes before and after it, and stays.
     pub frame: [&'static str; 2],
+    /// How the control tokens start that the pieces' text has.
+    pub inner: &'static [&'static str],
 }
 
 /// Bounds on the tokens of one image, in place of the projector's own. Each is 1 to [`MAX_IMAGE_TOKENS`].

@@ -12,9 +12,9 @@ use crate::Result;
 
 pub const NAME: &str = "qwen2.5o";
 pub const IMAGE_PLACEHOLDER: Placeholder =
-    Placeholder { token: "<|IMAGE|>", frame: ["<|vision_bos|>", "<|vision_eos|>"] };
+    Placeholder { token: "<|IMAGE|>", frame: ["<|vision_bos|>", "<|vision_eos|>"], inner: &[] };
 pub const AUDIO_PLACEHOLDER: Placeholder =
-    Placeholder { token: "<|AUDIO|>", frame: ["<|audio_bos|>", "<|audio_eos|>"] };
+    Placeholder { token: "<|AUDIO|>", frame: ["<|audio_bos|>", "<|audio_eos|>"], inner: &[] };
 /// Four frames.
 pub const TOKEN_DURATION: Duration = Duration::from_millis(40);
 

@@ -10,7 +10,7 @@ use super::{Eye, ImageTokens, Placeholder};
 use crate::Result;
 
 pub const PLACEHOLDER: Placeholder =
-    Placeholder { token: "<|image_pad|>", frame: ["<|vision_start|>", "<|vision_end|>"] };
+    Placeholder { token: "<|image_pad|>", frame: ["<|vision_start|>", "<|vision_end|>"], inner: &[] };
 
 const ROPE_BASE: f32 = 10_000.0;
 const WINDOW_PIXELS: usize = 112;

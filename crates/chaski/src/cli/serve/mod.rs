@@ -8,9 +8,10 @@ mod network;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
-use chaski_api::{LoadOptions, Loaded, Service, ServiceOptions};
+use anyhow::{Result, anyhow, bail, ensure};
+use chaski_api::{LoadOptions, ProjectorFile, Service, ServiceOptions};
 use chaski_engine::Engine;
+use chaski_gguf::Gguf;
 use chaski_server::Server;
 use indicatif::HumanBytes;
 use serde_json::{Map, Value};
@@ -152,32 +153,18 @@ fn load(
     options: ServiceOptions,
 ) -> Result<(Arc<Service>, Engine)> {
     let model = Opened::new(flags.resolve()?)?;
-    let with_projector =
-        projector.resolve(flags)?.map(|path| load_with_projector(&model, path, loading)).transpose()?;
-    let loaded = match with_projector {
-        Some(Ok(loaded)) => loaded,
-        Some(Err(fault)) if projector.mmproj.is_some() => return Err(fault),
-        unusable => {
-            if let Some(Err(fault)) = unusable {
-                tracing::warn!("the model takes only text, since its projector cannot be used: {fault}");
-            }
-            model.named(chaski_api::load(&model.gguf, loading))?
-        }
+    let (path, is_named) = (projector.resolve(flags)?, projector.mmproj.is_some());
+    let file = path.as_ref().map(|path| ProjectorFile {
+        name: path.display().to_string(),
+        opened: Gguf::open(path),
+        is_named,
+    });
+    let loaded = match (chaski_api::load_with(&model.gguf, file, loading), path) {
+        (Err(chaski_api::Error::Projector(cause)), Some(path)) => bail!("{}: {cause}", path.display()),
+        (loaded, _) => model.named(loaded)?,
     };
     let options = ServiceOptions { path: model.path.display().to_string(), ..options };
     Ok((model.named(Service::new(loaded.language, loaded.limits, loaded.about, options))?, loaded.engine))
-}
-
-/// The inner error is the projector's fault.
-fn load_with_projector(model: &Opened, path: PathBuf, loading: &LoadOptions) -> Result<Result<Loaded>> {
-    let projector = match Opened::new(path) {
-        Ok(projector) => projector,
-        Err(fault) => return Ok(Err(fault)),
-    };
-    match chaski_api::load(&model.gguf, &LoadOptions { projector: Some(projector.gguf.clone()), ..loading.clone() }) {
-        Err(chaski_api::Error::Projector(cause)) => Ok(projector.named(Err(cause))),
-        loaded => model.named(loaded).map(Ok),
-    }
 }
 
 fn announce(service: &Service, is_context_chosen: bool) {
