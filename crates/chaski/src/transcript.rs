@@ -97,10 +97,7 @@ impl Model {
     pub fn stream_transcript(&self, file: &[u8], options: &TranscribeOptions) -> Result<Segments> {
         let transcription = Transcription::new(&self.0.language, file, LONGEST, options.0.clone());
         let transcription = transcription.map_err(|cause| match cause {
-            TranscriptionError::Model | TranscriptionError::OnlyEnglish | TranscriptionError::Language(_) => {
-                let is_useless = matches!(cause, TranscriptionError::Model);
-                Error::new(if is_useless { ErrorKind::Model } else { ErrorKind::InvalidInput }, &self.0.path, cause)
-            }
+            TranscriptionError::Model => Error::new(ErrorKind::Model, &self.0.path, cause),
             _ => Error::unnamed(ErrorKind::InvalidInput, cause),
         })?;
         Ok(Segments { model: self.0.clone(), transcription, given: 0, failure: None })

@@ -5,6 +5,8 @@ mod languages;
 mod reading;
 mod rules;
 mod sound;
+#[cfg(test)]
+mod tests;
 mod transcriber;
 
 use std::mem::take;
@@ -27,6 +29,8 @@ use crate::Language;
 const RETRY_TEMPERATURES: [f32; 5] = [0.2, 0.4, 0.6, 0.8, 1.0];
 /// How many of the likeliest tokens are searched for the one that means no speech.
 const GUESSES: usize = 8;
+/// A window starts after so much silence, since the model must date its first segment to the first second.
+const LONG_PAUSE: usize = 5 * SECOND;
 
 /// How to transcribe.
 #[derive(Clone, Debug, Default)]
@@ -71,8 +75,8 @@ pub struct Transcription {
     /// The frame at which the current window starts.
     seek: usize,
     reading: Reading,
-    /// The window's earlier readings, none of which came to an end.
-    failures: Vec<Reading>,
+    /// Whether the window is being read again.
+    is_retry: bool,
     segments: Vec<Segment>,
 }
 
@@ -92,11 +96,17 @@ impl Transcription {
         if !(0.0..=1.0).contains(&options.temperature) {
             return Err(TranscriptionError::Temperature(options.temperature));
         }
-        let sound = Sound::new(&Audio::decode(file, longest)?, model.listener);
+        let audio = match Audio::decode(file, longest) {
+            Err(cause @ chaski_media::Error::NoAudio(_)) => {
+                tracing::warn!("{cause}");
+                Audio { samples: Vec::new() }
+            }
+            audio => audio?,
+        };
+        let sound = Sound::new(&audio, model.listener);
         options.has_timestamps |= sound.len() > model.listener.frames;
-        let (preamble, reading, failures, segments) =
-            (model.preamble(&options.prompt), Reading::default(), vec![], vec![]);
-        let mut this = Self { model, options, preamble, language, sound, seek: 0, reading, failures, segments };
+        let (preamble, reading, segments) = (model.preamble(&options.prompt), Reading::default(), Vec::new());
+        let mut this = Self { model, options, preamble, language, sound, seek: 0, reading, is_retry: false, segments };
         this.move_to(0);
         Ok(this)
     }
@@ -170,14 +180,13 @@ impl Transcription {
 
     /// Timestamps also help the model out of a repetition.
     fn has_timestamps(&self) -> bool {
-        self.options.has_timestamps || !self.failures.is_empty() || self.seek > 0 && !self.options.has_no_fallback
+        self.options.has_timestamps || self.is_retry || self.seek > 0 && !self.options.has_no_fallback
     }
 
     /// Makes segments of the finished reading and moves on, or has the window read again.
     fn conclude(&mut self) {
-        let (mut reading, window) = (take(&mut self.reading), self.sound.window(self.seek));
-        let split = |reading: &Reading| reading.split(window.clone(), self.model.first_timestamp);
-        let mut outcome = split(&reading);
+        let (reading, window) = (take(&mut self.reading), self.sound.window(self.seek));
+        let mut outcome = reading.split(window.clone(), self.model.first_timestamp);
         tracing::debug!(
             self.seek,
             reading.temperature,
@@ -190,17 +199,13 @@ impl Transcription {
             if reading.is_invented() {
                 return self.move_to(window.end);
             }
-            let is_stuck = !reading.has_ended && outcome.next == window.end;
-            if is_stuck || !self.failures.is_empty() && !reading.is_sure() {
-                let warmer = RETRY_TEMPERATURES.into_iter().find(|&warmer| warmer > reading.temperature);
-                let retry = if self.has_timestamps() { warmer } else { Some(reading.temperature) };
-                self.failures.push(reading);
-                if let Some(temperature) = retry {
-                    self.reading = Reading::at(temperature);
-                    return;
-                }
-                reading = self.failures.swap_remove(0);
-                outcome = split(&reading);
+            // A repetition makes the model sure of itself. One after whole segments is left to the next window anyway.
+            let repeats = !reading.has_ended && outcome.next == window.end && (reading.is_sure() || self.is_retry);
+            let warmer = RETRY_TEMPERATURES.into_iter().find(|&warmer| warmer > reading.temperature);
+            let retry = if self.has_timestamps() { warmer } else { Some(reading.temperature) };
+            if let Some(temperature) = retry.filter(|_| repeats) {
+                (self.reading, self.is_retry) = (Reading::at(temperature), true);
+                return;
             }
             outcome.stop_before_losses(&self.sound, window.clone());
         }
@@ -232,15 +237,20 @@ impl Transcription {
         }
     }
 
-    /// Starts a window at `frame`, or after the silence there, in which the model would only invent words.
+    /// Starts a window at `frame`, or after the silence or noise there, in which the model would only invent words.
     fn move_to(&mut self, frame: usize) {
-        self.failures.clear();
-        self.reading = Reading::at(self.options.temperature);
-        self.seek = match self.sound.next_sound(frame) {
-            _ if self.options.has_no_fallback => frame,
-            None => self.sound.len(),
-            Some(sound) if self.options.has_timestamps && sound > frame + SECOND => sound - SECOND / 5,
-            Some(_) => frame,
-        };
+        (self.reading, self.is_retry, self.seek) = (Reading::at(self.options.temperature), false, frame);
+        while !self.options.has_no_fallback && self.seek < self.sound.len() {
+            match self.sound.next_sound(self.seek) {
+                None => self.seek = self.sound.len(),
+                Some(sound) if self.options.has_timestamps && sound > self.seek + LONG_PAUSE => {
+                    self.seek = sound - SECOND / 5
+                }
+                Some(_) if self.sound.is_steady(self.sound.window(self.seek)) => {
+                    self.seek = self.sound.window(self.seek).end
+                }
+                Some(_) => break,
+            }
+        }
     }
 }

@@ -12,6 +12,10 @@ use super::sound::{SECOND, Sound};
 const UNSURE: f32 = -1.0;
 /// And for the probability of no speech, past which an unsure text is an invention.
 const NO_SPEECH: f32 = 0.6;
+/// Inventions are stock phrases. A longer text is kept, since the model also takes unusual voices for no speech.
+const LONGEST_INVENTION: usize = 12;
+/// How far off a timestamp may be.
+const LEEWAY: usize = SECOND / 2;
 
 #[derive(Default)]
 pub struct Reading {
@@ -67,7 +71,7 @@ impl Reading {
     }
 
     pub fn is_invented(&self) -> bool {
-        self.no_speech > Some(NO_SPEECH) && !self.is_sure()
+        self.no_speech > Some(NO_SPEECH) && !self.is_sure() && self.tokens.len() <= LONGEST_INVENTION
     }
 
     /// Cuts between each two timestamps in a row, as transformers does. Unless the last segment is closed, it is left
@@ -96,18 +100,20 @@ impl Outcome {
     /// Leaves to the next window whatever follows speech that the segments pass over, and a last segment that the
     /// window's end may have cut short.
     pub fn stop_before_losses(&mut self, sound: &Sound, window: Range<usize>) {
-        let starts = self.spans.iter().skip(1).map(|span| span.frames.start).chain([self.next]);
-        let is_before_loss = |(span, next): (&Span, usize)| {
-            let is_cut = window.end < sound.len() && next == window.end && span.frames.end < next;
-            is_cut || sound.loud_frames(span.frames.end..next.min(window.end), window.clone()) >= SECOND
+        let (goes_on, count) = (window.end < sound.len(), self.spans.len());
+        let edge = window.end.saturating_sub(LEEWAY)..sound.len().min(window.end + LEEWAY);
+        let is_cut = |span: &Span| {
+            goes_on && span.frames.end > edge.start && sound.may_have_speech(edge.clone(), window.clone())
         };
-        let mut last = self.spans.iter().zip(starts).position(is_before_loss);
-        if let [.., _, span] = &self.spans[..]
-            && window.end < sound.len()
-            && span.frames.end + SECOND / 2 > window.end
-        {
-            last = last.into_iter().chain([self.spans.len() - 2]).min();
-        }
+        let is_before_loss = |index: usize| {
+            let resumption = match self.spans.get(index + 1) {
+                Some(span) if index + 2 == count && self.next == window.end && is_cut(span) => return true,
+                Some(span) => span.frames.start.saturating_sub(LEEWAY),
+                None => self.next,
+            };
+            sound.may_have_speech(self.spans[index].frames.end + LEEWAY..resumption.min(window.end), window.clone())
+        };
+        let last = (0..count).find(|&index| is_before_loss(index));
         if let Some(last) = last {
             self.spans.truncate(last + 1);
             self.next = self.spans[last].frames.end;

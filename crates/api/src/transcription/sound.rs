@@ -16,6 +16,8 @@ const DECIBEL: f32 = 1.0 / 40.0;
 const INAUDIBLE: f32 = -0.5;
 /// Less than this is no word.
 const SHORTEST_SOUND: usize = SECOND / 10;
+/// So many neighbouring bins are averaged over a shortest sound, which evens noise out to within about 3 dB.
+const BAND: usize = 8;
 
 pub struct Sound {
     pub duration: Duration,
@@ -62,10 +64,27 @@ impl Sound {
         (start..self.len()).filter(is_sound).find(lasts)
     }
 
-    /// How many frames of `part` are about as loud as the speech in `spoken`.
-    pub fn loud_frames(&self, part: Range<usize>, spoken: Range<usize>) -> usize {
-        let bar = (highest(&self.levels[spoken]) - 25.0 * DECIBEL).max(self.silence);
-        self.levels.get(part).unwrap_or_default().iter().filter(|&&level| level > bar).count()
+    /// Whether the recording only hisses or hums in `part`: no band rises 5 dB above its median, as syllables would.
+    pub fn is_steady(&self, part: Range<usize>) -> bool {
+        let (bins, recorded) = (self.mel.bins, (self.duration.as_secs_f64() * SECOND as f64) as usize);
+        // The outermost frames hear where the recording begins and ends.
+        let part = part.start + 2..part.end.min(recorded).saturating_sub(2);
+        let is_steady = |band: usize| {
+            let level =
+                |moment: &[f32]| moment.chunks(bins).flat_map(|frame| &frame[band * BAND..][..BAND]).sum::<f32>();
+            let moments = self.mel.values[part.start * bins..part.end * bins].chunks_exact(SHORTEST_SOUND * bins);
+            let mut levels = Vec::from_iter(moments.map(|moment| level(moment) / (SHORTEST_SOUND * BAND) as f32));
+            levels.sort_by(f32::total_cmp);
+            highest(&levels) - levels[levels.len() / 2] < 5.0 * DECIBEL
+        };
+        part.len() >= SECOND && (0..bins / BAND).all(is_steady)
+    }
+
+    /// Whether `part` of a window has a syllable's worth of sound that is about as loud as the window's speech.
+    pub fn may_have_speech(&self, part: Range<usize>, window: Range<usize>) -> bool {
+        let bar = (highest(&self.levels[window]) - 25.0 * DECIBEL).max(self.silence);
+        let loud = self.levels.get(part.clone()).unwrap_or_default().iter().filter(|&&level| level > bar);
+        loud.count() >= 2 * SHORTEST_SOUND && !self.is_steady(part)
     }
 }
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use chaski::{LoadOptions, Model, Segment, Segments, TranscribeOptions, Transcript};
+use chaski::{ErrorKind, LoadOptions, Model, Segment, Segments, TranscribeOptions, Transcript};
 use chaski_api::Subtitles;
 use serde_json::json;
 
@@ -55,7 +55,7 @@ enum Format {
 }
 
 pub fn main(mut args: Args) -> Result<()> {
-    let file = match (args.model.take_next_positional(), args.file) {
+    let (name, file) = match (args.model.take_next_positional(), args.file) {
         (Some(file), None) | (None, Some(file)) => read(file)?,
         _ => bail!("give one FILE to transcribe after the model, or - for standard input"),
     };
@@ -70,7 +70,10 @@ pub fn main(mut args: Args) -> Result<()> {
     let speed = args.speed.options();
     let model =
         Model::load(args.model.resolve()?, &LoadOptions::new().threads(speed.threads).batch_size(speed.batch_size))?;
-    let segments = model.stream_transcript(&file, &options)?;
+    let segments = model.stream_transcript(&file, &options).map_err(|error| match error.kind() {
+        ErrorKind::InvalidInput => anyhow!("{name}: {error}"),
+        _ => error.into(),
+    })?;
     drop(file);
     match args.format {
         Format::Text => print_text(segments),
@@ -80,7 +83,7 @@ pub fn main(mut args: Args) -> Result<()> {
     }
 }
 
-fn read(path: OsString) -> Result<Vec<u8>> {
+fn read(path: OsString) -> Result<(String, Vec<u8>)> {
     let (name, source): (_, io::Result<Box<dyn Read>>) = match path.to_str() {
         Some("-") => ("standard input".into(), Ok(Box::new(io::stdin()))),
         _ => (path.to_string_lossy(), File::open(&path).map(|file| Box::new(file) as _)),
@@ -89,7 +92,7 @@ fn read(path: OsString) -> Result<Vec<u8>> {
     let len = source.and_then(|source| source.take(MAX_BYTES + 1).read_to_end(&mut bytes));
     let len = len.map_err(|error| anyhow!("{name}: {error}; give an audio file that you can read"))?;
     ensure!(len as u64 <= MAX_BYTES, "{name}: larger than the limit of {} GiB; compress or cut it", MAX_BYTES >> 30);
-    Ok(bytes)
+    Ok((name.into_owned(), bytes))
 }
 
 fn print_text(segments: Segments) -> Result<()> {

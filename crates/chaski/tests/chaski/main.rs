@@ -12,3 +12,4 @@ mod run_media;
 mod serve;
 #[cfg(unix)]
 mod terminal;
+mod transcribe;

@@ -22,3 +22,4 @@ mod prompts;
 mod requests;
 mod rerank;
 mod streams;
+mod transcriptions;
