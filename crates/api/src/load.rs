@@ -50,6 +50,14 @@ pub struct ProjectorFile {
     pub is_named: bool,
 }
 
+#[cfg(not(target_family = "wasm"))]
+impl ProjectorFile {
+    /// A failure to open it shows when it is loaded.
+    pub fn open(path: &std::path::Path, is_named: bool) -> Self {
+        Self { name: path.display().to_string(), opened: Gguf::open(path), is_named }
+    }
+}
+
 /// Checks the whole file before it reads any weights.
 pub fn load(gguf: &Gguf, options: &LoadOptions) -> Result<Loaded> {
     assemble(gguf, None, options)

@@ -11,7 +11,6 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail, ensure};
 use chaski_api::{LoadOptions, ProjectorFile, Service, ServiceOptions};
 use chaski_engine::Engine;
-use chaski_gguf::Gguf;
 use chaski_server::Server;
 use indicatif::HumanBytes;
 use serde_json::{Map, Value};
@@ -154,11 +153,7 @@ fn load(
 ) -> Result<(Arc<Service>, Engine)> {
     let model = Opened::new(flags.resolve()?)?;
     let (path, is_named) = (projector.resolve(flags)?, projector.mmproj.is_some());
-    let file = path.as_ref().map(|path| ProjectorFile {
-        name: path.display().to_string(),
-        opened: Gguf::open(path),
-        is_named,
-    });
+    let file = path.as_ref().map(|path| ProjectorFile::open(path, is_named));
     let loaded = match (chaski_api::load_with(&model.gguf, file, loading), path) {
         (Err(chaski_api::Error::Projector(cause)), Some(path)) => bail!("{}: {cause}", path.display()),
         (loaded, _) => model.named(loaded)?,
