@@ -13,7 +13,6 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::oneshot;
 
 use crate::driver::Ticket;
-use crate::media::Share;
 use crate::routes::Ready;
 
 const MAX_BYTES: usize = 16 << 20;
@@ -59,20 +58,24 @@ pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> R
     }
     let max_bytes = if ready.service.modalities().is_empty() { MAX_BYTES } else { MAX_BYTES_WITH_MEDIA };
     let (service, body) = (ready.service.clone(), ready.intake.read(request.into_body(), max_bytes).await?);
-    let (body_len, mut share) = (body.bytes().len(), Share::new());
+    let (body_len, mut place) = (body.bytes().len(), None);
     let prepare = move || service.answer(route, body.bytes(), &arrival());
     let mut answer = if route.request.is_some() { off_thread(prepare).await? } else { prepare() }?;
     let (tasks, mut call) = loop {
         match answer {
             Answer::Ready(body) => return Ok(Json(body).into_response()),
             Answer::Pending(tasks, call) => break (tasks, call),
-            Answer::Decoding(decoding) => answer = ready.media.step(decoding, body_len, &mut share).await?,
+            // The place comes first, so that nothing is fetched or decoded for a full queue.
+            Answer::Decoding(decoding) => {
+                let share = &mut place.insert(ready.queue.admit()?).share;
+                answer = ready.media.decode(decoding, body_len, share).await?;
+            }
         }
     };
     let tokens: usize = tasks.iter().map(|task| task.tokens().len()).sum();
     tracing::info!(path = route.paths[0], sequences = tasks.len(), tokens, "took a request");
-    let mut ticket = ready.queue.submit(tasks)?;
-    ticket.share = share;
+    let place = place.map_or_else(|| ready.queue.admit(), Ok)?;
+    let mut ticket = ready.queue.submit(place.into(), tasks)?;
     if call.is_streamed() {
         return Ok(events(call, ticket));
     }

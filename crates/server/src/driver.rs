@@ -29,8 +29,6 @@ pub struct Queue {
 pub struct Ticket {
     reports: mpsc::Receiver<Result<Report, Fault>>,
     cancels: blocking::Sender<usize>,
-    /// The engine has the media for as long as the work lasts.
-    pub share: Share,
 }
 
 struct Submission {
@@ -49,21 +47,21 @@ struct Client {
 }
 
 /// Counts as a request in flight while it lives.
-pub struct Place(watch::Sender<usize>);
+pub struct Place {
+    in_flight: watch::Sender<usize>,
+    /// Here and not in the ticket, which a client that stops reading keeps for good.
+    pub share: Share,
+}
 
 impl Drop for Place {
     fn drop(&mut self) {
-        self.0.send_modify(|count| *count -= 1);
+        self.in_flight.send_modify(|count| *count -= 1);
     }
 }
 
 impl Queue {
-    pub fn submit(&self, tasks: Vec<Task>) -> Result<Ticket, Fault> {
-        self.submit_in(self.admit()?, tasks)
-    }
-
-    /// A place for a request whose tasks come one after the other. While it is held, none of them is refused.
-    pub fn admit(&self) -> Result<Arc<Place>, Fault> {
+    /// A place for a request. While it is held, none of the request's tasks is refused.
+    pub fn admit(&self) -> Result<Place, Fault> {
         let has_room = self.in_flight.send_if_modified(|count| {
             let has_room = *count < self.capacity;
             *count += usize::from(has_room);
@@ -73,16 +71,16 @@ impl Queue {
             self.metrics().refused += 1;
             return Err(FaultKind::TooManyRequests.because("the queue is full; try again shortly"));
         }
-        Ok(Arc::new(Place(self.in_flight.clone())))
+        Ok(Place { in_flight: self.in_flight.clone(), share: Share::new() })
     }
 
-    pub fn submit_in(&self, place: Arc<Place>, tasks: Vec<Task>) -> Result<Ticket, Fault> {
+    /// The engine keeps the place until the tasks are over.
+    pub fn submit(&self, place: Arc<Place>, tasks: Vec<Task>) -> Result<Ticket, Fault> {
         let ((sender, reports), (cancels, receiver)) = (mpsc::channel(Semaphore::MAX_PERMITS), blocking::channel());
         let place = Some(place);
         let client = Client { reports: sender, cancels: receiver, tasks: Vec::new(), open: BTreeSet::new(), place };
         let sent = self.submissions.send(Submission { tasks, client });
-        sent.map(|()| Ticket { reports, cancels, share: Share::new() })
-            .map_err(|_| FaultKind::Unavailable.because("the engine has stopped"))
+        sent.map(|()| Ticket { reports, cancels }).map_err(|_| FaultKind::Unavailable.because("the engine has stopped"))
     }
 
     /// Waits until no request has been in flight for `quiet`. One that is still being read may yet come.

@@ -51,7 +51,7 @@ pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> R
         FaultKind::BadRequest
             .because("the body must be multipart/form-data with a boundary, as `curl -F file=@FILE` sends")
     })?;
-    let place = ready.queue.admit()?;
+    let place = Arc::new(ready.queue.admit()?);
     let mut seconds = ready.airtime.reserve().await;
     // The decoding goes on if the client leaves, so it holds the seconds.
     let decode = move || {
@@ -64,7 +64,7 @@ pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> R
     tracing::info!(path = route.paths[0], seconds = seconds.num_permits(), "took a request");
 
     while let Some(request) = dictation.transcription.next_request() {
-        let (mut ticket, mut is_over) = (ready.queue.submit_in(place.clone(), vec![request.into()])?, false);
+        let (mut ticket, mut is_over) = (ready.queue.submit(place.clone(), vec![request.into()])?, false);
         while !is_over {
             let event = ticket.next().await?.event;
             is_over = event.is_last();

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::{OMNI, asking, audio, bmp, image, linked, path, serve, wav};
 use crate::common::Sandbox;
+use crate::serve::client::Client;
 use crate::serve::process::{Server, command};
 use crate::serve::requests::CHAT;
 
@@ -61,6 +62,21 @@ fn a_link_gives_the_reply_of_its_file_and_the_site_sees_no_credentials() {
     assert_eq!(server.ask(&links), server.ask(&[image(&bmp(30, 1)), audio(&wav(200)), image(&bmp(30, 1))]));
     let heads = heads.lock().unwrap();
     assert!(heads.len() == 4 && !heads.concat().contains("hf_made_up"), "{heads:?}");
+}
+
+#[test]
+fn a_request_has_its_place_in_the_queue_while_its_link_is_fetched() {
+    let (server, (url, heads)) = (serve("gemma3", "--media-urls any -np 1 --max-queue 0"), site());
+    let slow_site = TcpListener::bind("127.0.0.1:0").unwrap();
+    let [slow, quick] = [format!("http://{}", slow_site.local_addr().unwrap()), format!("{url}/a picture")];
+    let client: &Client = &server;
+    std::thread::scope(|scope| {
+        scope.spawn(|| client.post(CHAT, &asking(&[linked(&slow)])).refused(400, &["cannot fetch"]));
+        let _unanswered = slow_site.accept().unwrap();
+        client.post(CHAT, &asking(&[linked(&quick)])).refused(429, &["queue is full"]);
+    });
+    assert!(heads.lock().unwrap().is_empty());
+    assert_eq!(server.ask(&[linked(&quick)]).logprobs.len(), 3);
 }
 
 #[test]
