@@ -29,6 +29,10 @@ pub struct Fetcher(Agent);
 
 impl Fetcher {
     pub fn new(reach: Reach) -> Self {
+        Self::with_patience(reach, PATIENCE)
+    }
+
+    fn with_patience(reach: Reach, patience: Duration) -> Self {
         #[allow(deprecated, reason = "the other provider needs a large C build")]
         let cryptography = Arc::new(rustls::crypto::ring::default_provider());
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
@@ -38,7 +42,7 @@ impl Fetcher {
             .proxy(None)
             .user_agent(concat!("chaski/", env!("CARGO_PKG_VERSION")))
             .max_redirects(MAX_REDIRECTS)
-            .timeout_global(Some(PATIENCE));
+            .timeout_global(Some(patience));
         Self(Agent::with_parts(config.build(), DefaultConnector::new(), reach))
     }
 
@@ -93,7 +97,29 @@ fn is_public(address: IpAddr) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+    use std::net::TcpListener;
+
     use super::*;
+
+    #[test]
+    fn a_site_that_is_silent_or_trickles_is_given_up() {
+        let [silent, trickling] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let addresses = [&silent, &trickling].map(|site| site.local_addr().unwrap());
+        std::thread::spawn(move || {
+            let (mut connection, _) = trickling.accept().unwrap();
+            let mut part = "HTTP/1.1 200 OK\r\nContent-Length: 999999\r\n\r\n";
+            while connection.write_all(part.as_bytes()).is_ok() {
+                std::thread::sleep(Duration::from_millis(10));
+                part = ".";
+            }
+        });
+        for address in addresses {
+            let outcome =
+                Fetcher::with_patience(Reach::Any, Duration::from_millis(300)).get(&format!("http://{address}"));
+            assert!(outcome.as_ref().is_err_and(|cause| cause.contains("it took more than")), "{outcome:?}");
+        }
+    }
 
     #[test]
     fn only_addresses_of_the_internet_are_public() {
