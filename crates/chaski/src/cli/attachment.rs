@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use chaski::{Message, Model};
 use chaski_media::{Audio, Image, Modality};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+
+use crate::input;
 
 /// The largest file, in MiB.
 const LIMIT: u64 = 1024;
@@ -26,10 +27,8 @@ pub struct Attachment {
 impl Attachment {
     /// Decodes it too, so that a fault shows at once and not after the model has loaded.
     pub fn read(path: PathBuf, modality: Modality) -> Result<Self> {
-        let (name, mut bytes) = (path.display(), Vec::new());
-        let len = File::open(&path).and_then(|file| file.take((LIMIT << 20) + 1).read_to_end(&mut bytes));
-        let len = len.map_err(|error| anyhow!("{name}: {error}; give an {modality} file that you can read"))?;
-        ensure!(len as u64 <= LIMIT << 20, "{name}: larger than the limit of {LIMIT} MiB; give a smaller file");
+        let name = path.display().to_string();
+        let bytes = input::read_bytes(&name, File::open(&path), &format!("an {modality}"), LIMIT)?;
         let fault = match modality {
             Modality::Image => Image::decode(&bytes).err(),
             Modality::Audio => Audio::decode(&bytes, Duration::from_secs(60)).err(),

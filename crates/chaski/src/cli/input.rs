@@ -1,4 +1,4 @@
-//! Text from files and pipes.
+//! Text and media from files and pipes.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
@@ -43,11 +43,17 @@ pub fn read_prose(path: Option<&Path>) -> Result<Option<String>> {
     path.map(|path| Ok(prose(&read_file(path, PROMPT_LIMIT)?))).transpose()
 }
 
-fn read(name: &str, source: io::Result<impl Read>, limit: u64) -> Result<String> {
+/// All of a source, unless it has more than `limit` MiB. `kind` is what it should hold, as in "a text".
+pub fn read_bytes(name: &str, source: io::Result<impl Read>, kind: &str, limit: u64) -> Result<Vec<u8>> {
     let (mut bytes, max_len) = (Vec::new(), limit << 20);
     let len = source.and_then(|source| source.take(max_len + 1).read_to_end(&mut bytes));
-    let len = len.map_err(|error| anyhow!("{name}: {error}; give a text file that you can read"))?;
-    ensure!(len as u64 <= max_len, "{name}: larger than the limit of {limit} MiB; give a shorter text");
+    let len = len.map_err(|error| anyhow!("{name}: {error}; give {kind} file that you can read"))?;
+    ensure!(len as u64 <= max_len, "{name}: larger than the limit of {limit} MiB; give a smaller file");
+    Ok(bytes)
+}
+
+fn read(name: &str, source: io::Result<impl Read>, limit: u64) -> Result<String> {
+    let bytes = read_bytes(name, source, "a text", limit)?;
     let text = String::from_utf8(bytes).map_err(|_| anyhow!("{name}: not UTF-8 text; save it as UTF-8"))?;
     Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
 }

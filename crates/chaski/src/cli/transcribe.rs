@@ -2,17 +2,18 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use chaski::{ErrorKind, LoadOptions, Model, Segment, Segments, TranscribeOptions, Transcript};
 use chaski_api::Subtitles;
 use serde_json::json;
 
 use crate::flags::{ModelFlags, SpeedFlags};
+use crate::input;
 
-/// The most that a WAV file can hold.
-const MAX_BYTES: u64 = 4 << 30;
+/// The largest file, in MiB: the most that a WAV file can hold.
+const LIMIT: u64 = 4096;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -84,14 +85,11 @@ pub fn main(mut args: Args) -> Result<()> {
 }
 
 fn read(path: OsString) -> Result<(String, Vec<u8>)> {
-    let (name, source): (_, io::Result<Box<dyn Read>>) = match path.to_str() {
+    let (name, source): (_, io::Result<Box<dyn io::Read>>) = match path.to_str() {
         Some("-") => ("standard input".into(), Ok(Box::new(io::stdin()))),
         _ => (path.to_string_lossy(), File::open(&path).map(|file| Box::new(file) as _)),
     };
-    let mut bytes = Vec::new();
-    let len = source.and_then(|source| source.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    let len = len.map_err(|error| anyhow!("{name}: {error}; give an audio file that you can read"))?;
-    ensure!(len as u64 <= MAX_BYTES, "{name}: larger than the limit of {} GiB; compress or cut it", MAX_BYTES >> 30);
+    let bytes = input::read_bytes(&name, source, "an audio", LIMIT)?;
     Ok((name.into_owned(), bytes))
 }
 
@@ -117,8 +115,8 @@ fn print_subtitles(segments: Segments, format: Subtitles) -> Result<()> {
 
 fn print_json(Transcript { text, language, duration, segments, .. }: &Transcript) -> Result<()> {
     let seconds = |time: &std::time::Duration| time.as_millis() as f64 / 1000.0;
-    let segment = |Segment { start, end, text, .. }: &Segment| json!({"start": seconds(start), "end": seconds(end), "text": text});
-    let segments = Vec::from_iter(segments.iter().map(segment));
+    let to_json = |part: &Segment| json!({"start": seconds(&part.start), "end": seconds(&part.end), "text": part.text});
+    let segments = Vec::from_iter(segments.iter().map(to_json));
     let transcript = json!({"text": text, "language": language, "duration": seconds(duration), "segments": segments});
     Ok(writeln!(io::stdout(), "{transcript}")?)
 }
