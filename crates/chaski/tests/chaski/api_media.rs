@@ -14,7 +14,7 @@ pub const FAMILIES: [&str; 6] = ["gemma3", "idefics3", "qwen2vl", "qwen25vl", "q
 pub const QUESTION: &str = "What is in it? Answer in a few words.";
 
 pub fn file(family: &str, name: &str) -> String {
-    format!("{}/../../tests/fixtures/media/{family}/{name}", env!("CARGO_MANIFEST_DIR"))
+    crate::common::media_fixture(&format!("{family}/{name}"))
 }
 
 fn bytes(family: &str, name: &str) -> Vec<u8> {

@@ -21,6 +21,19 @@ pub fn model(name: &str) -> String {
     fixture(name, "model.gguf")
 }
 
+/// A file or folder among the fixtures of models that see or hear.
+pub fn media_fixture(name: &str) -> String {
+    format!("{}/../../tests/fixtures/media/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A mono WAV file at 16 kHz.
+pub fn wav(samples: impl Iterator<Item = i16>) -> Vec<u8> {
+    let data = Vec::from_iter(samples.flat_map(i16::to_le_bytes));
+    let format = [16, 0x1_0001, 16_000, 32_000, 0x10_0002].map(u32::to_le_bytes).concat();
+    let len = |header: u32| (header + data.len() as u32).to_le_bytes();
+    [&b"RIFF"[..], &len(36), b"WAVEfmt ", &format, b"data", &len(0), &data].concat()
+}
+
 /// What transformers gives for a fixture.
 pub struct Expected {
     pub prompt: Vec<u32>,

@@ -9,7 +9,7 @@ use chaski_engine::{Event, FinishReason, Logprobs};
 use chaski_gguf::Gguf;
 use serde_json::{Value, json};
 
-use crate::common::{Sandbox, model, output_of};
+use crate::common::{Sandbox, model, output_of, wav};
 
 pub fn fixture(name: &str) -> String {
     format!("{}/../../tests/fixtures/whisper/{name}", env!("CARGO_MANIFEST_DIR"))
@@ -18,13 +18,6 @@ pub fn fixture(name: &str) -> String {
 /// From `tools/make_whisper_cases.py`.
 fn expected() -> Value {
     serde_json::from_slice(&std::fs::read(fixture("expected.json")).unwrap()).unwrap()
-}
-
-pub fn wav(samples: impl Iterator<Item = i16>) -> Vec<u8> {
-    let data = Vec::from_iter(samples.flat_map(i16::to_le_bytes));
-    let format = [16, 0x1_0001, 16_000, 32_000, 0x10_0002].map(u32::to_le_bytes).concat();
-    let len = |header: u32| (header + data.len() as u32).to_le_bytes();
-    [&b"RIFF"[..], &len(36), b"WAVEfmt ", &format, b"data", &len(0), &data].concat()
 }
 
 pub fn sweep(seconds: u64) -> Vec<u8> {

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use super::client::{Answer, CACHE_IN_USE, Client, REPLY_TOKENS, RUNNING, items};
 use super::openapi::fits;
 use super::process::{Server, serve, serve_in, wait_until};
-use crate::common::Sandbox;
+use crate::common::{Sandbox, wav};
 use crate::transcribe::{fixture, sweep};
 
 const PATH: &str = "/v1/audio/transcriptions";
@@ -92,7 +92,7 @@ fn a_recording_keeps_its_place_between_windows_until_its_client_leaves() {
     );
     connection.write_all(&[head.as_bytes(), &body].concat()).unwrap();
     wait_until("the first window", || server.metric(REPLY_TOKENS) > 0);
-    let short = || upload(&server, PATH, form(&crate::transcribe::wav(0..1), ""));
+    let short = || upload(&server, PATH, form(&wav(0..1), ""));
     // No window has more than 96 tokens.
     wait_until("the second window", || {
         short().refused(429, &["queue"]);

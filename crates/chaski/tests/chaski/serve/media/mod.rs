@@ -16,15 +16,11 @@ use serde_json::{Value, json};
 use super::client::{Client, items, with};
 use super::process::{Server, command};
 use super::requests::{CHAT, Reply};
-use crate::common::Sandbox;
+use crate::common::{self, Sandbox, media_fixture as path};
 
 const ENCODED: &str = "chaski:media_tokens_encoded_total";
 /// It takes both images and audio.
 const OMNI: &str = "qwen25omni";
-
-fn path(name: &str) -> String {
-    format!("{}/../../tests/fixtures/media/{name}", env!("CARGO_MANIFEST_DIR"))
-}
 
 fn read(family: &str, file: &str) -> Vec<u8> {
     fs::read(path(&format!("{family}/{file}"))).unwrap()
@@ -97,11 +93,7 @@ fn bmp(side: u32, seed: u32) -> Vec<u8> {
 
 /// Noise at 16 kHz, of which 40 ms make a token.
 fn wav(milliseconds: u32) -> Vec<u8> {
-    let samples = milliseconds * 16;
-    let format = [16, 1 << 16 | 1, 16_000, 32_000, 16 << 16 | 2].map(u32::to_le_bytes).concat();
-    let data = Vec::from_iter((0..samples).flat_map(|index| (index.wrapping_mul(index) as u16).to_le_bytes()));
-    let [whole_len, data_len] = [36 + samples * 2, samples * 2].map(u32::to_le_bytes);
-    [&b"RIFF"[..], &whole_len, b"WAVEfmt ", &format, b"data", &data_len, &data].concat()
+    common::wav((0..milliseconds * 16).map(|index| index.wrapping_mul(index) as i16))
 }
 
 /// A short, greedy request with logprobs.
