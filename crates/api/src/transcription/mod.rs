@@ -207,6 +207,10 @@ impl Transcription {
                 (self.reading, self.is_retry) = (Reading::at(temperature), true);
                 return;
             }
+            // transformers ends it where it opens, and its speech would be taken for lost and written down again.
+            if reading.is_one_open_segment(self.model.first_timestamp) {
+                outcome.spans[0].frames.end = window.end;
+            }
             outcome.stop_before_losses(&self.sound, window.clone());
         }
         self.keep(&reading, &outcome);

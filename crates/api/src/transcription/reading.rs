@@ -74,6 +74,11 @@ impl Reading {
         self.no_speech > Some(NO_SPEECH) && !self.is_sure() && self.tokens.len() <= LONGEST_INVENTION
     }
 
+    /// Whether it has text, and no timestamp after its opening one.
+    pub fn is_one_open_segment(&self, first_timestamp: Token) -> bool {
+        self.tokens.len() > 1 && self.tokens[1..].iter().all(|&token| token < first_timestamp)
+    }
+
     /// Cuts between each two timestamps in a row, as transformers does. Unless the last segment is closed, it is left
     /// to the next window.
     pub fn split(&self, window: Range<usize>, first_timestamp: Token) -> Outcome {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use chaski_api::{LoadOptions, Segment, Transcription, TranscriptionOptions};
+use chaski_api::{Language, LoadOptions, Segment, Transcription, TranscriptionOptions};
 use chaski_engine::{Event, FinishReason, Logprobs};
 use chaski_gguf::Gguf;
 use serde_json::{Value, json};
@@ -100,28 +100,40 @@ fn threads_and_batch_size_do_not_change_a_bit() {
     assert_eq!(run(1, 3), whole);
 }
 
+const LETTER: u32 = 70;
+const END: u32 = 320;
+
+/// Plays a model that always says the same, with these odds for each token and for no speech. Gives each request's
+/// temperature and whether it has timestamps, and the length of the text.
+fn play(language: &Language, seconds: u64, tokens: &[u32], chosen: f32, silence: f32) -> (Vec<(f32, bool)>, usize) {
+    let (no_speech, no_timestamps) = (330, 331);
+    let options = TranscriptionOptions { language: Some("en".into()), ..TranscriptionOptions::default() };
+    let mut transcription = Transcription::new(language, &sweep(seconds), Duration::from_secs(99), options).unwrap();
+    let mut requests = Vec::new();
+    while let Some(request) = transcription.next_request() {
+        requests.push((request.sampling.temperature, !request.prompt.contains(&no_timestamps)));
+        let odds = Logprobs { chosen, top: vec![(no_speech, silence.ln())] };
+        let events = tokens.iter().map(|&token| Event::Token(token, Some(odds.clone())));
+        events.chain([Event::Finished(FinishReason::Stop)]).for_each(|event| transcription.take(event).unwrap());
+    }
+    (requests, transcription.text().len())
+}
+
+#[test]
+fn a_segment_that_is_never_closed_is_written_down_once() {
+    let (language, half_a_second) = (load_tiny(&LoadOptions::default()).language, 332 + 25);
+    assert_eq!(play(&language, 40, &[half_a_second, LETTER, END], -0.1, 0.0), (vec![(0.0, true); 2], 2));
+}
+
 #[test]
 fn a_repetition_is_read_again_and_an_invention_is_dropped() {
-    let (letter, end, no_speech, no_timestamps) = (70, 320, 330, 331);
     let language = load_tiny(&LoadOptions::default()).language;
-    // Plays a model that always says the same. Gives each request's temperature and whether it has timestamps.
-    let play = |tokens: &[u32], chosen: f32, silence: f32| {
-        let options = TranscriptionOptions { language: Some("en".into()), ..TranscriptionOptions::default() };
-        let mut transcription = Transcription::new(&language, &sweep(2), Duration::from_secs(9), options).unwrap();
-        let mut requests = Vec::new();
-        while let Some(request) = transcription.next_request() {
-            requests.push((request.sampling.temperature, !request.prompt.contains(&no_timestamps)));
-            let odds = Logprobs { chosen, top: vec![(no_speech, silence.ln())] };
-            let events = tokens.iter().map(|&token| Event::Token(token, Some(odds.clone())));
-            events.chain([Event::Finished(FinishReason::Stop)]).for_each(|event| transcription.take(event).unwrap());
-        }
-        (requests, transcription.text().len())
-    };
+    let play = |tokens: &[u32], chosen, silence| play(&language, 2, tokens, chosen, silence);
     let retries = [0.0, 0.2, 0.4, 0.6, 0.8, 1.0].map(|temperature| (temperature, true));
-    assert_eq!(play(&[letter; 90], -0.1, 0.0), ([&[(0.0, false)][..], &retries].concat(), 90));
-    assert_eq!(play(&[letter, end], -2.0, 0.9), (vec![(0.0, false)], 0));
-    assert_eq!([play(&[letter, end], -0.5, 0.9).1, play(&[letter, end], -2.0, 0.5).1], [1, 1]);
-    assert_eq!(play(&[&[letter; 20][..], &[end]].concat(), -2.0, 0.9).1, 20);
+    assert_eq!(play(&[LETTER; 90], -0.1, 0.0), ([&[(0.0, false)][..], &retries].concat(), 90));
+    assert_eq!(play(&[LETTER, END], -2.0, 0.9), (vec![(0.0, false)], 0));
+    assert_eq!([play(&[LETTER, END], -0.5, 0.9).1, play(&[LETTER, END], -2.0, 0.5).1], [1, 1]);
+    assert_eq!(play(&[&[LETTER; 20][..], &[END]].concat(), -2.0, 0.9).1, 20);
 }
 
 #[test]
