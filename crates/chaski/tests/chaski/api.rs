@@ -16,6 +16,15 @@ fn question(text: &str) -> Vec<Message> {
     vec![Message::system("Be brief."), Message::user(text)]
 }
 
+/// A private field can take these away from programs that rely on them.
+#[test]
+fn the_public_types_keep_their_auto_traits() {
+    fn crosses_threads<T: Send + Sync + Unpin + 'static>() {}
+    fn is_plain_data<T: Clone + std::panic::UnwindSafe + std::panic::RefUnwindSafe + Send + Sync + Unpin>() {}
+    crosses_threads::<(Model, LoadOptions, ReplyOptions, chaski::Stream, chaski::Segments)>();
+    is_plain_data::<(Message, chaski::Reply, chaski::Delta, chaski::Usage, chaski::Error, chaski::Transcript)>();
+}
+
 #[test]
 fn a_stream_joins_to_the_whole_reply() {
     // Random weights give stray bytes, so characters are cut in every way.
