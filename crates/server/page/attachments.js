@@ -5,8 +5,8 @@ import { element } from "./dom.js";
 
 /** @typedef {{ role: string, content: string, attachments?: Attachment[] }} Turn */
 
-/** No server takes more, and reading a film would stall the tab. */
-const MAX_MEGABYTES = 64;
+/** In base64 this fills the largest request, and reading a film would stall the tab. */
+const MAX_MEGABYTES = 50;
 /** Recorders write these, and browsers call them video whatever they hold. */
 const RECORDING = /^(audio\/|(video|application)\/(mp4|ogg|webm)$)/;
 
