@@ -80,7 +80,7 @@ impl Subtitles {
         if self == Self::Vtt { "WEBVTT\n\n" } else { "" }
     }
 
-    /// The cue at `index`. Its text becomes one line, without what a player would take for markup.
+    /// The cue at `index`. Its text becomes one line that cannot pass for a time. Only WebVTT can escape tags.
     pub fn cue(self, index: usize, start: Duration, end: Duration, text: &str) -> String {
         let [start, end] = [start, end].map(|time| {
             let (seconds, point) = (time.as_secs(), if self == Self::Srt { ',' } else { '.' });
@@ -110,7 +110,7 @@ fn seconds<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Er
 }
 
 #[test]
-fn cues_have_hours_and_no_markup() {
+fn cues_have_hours_and_one_line_of_text() {
     let (start, end, text) = (Duration::from_millis(59_980), Duration::from_millis(36_061_020), " a<b\n\n&c --> d");
     assert_eq!(Subtitles::Srt.cue(6, start, end, text), "7\n00:00:59,980 --> 10:01:01,020\na<b &c \u{2192} d\n\n");
     assert_eq!(Subtitles::Vtt.cue(6, start, end, text), "00:00:59.980 --> 10:01:01.020\na&lt;b &amp;c --&gt; d\n\n");

@@ -70,6 +70,7 @@ pub struct ProjectorFlags {
     no_mmproj: bool,
 
     /// Use the projector that comes with MODEL, as is the default
+    // It starts as true, so that LLAMA_ARG_MMPROJ_AUTO=0 can turn it off.
     #[arg(long, overrides_with = "no_mmproj", default_value_t = true)]
     mmproj_auto: bool,
 
