@@ -56,7 +56,8 @@ pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> R
     if route.is_upload() {
         return crate::upload::answer(ready, route, request).await;
     }
-    let max_bytes = if ready.service.modalities().is_empty() { MAX_BYTES } else { MAX_BYTES_WITH_MEDIA };
+    let takes_media = route.takes_media() && !ready.service.modalities().is_empty();
+    let max_bytes = if takes_media { MAX_BYTES_WITH_MEDIA } else { MAX_BYTES };
     let (service, body) = (ready.service.clone(), ready.intake.read(request.into_body(), max_bytes).await?);
     let (body_len, mut place) = (body.bytes().len(), None);
     let prepare = move || service.answer(route, body.bytes(), &arrival());

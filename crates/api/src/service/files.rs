@@ -14,6 +14,8 @@ use crate::{Attachment, MediaError};
 
 /// Where a file goes in a raw prompt.
 pub const MARKER: &str = "<__media__>";
+/// Only files may fill the larger body that a request with media is allowed, since text takes far more memory.
+pub const MAX_TEXT_BYTES: usize = 16 << 20;
 const MAX_FILES: usize = 256;
 const MAX_LINKS: usize = 32;
 

@@ -7,12 +7,11 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::body::{self, Body};
-use super::files::File;
+use super::files::{File, MAX_TEXT_BYTES};
 use super::{Arrival, Fault, Result, Service};
 
 /// What a template sees is copied several times on its way there.
 const MAX_CHAT_VALUES: usize = 1 << 18;
-const MAX_CHAT_BYTES: usize = 16 << 20;
 
 /// What the chat template is rendered with.
 #[derive(Deserialize, JsonSchema)]
@@ -112,9 +111,8 @@ impl Service {
             }
             messages.push(shown);
         }
-        // Only files may fill the larger body that a model with a projector is allowed.
         let others = [&body.0["tools"], &body.0["chat_template_kwargs"]];
-        Fault::at_most(messages.iter().chain(others).map(count_bytes).sum(), MAX_CHAT_BYTES, "bytes of text")?;
+        Fault::at_most(messages.iter().chain(others).map(count_bytes).sum(), MAX_TEXT_BYTES, "bytes of text")?;
         parse_arguments(&mut messages)?;
         let mut variables = self.options.template_variables.clone();
         variables.extend(fields.chat_template_kwargs.unwrap_or_default());

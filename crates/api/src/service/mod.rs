@@ -112,7 +112,9 @@ impl Service {
 
     /// Reads, checks and tokenizes a request, which for a large one takes a while.
     pub fn answer(self: &Arc<Self>, route: &Route, body: &[u8], arrival: &Arrival) -> Result<Answer> {
-        let Handler::Json(handler) = route.handler else { panic!("{} takes an upload", route.paths[0]) };
+        let (Handler::Json(handler) | Handler::JsonWithMedia(handler)) = route.handler else {
+            panic!("{} takes an upload", route.paths[0])
+        };
         let body = if route.request.is_some() { body::Body::parse(body)? } else { body::Body::default() };
         handler(self, &body, arrival)
     }

@@ -6,7 +6,7 @@ use chaski_text::{EncodeOptions, Passage, Token, Tokenizer};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::files::MARKER;
+use super::files::{MARKER, MAX_TEXT_BYTES};
 use super::{Answer, Decoding, Fault, MAX_TASKS, Result, Service};
 use crate::Attachment;
 
@@ -61,6 +61,15 @@ impl Prompt {
         if let Self::Marked { multimodal_data: Some(files), .. } = self { files } else { &[] }
     }
 
+    fn text_len(&self) -> usize {
+        match self {
+            Self::Text(text) | Self::Marked { prompt_string: text, .. } => text.len(),
+            Self::Parts(parts) => {
+                parts.iter().map(|part| if let Part::Text(text) = part { text.len() } else { 0 }).sum()
+            }
+        }
+    }
+
     /// For the routes that take no media.
     pub fn check_is_text(&self, field: &str) -> Result<()> {
         match self.files() {
@@ -99,6 +108,7 @@ impl Service {
         mut prompts: Vec<Prompt>,
         then: impl FnOnce(&Arc<Self>, Tokenizing) -> Result<Answer> + Send + 'static,
     ) -> Result<Answer> {
+        Fault::at_most(prompts.iter().map(Prompt::text_len).sum(), MAX_TEXT_BYTES, "bytes of text")?;
         let (mut files, is_list) = (Vec::new(), prompts.len() > 1);
         for (index, prompt) in prompts.iter_mut().enumerate() {
             let Prompt::Marked { prompt_string, multimodal_data } = prompt else { continue };

@@ -28,10 +28,16 @@ pub struct Route {
 
 pub(super) enum Handler {
     Json(fn(&Arc<Service>, &Body, &Arrival) -> Result<Answer>),
+    JsonWithMedia(fn(&Arc<Service>, &Body, &Arrival) -> Result<Answer>),
     Upload(fn(&Service, serde_json::Value, &[u8]) -> Result<Dictation>),
 }
 
 impl Route {
+    /// Whether its JSON may hold images and audio for the model.
+    pub fn takes_media(&self) -> bool {
+        matches!(self.handler, Handler::JsonWithMedia(_))
+    }
+
     /// Whether its body is a form with a recording, for [`Service::dictate`].
     pub fn is_upload(&self) -> bool {
         matches!(self.handler, Handler::Upload(_))

@@ -25,7 +25,7 @@ pub const ROUTE: Route = Route {
     ]),
     response: schema::<Envelope<ChatChoice>>,
     chunk: Some(schema::<Envelope<ChatChoice>>),
-    handler: Handler::Json(handler),
+    handler: Handler::JsonWithMedia(handler),
 };
 
 #[derive(Deserialize, JsonSchema)]

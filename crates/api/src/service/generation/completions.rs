@@ -27,7 +27,7 @@ pub const ROUTE: Route = Route {
     request: Some(&[schema::<TextFields>, schema::<GenerationFields>, schema::<SamplingFields>]),
     response: schema::<Envelope<TextChoice>>,
     chunk: Some(schema::<Envelope<TextChoice>>),
-    handler: Handler::Json(handler),
+    handler: Handler::JsonWithMedia(handler),
 };
 
 #[derive(Deserialize, JsonSchema)]

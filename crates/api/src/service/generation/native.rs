@@ -25,7 +25,7 @@ pub const ROUTE: Route = Route {
     request: Some(&[schema::<NativeFields>, schema::<GenerationFields>, schema::<SamplingFields>]),
     response: schema::<Completions>,
     chunk: Some(schema::<Completion>),
-    handler: Handler::Json(handler),
+    handler: Handler::JsonWithMedia(handler),
 };
 
 #[derive(Deserialize, JsonSchema)]

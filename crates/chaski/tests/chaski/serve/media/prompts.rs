@@ -36,7 +36,11 @@ fn a_chat_with_photos_may_be_larger_than_one_of_text() {
     let server = serve("gemma3", "");
     let padded = |len| image(&[bmp(20, 1), vec![0; len]].concat());
     assert_eq!(server.ask(&[padded(13 << 20)]), server.ask(&[padded(0)]));
-    server.post(CHAT, &asking(&[text(&"a".repeat(17 << 20))])).refused(400, &["bytes of text"]);
+    let long = "a".repeat(17 << 20);
+    server.post(CHAT, &asking(&[text(&long)])).refused(400, &["bytes of text"]);
+    server.post(NATIVE, &json!({"prompt": long})).refused(400, &["bytes of text"]);
+    server.post(TEXT, &json!({"prompt": [[1, long]]})).refused(400, &["bytes of text"]);
+    server.post("/tokenize", &json!({"content": long})).refused(413, &["16 MiB"]);
     server.send("POST", CHAT, &[], vec![b' '; (64 << 20) + 1]).refused(413, &["64 MiB"]);
 }
 
