@@ -6,7 +6,7 @@ use chaski_graph::{Batch, Layout, Media, Pass};
 use chaski_media::{Filter, Image, Modality};
 
 use super::patches::{Cell, Patches, cells};
-use super::tower::Tower;
+use super::tower::{IMAGE_POSITIONS, Tower};
 use super::{Eye, ImageTokens, MAX_IMAGE_TOKENS, Piece, digest};
 use crate::Result;
 
@@ -123,9 +123,8 @@ pub struct PositionTable {
 
 impl PositionTable {
     pub fn new(tower: &Tower) -> Result<Self> {
-        const NAME: &str = "v.position_embd.weight";
-        let (side, width) = (tower.weights.rows(NAME)?.isqrt().max(1), tower.width);
-        Ok(Self { side, width, values: tower.weights.values(NAME, &[width, side * side])? })
+        let (side, width) = (tower.weights.rows(IMAGE_POSITIONS)?.isqrt().max(1), tower.width);
+        Ok(Self { side, width, values: tower.weights.values(IMAGE_POSITIONS, &[width, side * side])? })
     }
 
     /// Appends the embedding of a patch, in an image of so many.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chaski_graph::{Activation, Builder, Graph, NormKind, Pairing, Reach, Rope, Rotation, Unary, Value};
 
 use super::qwen_grid::{Grid, PositionTable};
-use super::tower::{Mlp, Style, Tower};
+use super::tower::{IMAGE_POSITIONS, Mlp, Style, Tower};
 use super::{Eye, ImageTokens, Placeholder};
 use crate::Result;
 
@@ -18,7 +18,7 @@ const WINDOW_PIXELS: usize = 112;
 pub fn qwen2(tower: &Tower, tokens: ImageTokens) -> Result<(Graph, Box<dyn Eye>)> {
     let (g, grid) = (Builder::default(), Grid::new(tower, tokens)?);
     let style = Style { rope: Some(rope(tower)?), ..Style::plain(Unary::Activation(Activation::QuickGelu)) };
-    let x = tower.layers(&g, grid.patches.embed(&g, tower)?, &style)?;
+    let x = tower.layers(&g, embed_without_positions(&g, tower, &grid)?, &style)?;
     let x = merge(&g, tower, &grid, g.layer_norm(x, tower.final_norm()?))?;
     Ok((g.finish([x]), Box::new(Arc::new(grid))))
 }
@@ -32,7 +32,7 @@ pub fn qwen2_5(tower: &Tower, tokens: ImageTokens) -> Result<(Graph, Box<dyn Eye
     let listed: Option<Vec<bool>> = settings.optional("full_attention_layers")?;
 
     let style = Style { norm: NormKind::Rms, mlp: Mlp::Gated(Activation::Silu), rope: Some(rope(tower)?) };
-    let mut x = grid.patches.embed(&g, tower)?;
+    let mut x = embed_without_positions(&g, tower, &grid)?;
     for index in 0..tower.layer_count {
         let sees_all = match &listed {
             Some(layers) => layers.get(index) == Some(&true),
@@ -65,6 +65,12 @@ pub fn qwen3(tower: &Tower, tokens: ImageTokens) -> Result<(Graph, Box<dyn Eye>)
     let x = merge(&g, tower, &grid, g.layer_norm(x, tower.final_norm()?))?;
     let x = deepstack.into_iter().fold(x, |x, further| g.concat(x, further));
     Ok((g.finish([x]), Box::new(Arc::new(grid))))
+}
+
+fn embed_without_positions(g: &Builder, tower: &Tower, grid: &Grid) -> Result<Value> {
+    // llama.cpp's first converter for these models wrote a few zeros, because its loader wanted a table.
+    tower.weights.ignore(IMAGE_POSITIONS);
+    grid.patches.embed(g, tower)
 }
 
 /// Half of the pairs turn with y, and the others with x.

@@ -6,7 +6,7 @@ use chaski_graph::{Activation, Batch, Builder, Layout, Lookup, Media, Pass, Unar
 use chaski_media::{Filter, Image, Modality};
 
 use super::patches::{Patches, cells};
-use super::tower::{Style, Tower};
+use super::tower::{IMAGE_POSITIONS, Style, Tower};
 use super::{Piece, digest};
 use crate::Result;
 
@@ -30,7 +30,7 @@ impl Siglip {
 
     /// A row for each patch.
     pub fn build(&self, g: &Builder, tower: &Tower) -> Result<Value> {
-        let positions = tower.weights.matrix("v.position_embd.weight", self.across().pow(2), tower.width)?;
+        let positions = tower.weights.matrix(IMAGE_POSITIONS, self.across().pow(2), tower.width)?;
         let x = g.add(g.embed_by(Lookup::Position, positions), self.patches.embed(g, tower)?);
         let x = tower.layers(g, x, &Style::plain(Unary::Activation(Activation::Gelu)))?;
         Ok(g.layer_norm(x, tower.final_norm()?))

@@ -9,6 +9,9 @@ use chaski_media::Modality;
 use crate::Result;
 use crate::reader::{Settings, Weights};
 
+/// A vision encoder's table of learned positions.
+pub const IMAGE_POSITIONS: &str = "v.position_embd.weight";
+
 pub struct Tower<'w, 'a> {
     pub settings: Settings<'a>,
     pub weights: &'w Weights<'a>,

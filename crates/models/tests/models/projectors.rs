@@ -36,9 +36,13 @@ fn tokens(pieces: Option<Vec<Piece>>) -> usize {
     media(pieces).iter().map(|media| media.len).sum()
 }
 
-fn encode(graphs: &[Graph], media: &Media) -> Vec<f32> {
+fn rows_of_a_picture(file: File, family: &str) -> Vec<f32> {
+    let model = model(family);
+    let (projector, graphs) = load(file, &model).unwrap();
+    let media = &media(projector.image(&picture(56, 56)))[0];
     let mut backend = Interpreter::new(graphs[media.encoder].clone(), CacheTypes::default());
     backend.submit(&(media.pass)().batch).unwrap();
+    assert_eq!(backend.outputs().embeddings.len(), 4 * model.embedding_len);
     backend.outputs().embeddings.to_vec()
 }
 
@@ -61,16 +65,21 @@ fn a_projector_that_does_not_fit_says_why() {
 
 #[test]
 fn a_file_that_swaps_the_names_of_up_and_down_gives_the_same_rows() {
-    let (model, mut swapped) = (model("qwen2vl"), file("qwen2vl"));
+    let mut swapped = file("qwen2vl");
     for (info, _) in &mut swapped.tensors {
         let (from, to) = if info.name().contains("ffn_up") { ("ffn_up", "ffn_down") } else { ("ffn_down", "ffn_up") };
         *info = TensorInfo::new(info.name().replace(from, to), info.shape().to_vec(), info.block_type()).unwrap();
     }
-    let [plain, swapped] = [file("qwen2vl"), swapped].map(|file| {
-        let (projector, graphs) = load(file, &model).unwrap();
-        encode(&graphs, &media(projector.image(&picture(56, 56)))[0])
-    });
-    assert!(plain == swapped && plain.len() == 4 * model.embedding_len);
+    assert_eq!(rows_of_a_picture(swapped, "qwen2vl"), rows_of_a_picture(file("qwen2vl"), "qwen2vl"));
+}
+
+#[test]
+fn a_qwen_file_with_a_dummy_table_of_positions_gives_the_same_rows() {
+    for family in ["qwen2vl", "qwen25vl"] {
+        let dummy = file(family).with_zeros("v.position_embd.weight", &[10, 10]);
+        let dummy = dummy.set("clip.vision.feed_forward_length", 0u32);
+        assert_eq!(rows_of_a_picture(dummy, family), rows_of_a_picture(file(family), family));
+    }
 }
 
 #[test]
