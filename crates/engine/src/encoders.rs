@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::Arc;
 
-use chaski_graph::{Backend, Graph, Media, Output, Pass};
+use chaski_graph::{Backend, Graph, Layout, Media, Output, Pass};
 
 use crate::Result;
 
-/// How many values are kept of rows that no task is using: 256 MiB.
+/// How many values the latest encodings may have together: 256 MiB.
 const KEPT_VALUES: usize = 64 << 20;
 
 /// The rows of some media, one after the other.
@@ -87,17 +87,19 @@ impl Encoders {
             Some(order) => order.iter().flat_map(|row| &made[row * width..][..width]).copied().collect(),
             None => made.into(),
         };
-        self.keep(media.digest, encoded);
+        self.keep(media, encoded);
         Ok(true)
     }
 
-    fn keep(&mut self, digest: u128, encoded: Encoded) {
+    fn keep(&mut self, media: &Media, encoded: Encoded) {
+        // A memory always starts its sequence, so the pages find it again. A long recording would only fill this up.
+        let room = if media.layout == Layout::Memory { 0 } else { KEPT_VALUES };
         let mut values = encoded.len() + self.kept.iter().map(|(_, kept)| kept.len()).sum::<usize>();
-        while values > KEPT_VALUES
+        while values > room
             && let Some((_, oldest)) = self.kept.pop_front()
         {
             values -= oldest.len();
         }
-        self.kept.push_back((digest, encoded));
+        self.kept.push_back((media.digest, encoded));
     }
 }

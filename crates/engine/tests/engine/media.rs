@@ -157,6 +157,16 @@ fn media_is_encoded_once_and_is_part_of_a_prefix() {
 }
 
 #[test]
+fn only_the_pages_keep_an_earlier_memory() {
+    let hearing = |window| request(&[Part::Media(window, 70, Layout::Memory), Part::Text(text(3, 0))], 1);
+    let mut rig = Rig::new(LIMITS);
+    [0, 1, 0].into_iter().for_each(|window| _ = rig.run(hearing(window)));
+    assert_eq!(rig.rows_encoded, 2 * 70);
+    rig.run(Request { ignores_cache: true, ..hearing(0) });
+    assert_eq!(rig.rows_encoded, 3 * 70);
+}
+
+#[test]
 fn media_that_many_wait_for_is_encoded_once() {
     let mut rig = Rig::new(LIMITS);
     (0..5).for_each(|before| _ = rig.add(about(0, before, 1)));
