@@ -95,10 +95,10 @@ impl Tensor {
         }
     }
 
-    /// An F32 matrix in memory, with rows of `width` values.
-    pub fn of_values(name: impl Into<String>, width: usize, values: &[f32]) -> Self {
-        let info =
-            TensorInfo { name: name.into(), shape: vec![width, values.len() / width], block_type: BlockType::F32 };
+    /// An F32 tensor in memory. The values must fill the shape.
+    pub fn of_values(name: &str, shape: &[usize], values: &[f32]) -> Self {
+        let info = TensorInfo { name: name.to_owned(), shape: shape.to_vec(), block_type: BlockType::F32 };
+        assert_eq!(info.elements(), values.len());
         Self { info, source: Arc::new(Vec::from_iter(values.iter().flat_map(|x| x.to_le_bytes()))), offset: 0 }
     }
 

@@ -36,7 +36,7 @@ impl Random {
 
     /// An F32 tensor of these values.
     pub fn table(&mut self, width: usize, values: &[f32]) -> Tensor {
-        Tensor::of_values(self.next_name(), width, values)
+        Tensor::of_values(&self.next_name(), &[width, values.len() / width], values)
     }
 
     /// A matrix whose codes and group scales take every value that the type allows.

@@ -59,8 +59,8 @@ pub fn plan(config: &Config, head: &Head, weights: &mut Weights) -> Result<Vec<P
     if wants_output && embedding != OUTPUT {
         plan(OUTPUT, "output.weight", table)?;
     }
-    tensors.extend(verdict.map(|rows| Planned::computed("cls.output.weight", vec![hidden, 2], &rows)));
+    tensors.extend(verdict.map(|rows| Planned::computed("cls.output.weight", &[hidden, 2], &rows)));
     let divisors = config.rope_divisors.as_ref();
-    tensors.extend(divisors.map(|all| Planned::computed("rope_freqs.weight", vec![all.len()], all)));
+    tensors.extend(divisors.map(|all| Planned::computed("rope_freqs.weight", &[all.len()], all)));
     Ok(tensors)
 }

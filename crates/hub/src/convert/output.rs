@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::io::{self, BufWriter};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 
 use chaski_gguf::{BlockType, Metadata, Tensor, TensorInfo, Writer};
 use rayon::prelude::*;
@@ -95,11 +94,8 @@ impl Planned {
     }
 
     /// An F32 tensor that no file holds.
-    pub fn computed(name: &str, shape: Vec<usize>, values: &[f32]) -> Self {
-        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
-        let info = TensorInfo::new(name, shape, BlockType::F32);
-        let tensor = info.and_then(|info| Tensor::new(info, Arc::new(bytes), 0)).expect("the bytes fit the shape");
-        Self::new(name, tensor, Edit::None)
+    pub fn computed(name: &str, shape: &[usize], values: &[f32]) -> Self {
+        Self::new(name, Tensor::of_values(name, shape, values), Edit::None)
     }
 
     /// Whether F16 can hold every value exactly.

@@ -24,7 +24,7 @@ pub fn build(tower: &Tower, tokens: ImageTokens) -> Result<(Graph, Box<dyn Eye>)
     let outputs = tower.weights.width(PROJECTION)?.max(1);
     let stored = tower.weights.values(PROJECTION, &[outputs, width])?;
     let transposed = Vec::from_iter((0..stored.len()).map(|at| stored[at % width * outputs + at / width]));
-    let x = g.linear(x, Linear { weight: Tensor::of_values(PROJECTION, width, &transposed), bias: None });
+    let x = g.linear(x, Linear { weight: Tensor::of_values(PROJECTION, &[width, outputs], &transposed), bias: None });
     if tokens.min.or(tokens.max).is_some() {
         tracing::warn!("every image makes {} tokens with this model, so bounds have no effect", siglip.tokens());
     }

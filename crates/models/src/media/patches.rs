@@ -66,7 +66,7 @@ impl Patches {
         if weights.has(SECOND_KERNEL) {
             kernel.iter_mut().zip(weights.values(SECOND_KERNEL, &shape)?).for_each(|(first, second)| *first += second);
         }
-        let weight = Tensor::of_values(KERNEL, self.len(), &kernel);
+        let weight = Tensor::of_values(KERNEL, &[self.len(), tower.width], &kernel);
         let bias = weights.optional_vector("v.patch_embd.bias", tower.width)?;
         Ok(g.linear(g.scatter(g.input(0..self.len()), None), Linear { weight, bias }))
     }

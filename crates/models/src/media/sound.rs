@@ -46,7 +46,7 @@ pub fn build(g: &Builder, tower: &Tower) -> Result<(Value, Listener)> {
     let (first, first_bias) = (kernel("a.conv1d.1", bins)?, bias("a.conv1d.1")?);
     let first =
         Vec::from_iter(first.chunks(TAPS * bins).zip(first_bias).flat_map(|(row, bias)| [row, &[bias]].concat()));
-    let first = Linear { weight: Tensor::of_values("a.conv1d.1", window_len(bins), &first), bias: None };
+    let first = Linear { weight: Tensor::of_values("a.conv1d.1", &[window_len(bins), width], &first), bias: None };
     let [before, middle, after] = [0, 1, 2].map(|tap| {
         let window = g.scatter(g.input(tap * window_len(bins)..(tap + 1) * window_len(bins)), None);
         g.unary(g.linear(window, first.clone()), Unary::ExactGelu)
@@ -55,8 +55,8 @@ pub fn build(g: &Builder, tower: &Tower) -> Result<(Value, Listener)> {
     let second = kernel("a.conv1d.2", width)?;
     let by_tap = |row| (0..TAPS).flat_map(move |tap| <[f32]>::iter(row).skip(tap).step_by(TAPS));
     let second = Vec::from_iter(second.chunks(TAPS * width).flat_map(by_tap).copied());
-    let second =
-        Linear { weight: Tensor::of_values("a.conv1d.2", TAPS * width, &second), bias: Some(bias("a.conv1d.2")?) };
+    let weight = Tensor::of_values("a.conv1d.2", &[TAPS * width, width], &second);
+    let second = Linear { weight, bias: Some(bias("a.conv1d.2")?) };
     let x = g.unary(g.linear(g.concat(g.concat(before, middle), after), second), Unary::ExactGelu);
 
     let rows = weights.rows(POSITIONS)?.max(1);

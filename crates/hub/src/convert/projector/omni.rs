@@ -43,7 +43,7 @@ impl OmniAudio {
         plan.biased("audio_tower.proj", "mm.a.fc", &[width, outputs])?;
         // The checkpoint lacks this table. By now its weights have vouched for the width.
         let table = sinusoids(width, positions);
-        plan.tensors.push(Planned::computed("a.position_embd.weight", vec![width, positions], &table));
+        plan.tensors.push(Planned::computed("a.position_embd.weight", &[width, positions], &table));
         Ok(())
     }
 }

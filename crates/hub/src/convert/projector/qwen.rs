@@ -106,7 +106,7 @@ impl QwenVision {
         let values = plan.weights.values("visual.patch_embed.proj.weight", &[patch, patch, FRAMES, 3, width])?;
         for (frame, name) in ["v.patch_embd.weight", "v.patch_embd.weight.1"].into_iter().enumerate() {
             let planes: Vec<_> = values.chunks(patch * patch).skip(frame).step_by(FRAMES).collect();
-            plan.tensors.push(Planned::computed(name, vec![patch, patch, 3, width], &planes.concat()));
+            plan.tensors.push(Planned::computed(name, &[patch, patch, 3, width], &planes.concat()));
         }
         Ok(())
     }
@@ -152,7 +152,7 @@ fn split_qkv(plan: &mut Plan, width: usize) -> Result<()> {
     let biases = plan.weights.values(&format!("{from}.bias"), &[3 * width])?;
     for (index, part) in ["q", "k", "v"].into_iter().enumerate() {
         let rows = index * width..(index + 1) * width;
-        plan.tensors.push(Planned::computed(&format!("{to}_{part}.bias"), vec![width], &biases[rows.clone()]));
+        plan.tensors.push(Planned::computed(&format!("{to}_{part}.bias"), &[width], &biases[rows.clone()]));
         plan.tensors.push(Planned::new(&format!("{to}_{part}.weight"), matrix.slice_rows(rows), Edit::None));
     }
     Ok(())
