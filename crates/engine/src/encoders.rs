@@ -44,8 +44,8 @@ impl Encoders {
     }
 
     /// Whether this is the media whose pass has begun and not ended.
-    pub fn is_running(&self, media: Option<&Arc<Media>>) -> bool {
-        self.running.as_ref().zip(media).is_some_and(|(running, media)| running.digest == media.digest)
+    pub fn is_running(&self, media: &Media) -> bool {
+        self.running.as_ref().is_some_and(|running| running.digest == media.digest)
     }
 
     /// Gives the running pass up.

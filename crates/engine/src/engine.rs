@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::time::Duration;
 
-use chaski_graph::{Backend, Batch, Graph, Output, PAGE_LEN, Share};
+use chaski_graph::{Backend, Batch, Graph, Media, Output, PAGE_LEN, Share};
 
 use crate::encoders::{Encoder, Encoders};
 use crate::job::Job;
@@ -248,7 +248,10 @@ impl Engine {
     async fn encode(&mut self, work: &mut Work, emit: &mut impl FnMut(TaskId, Event)) {
         self.hand_out_media();
         let awaiting = self.running.iter().filter_map(|job| Some((job.id, job.awaited()?)));
-        let turn = |&(id, media): &_| (!self.encoders.is_running(Some(media)), Some(id) <= self.encoded_for, id);
+        let turn = |&(id, media): &(TaskId, &Media)| {
+            let (is_new_pass, has_had_turn) = (!self.encoders.is_running(media), Some(id) <= self.encoded_for);
+            (is_new_pass, has_had_turn, id)
+        };
         let Some((id, media)) = awaiting.min_by_key(turn) else { return };
         let rows = self.prompt_rows(self.running.iter().filter(|job| job.is_decoding()).count());
         (self.encoded_for, work.has_encoded) = (Some(id), true);
@@ -284,8 +287,9 @@ impl Engine {
     /// short prompt does not wait for a long one, and a long one does not starve.
     fn share_rows(&mut self) {
         self.running.iter_mut().for_each(|job| job.scheduled = 0);
-        let all_owe = self.running.iter().all(|job| !job.owed.is_zero() || job.awaited().is_some());
-        let may_run = |job: &Job| all_owe || job.owed.is_zero();
+        // A job sits out only for the sake of one that can use the step.
+        let anyone_gains = self.running.iter().any(|job| job.owed.is_zero() && job.awaited().is_none());
+        let may_run = |job: &Job| !anyone_gains || job.owed.is_zero();
         let mut rows_left =
             self.prompt_rows(self.running.iter().filter(|job| may_run(job) && job.is_decoding()).count());
         let jobs = self.running.iter_mut().filter(|job| may_run(job));
@@ -333,7 +337,7 @@ impl Engine {
     fn stop(&mut self, is_stopped: impl Fn(&Job) -> bool) -> Vec<Job> {
         let mut stopped = Vec::from_iter(self.running.extract_if(.., |job| is_stopped(job)));
         stopped.iter_mut().for_each(|job| job.release(&mut self.pages));
-        if !self.running.iter().any(|job| self.encoders.is_running(job.awaited())) {
+        if !self.running.iter().filter_map(Job::awaited).any(|media| self.encoders.is_running(media)) {
             self.encoders.abandon();
         }
         stopped

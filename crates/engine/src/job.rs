@@ -2,7 +2,6 @@
 
 use std::mem::take;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Duration;
 
 use chaski_graph::{Batch, Given, Layout, Media, Output, PAGE_LEN, Share};
@@ -93,8 +92,8 @@ impl Job {
     }
 
     /// The media whose rows it needs next, and lacks.
-    pub fn awaited(&self) -> Option<&Arc<Media>> {
-        self.next_media().filter(|_| self.encoded.is_none()).map(|placed| &placed.media)
+    pub fn awaited(&self) -> Option<&Media> {
+        self.next_media().filter(|_| self.encoded.is_none()).map(|placed| &*placed.media)
     }
 
     /// Takes up to `rows` more rows into the batch: none of media that is not encoded, and all or none of a span.

@@ -41,7 +41,9 @@ impl Grid {
         };
         let min_pixels = bound(tokens.min, "image_min_pixels", MIN_PIXELS)?;
         let max_pixels = bound(tokens.max, "image_max_pixels", pixels(MAX_TOKENS))?;
-        let max_pixels = max_pixels.max(tokens.max.map_or(min_pixels, |_| 0)).min(pixels(MAX_IMAGE_TOKENS));
+        // Where they conflict, the least size yields only to a most that the user chose.
+        let max_pixels = if tokens.max.is_some() { max_pixels } else { max_pixels.max(min_pixels) };
+        let max_pixels = max_pixels.min(pixels(MAX_IMAGE_TOKENS));
         Ok(Self {
             patches,
             window: MAX_IMAGE_TOKENS,
