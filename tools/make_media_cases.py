@@ -232,6 +232,12 @@ def wavs(clip: bytes) -> Iterator[tuple[str, bytes]]:
     yield "miscounted.wav", with_lengths(piped, len(piped), len(piped))
 
 
+def with_edit_of_start(mp4: bytes, milliseconds: int) -> bytes:
+    """As from a recorder that writes its header after the first fragment, and never returns to it."""
+    at = mp4.index(b"elst") + 12
+    return mp4[:at] + struct.pack(">II", milliseconds, 0) + mp4[at + 8 :]
+
+
 def compressed(clip: bytes) -> Iterator[tuple[str, bytes]]:
     # Noise substitution is random, so decoders would differ.
     aac = "-c:a aac -aac_pns 0 -b:a 48k"
@@ -255,6 +261,8 @@ def compressed(clip: bytes) -> Iterator[tuple[str, bytes]]:
     yield "video.mp4", ffmpeg(clip, f"{aac} -c:v mpeg4", ".mp4", before=video)
     yield "surround.m4a", ffmpeg(clip, f"{aac} -ar 16000 -ac 6", ".m4a")
     yield "fragments.mp4", ffmpeg(clip, f"{aac} -movflags empty_moov -frag_duration 100000 -f mp4", "-")
+    fragments = ffmpeg(clip, f"{aac} -movflags delay_moov -frag_duration 100000 -f mp4", "-")
+    yield "short-edit.mp4", with_edit_of_start(fragments, 100)
     yield "piped.aac", ffmpeg(clip, f"{aac} -f adts", "-")
     yield "voice.opus", ffmpeg(clip, "-c:a libopus -ac 1 -b:a 12k -application voip", ".opus")
     yield "surround.opus", ffmpeg(clip, "-c:a libopus -ac 6 -b:a 96k", ".opus")

@@ -14,7 +14,9 @@ pub fn audible(file: &[u8], track_id: u32) -> Option<Audible> {
         padding: 0.0,
         len: (len > 0).then(|| len as f64 / len_scale),
     };
-    let edit = first_edit(track).map(|edit| audible(edit, movie_scale));
+    // A header that comes before fragments may have been written before they were recorded.
+    let is_whole = child(movie, b"mvex").is_none();
+    let edit = first_edit(track).map(|(delay, len)| audible((delay, if is_whole { len } else { 0 }), movie_scale));
     let tag = gapless_tag(movie).map(|tag| audible(tag, track_scale));
     edit.filter(|edit| edit.delay > 0.0).or(tag).or(edit)
 }
