@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::Arc;
 
-use chaski_graph::{Backend, Graph, Layout, Media, Output, Pass};
+use chaski_graph::{Backend, Graph, Layout, Media, Output, Part, Pass};
 
 use crate::Result;
 
@@ -35,7 +35,7 @@ pub struct Encoders {
 struct Running {
     digest: u128,
     pass: Pass,
-    next_node: usize,
+    latest: Part,
 }
 
 impl Encoders {
@@ -63,19 +63,13 @@ impl Encoders {
     /// Works on `media` for about as long as the decoder takes for `rows` rows. True if it can now be found.
     pub async fn advance(&mut self, media: &Media, rows: usize) -> Result<bool> {
         let begun = self.running.take().filter(|running| running.digest == media.digest);
-        let mut running = begun.unwrap_or_else(|| Running { digest: media.digest, pass: (media.pass)(), next_node: 0 });
-        let (Encoder { graph, backend }, first) = (&mut self.all[media.encoder], running.next_node);
-        let mut work_left = self.row_work.saturating_mul(rows as u64).max(1);
-        for work in graph.work(&running.pass.batch).skip(first) {
-            running.next_node += 1;
-            work_left = work_left.saturating_sub(work);
-            if work_left == 0 {
-                break;
-            }
-        }
-        backend.submit_nodes(&running.pass.batch, first..running.next_node)?;
+        let mut running =
+            begun.unwrap_or_else(|| Running { digest: media.digest, pass: (media.pass)(), latest: Part::START });
+        let (Encoder { graph, backend }, batch) = (&mut self.all[media.encoder], &running.pass.batch);
+        running.latest = running.latest.next(graph, batch, self.row_work.saturating_mul(rows as u64));
+        backend.submit_part(batch, &running.latest)?;
         poll_fn(|context| backend.poll_done(context)).await?;
-        if running.next_node < graph.nodes().len() {
+        if !running.latest.is_last(graph, batch) {
             self.running = Some(running);
             return Ok(false);
         }

@@ -1,9 +1,8 @@
 //! What the engine asks of a device.
 
-use std::ops::Range;
 use std::task::{Context, Poll};
 
-use crate::{Batch, PageId};
+use crate::{Batch, PageId, Part};
 
 /// The result of a back end's work.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -50,12 +49,12 @@ pub struct Outputs<'a> {
 pub trait Backend: Send {
     /// Starts a step.
     fn submit(&mut self, batch: &Batch) -> Result<()> {
-        self.submit_nodes(batch, 0..usize::MAX)
+        self.submit_part(batch, &Part::WHOLE)
     }
 
-    /// Starts a part of a step, so that other work can be done in between. The parts come in order and with the same
-    /// batch. One that starts from node zero begins a new step, and only the last has outputs.
-    fn submit_nodes(&mut self, batch: &Batch, nodes: Range<usize>) -> Result<()>;
+    /// Starts a part of a step. The parts come in order and with the same batch. One that starts from node zero begins a
+    /// new step, and only the last has outputs.
+    fn submit_part(&mut self, batch: &Batch, part: &Part) -> Result<()>;
 
     /// Whether the step has ended. A back end that works inside `submit` is always done.
     fn poll_done(&mut self, _context: &mut Context<'_>) -> Poll<Result<()>> {

@@ -1,13 +1,12 @@
 //! The definition of every op, in the plainest code and in f64. It is far too slow for real models.
 
 use std::collections::HashMap;
-use std::ops::Range;
 
 use half::f16;
 
 use crate::{
     Activation, Attention, Backend, Batch, CacheType, CacheTypes, Graph, Linear, Norm, NormKind, Op, Output, Outputs,
-    PAGE_LEN, PageId, Pairing, Position, Result, Rope, Rows, Unary, Value,
+    PAGE_LEN, PageId, Pairing, Part, Position, Result, Rope, Rows, Unary, Value,
 };
 
 type Row = Vec<f64>;
@@ -33,7 +32,7 @@ impl Interpreter {
 }
 
 impl Backend for Interpreter {
-    fn submit_nodes(&mut self, batch: &Batch, nodes: Range<usize>) -> Result<()> {
+    fn submit_part(&mut self, batch: &Batch, Part { nodes, .. }: &Part) -> Result<()> {
         let values = &mut self.values;
         values.truncate(nodes.start);
         for (value, node) in self.graph.nodes().take(nodes.end).skip(nodes.start) {

@@ -11,6 +11,7 @@ mod choices;
 mod graph;
 mod interpreter;
 mod media;
+mod part;
 
 pub use backend::{Backend, Error, Outputs, Result};
 pub use batch::{Batch, Given, Output, PAGE_LEN, PageId, Position, Sequence, Share, Token};
@@ -21,3 +22,4 @@ pub use graph::{
 };
 pub use interpreter::Interpreter;
 pub use media::{Layout, Media, Pass};
+pub use part::Part;

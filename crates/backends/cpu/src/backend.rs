@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::ops::Range;
 
-use chaski_graph::{Backend, Batch, CacheTypes, Graph, Outputs, PageId, Result, Rows, Value};
+use chaski_graph::{Backend, Batch, CacheTypes, Graph, Outputs, PageId, Part, Result, Rows, Value};
 
 use crate::cache::Cache;
 use crate::kernels::attention::{self, Span};
@@ -74,7 +74,7 @@ impl<S: Simd> Cpu<S> {
 }
 
 impl<S: Simd> Backend for Cpu<S> {
-    fn submit_nodes(&mut self, batch: &Batch, nodes: Range<usize>) -> Result<()> {
+    fn submit_part(&mut self, batch: &Batch, Part { nodes, rows }: &Part) -> Result<()> {
         let Self { plan, buffers, machine, .. } = self;
         let len = |value: Value| batch.count(plan.slot(value).rows) * plan.slot(value).width;
         self.output_lens = [0; 2];
@@ -92,7 +92,7 @@ impl<S: Simd> Backend for Cpu<S> {
             }
             let input =
                 |index: usize| step.inputs.get(index).map_or(&[][..], |&x| &buffers[plan.slot(x).buffer][..len(x)]);
-            let outcome = machine.run(plan, step, batch, [input(0), input(1), input(2)], results);
+            let outcome = machine.run(plan, step, batch, rows, [input(0), input(1), input(2)], results);
             step.results.iter().zip(taken).for_each(|(&value, taken)| buffers[plan.slot(value).buffer] = taken);
             outcome?;
         }
@@ -146,6 +146,7 @@ impl<S: Simd> Machine<S> {
         plan: &Plan,
         step: &Step,
         batch: &Batch,
+        attending: &Range<usize>,
         [x, y, z]: [&[f32]; 3],
         mut results: [&mut [f32]; MAX_RESULTS],
     ) -> Result<()> {
@@ -171,12 +172,17 @@ impl<S: Simd> Machine<S> {
             Work::CachedAttention(layer) => {
                 self.cache.append(layer, batch, y, z)?;
                 let source = Source::Cache(&self.cache, layer);
-                let inputs = attention::Inputs { attention: &layer.attention, source, batch, queries: x };
+                let inputs = attention::Inputs { attention: &layer.attention, source, batch, attending, queries: x };
                 attention::attend(simd, &mut self.pool, &mut self.spans, &inputs, out);
             }
             Work::TwoWayAttention(attention) => {
-                let inputs =
-                    attention::Inputs { attention, source: Source::Rows { keys: y, values: z }, batch, queries: x };
+                let inputs = attention::Inputs {
+                    attention,
+                    source: Source::Rows { keys: y, values: z },
+                    batch,
+                    attending,
+                    queries: x,
+                };
                 attention::attend(simd, &mut self.pool, &mut self.spans, &inputs, out);
             }
             Work::Embed(table, by) => {

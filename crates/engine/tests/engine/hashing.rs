@@ -7,7 +7,7 @@ use chaski_engine::{
     Constraint, Engine, Event, FinishReason, Limits, Logprobs, Reading, Readout, Request, Sampling, Task, TaskId, Work,
 };
 use chaski_graph::{
-    Attention, Backend, Batch, Builder, Output, Outputs, PAGE_LEN, PageId, Position, Reach, Rows, Sequence, Token,
+    Attention, Backend, Batch, Builder, Output, Outputs, PAGE_LEN, PageId, Part, Position, Reach, Rows, Sequence, Token,
 };
 
 pub const VOCAB: usize = 7;
@@ -71,7 +71,7 @@ struct Hashing {
 }
 
 impl Backend for Hashing {
-    fn submit_nodes(&mut self, batch: &Batch, _: std::ops::Range<usize>) -> chaski_graph::Result<()> {
+    fn submit_part(&mut self, batch: &Batch, _: &Part) -> chaski_graph::Result<()> {
         let is_one_text = self.limits.is_encoder && batch.sequences().len() == 1;
         // How many rows each sees from itself on.
         let ahead = |sequence: &Sequence, row| {

@@ -11,7 +11,8 @@ use std::task::{Context, Waker};
 pub use random::Random;
 
 use crate::{
-    Backend, Batch, Builder, CacheTypes, Graph, Interpreter, Output, Outputs, PAGE_LEN, Result, Share, Token, Value,
+    Backend, Batch, Builder, CacheTypes, Graph, Interpreter, Output, Outputs, PAGE_LEN, Part, Result, Share, Token,
+    Value,
 };
 
 /// The error that sums of a few thousand f32 products stay well within, as a share of a row's largest value.
@@ -71,15 +72,17 @@ impl Case {
 
     /// The logits and then the embeddings of each step. It spins until each step is done.
     pub fn run(&self, backend: &mut dyn Backend) -> Result<Vec<f32>> {
-        self.run_in_parts(backend, self.graph.nodes().len())
+        self.run_in_parts(backend, u64::MAX)
     }
 
-    /// The same, submitting so many nodes at a time.
-    pub fn run_in_parts(&self, backend: &mut dyn Backend, part_len: usize) -> Result<Vec<f32>> {
+    /// The same, in parts of so many multiplications.
+    pub fn run_in_parts(&self, backend: &mut dyn Backend, budget: u64) -> Result<Vec<f32>> {
         let mut outputs = Vec::new();
         for batch in &self.batches {
-            for first in (0..self.graph.nodes().len()).step_by(part_len) {
-                backend.submit_nodes(batch, first..first + part_len)?;
+            let mut part = Part::START;
+            while !part.is_last(&self.graph, batch) {
+                part = part.next(&self.graph, batch, budget);
+                backend.submit_part(batch, &part)?;
                 while backend.poll_done(&mut Context::from_waker(Waker::noop()))?.is_pending() {}
             }
             let Outputs { logits, embeddings } = backend.outputs();

@@ -32,17 +32,20 @@ pub struct Inputs<'a> {
     pub attention: &'a Attention,
     pub source: Source<'a>,
     pub batch: &'a Batch,
+    /// The rows of the batch to compute.
+    pub attending: &'a Range<usize>,
     pub queries: &'a [f32],
 }
 
 pub fn attend<S: Simd>(simd: S, pool: &mut Pool, spans: &mut Vec<Span>, inputs: &Inputs, out: &mut [f32]) {
-    let Inputs { attention, source, batch, .. } = *inputs;
+    let Inputs { attention, source, batch, attending, .. } = *inputs;
     let Attention { heads, kv_heads, key_len, value_len, scale, .. } = *attention;
     let group = heads / kv_heads;
     // At least 16 queries share each read of the cache, in whole tiles. It takes more to pay for making panels of rows.
     let span_len = 4 * if let Source::Cache(..) = source { 4usize } else { 24 }.div_ceil(group);
     spans.clear();
     for (sequence, rows) in batch.sequences().iter().map(|sequence| sequence.rows.clone()).enumerate() {
+        let rows = rows.start.max(attending.start)..rows.end.min(attending.end);
         let span = |start: usize| Span { sequence, rows: start..rows.end.min(start + span_len) };
         spans.extend(rows.clone().step_by(span_len).map(span));
     }
