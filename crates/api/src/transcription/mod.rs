@@ -10,6 +10,7 @@ mod tests;
 mod transcriber;
 
 use std::mem::take;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +22,7 @@ pub(crate) use self::format::Verbose;
 pub use self::format::{Segment, Subtitles};
 use self::reading::{Outcome, Reading};
 use self::rules::{OneOf, Rules};
-use self::sound::{SECOND, Sound};
+use self::sound::{LEAD_IN, SECOND, Sound};
 pub(crate) use self::transcriber::Transcriber;
 use crate::Language;
 
@@ -129,10 +130,10 @@ impl Transcription {
     /// What the engine is to do next, unless the transcript is complete. Ask again after that request's last event.
     pub fn next_request(&self) -> Option<Request> {
         let (model, options) = (&self.model, &self.options);
-        let window = Some(self.sound.window(self.seek)).filter(|window| !window.is_empty())?;
+        let window = Some(self.window()).filter(|window| !window.is_empty())?;
         let prompt = |tokens: &[Token]| [&vec![model.end; model.listener.memory_len()], tokens].concat();
         let request = Request {
-            media: vec![Placed { start: 0, media: self.sound.memory(window) }],
+            media: vec![Placed { start: 0, media: self.sound.memory(window, !options.has_no_fallback) }],
             sampling: Sampling {
                 temperature: if self.is_detecting() { 0.0 } else { self.reading.temperature },
                 stages: vec![Stage::Temperature],
@@ -174,6 +175,10 @@ impl Transcription {
         Ok(())
     }
 
+    fn window(&self) -> Range<usize> {
+        if self.options.has_no_fallback { self.sound.window(self.seek) } else { self.sound.window_to_pause(self.seek) }
+    }
+
     fn is_detecting(&self) -> bool {
         self.language.is_none() && !self.model.languages.is_empty()
     }
@@ -185,7 +190,7 @@ impl Transcription {
 
     /// Makes segments of the finished reading and moves on, or has the window read again.
     fn conclude(&mut self) {
-        let (reading, window) = (take(&mut self.reading), self.sound.window(self.seek));
+        let (reading, window) = (take(&mut self.reading), self.window());
         let mut outcome = reading.split(window.clone(), self.model.first_timestamp);
         tracing::debug!(
             self.seek,
@@ -196,7 +201,7 @@ impl Transcription {
             "read a window"
         );
         if !self.options.has_no_fallback {
-            if reading.is_invented() {
+            if reading.is_invented() && !self.sound.is_sparse(window.clone()) {
                 return self.move_to(window.end);
             }
             // A repetition makes the model sure of itself. One after whole segments is left to the next window anyway.
@@ -248,7 +253,7 @@ impl Transcription {
             match self.sound.next_sound(self.seek) {
                 None => self.seek = self.sound.len(),
                 Some(sound) if self.options.has_timestamps && sound > self.seek + LONG_PAUSE => {
-                    self.seek = sound - SECOND / 5
+                    self.seek = sound - LEAD_IN
                 }
                 Some(_) if self.sound.is_steady(self.sound.window(self.seek)) => {
                     self.seek = self.sound.window(self.seek).end

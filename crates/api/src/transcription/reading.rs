@@ -83,7 +83,10 @@ impl Reading {
     /// to the next window.
     pub fn split(&self, window: Range<usize>, first_timestamp: Token) -> Outcome {
         let len = self.tokens.len();
-        let time = |index: usize| Some(window.start + 2 * self.tokens[index].checked_sub(first_timestamp)? as usize);
+        let time = |index: usize| {
+            let offset = 2 * self.tokens[index].checked_sub(first_timestamp)? as usize;
+            Some(window.end.min(window.start + offset))
+        };
         let mut cuts = Vec::from_iter((1..len).filter(|&index| time(index - 1).and(time(index)).is_some()));
         if cuts.is_empty() {
             let end = (0..len).rev().find_map(time).filter(|&end| end > window.start).unwrap_or(window.end);
@@ -103,9 +106,10 @@ impl Reading {
 
 impl Outcome {
     /// Leaves to the next window whatever follows speech that the segments pass over, and a last segment that the
-    /// window's end may have cut short.
+    /// window's end may have cut short. A timestamp just after the start of a phrase is taken to mean that start.
     pub fn stop_before_losses(&mut self, sound: &Sound, window: Range<usize>) {
-        let (goes_on, count) = (window.end < sound.len(), self.spans.len());
+        // A window that is short ends in a pause, or with the recording.
+        let (goes_on, count) = (window.end < sound.len() && window == sound.window(window.start), self.spans.len());
         let edge = window.end.saturating_sub(LEEWAY)..sound.len().min(window.end + LEEWAY);
         let is_cut = |span: &Span| {
             goes_on && span.frames.end > edge.start && sound.may_have_speech(edge.clone(), window.clone())
@@ -122,6 +126,10 @@ impl Outcome {
         if let Some(last) = last {
             self.spans.truncate(last + 1);
             self.next = self.spans[last].frames.end;
+        }
+        if let Some(Span { frames, .. }) = self.spans.last_mut().filter(|_| self.next < window.end) {
+            self.next = sound.start_of_speech(self.next, window);
+            frames.end = frames.end.min(self.next);
         }
     }
 }

@@ -34,7 +34,7 @@ fn kept(sound: &Sound, segments: &[[u32; 2]]) -> (usize, usize) {
     reading.tokens = segments.iter().flat_map(|&[start, end]| [time(start), WORD, time(end)]).collect();
     let mut outcome = reading.split(0..3000, FIRST_TIMESTAMP);
     outcome.stop_before_losses(sound, 0..3000);
-    (outcome.spans.len(), outcome.next / 100)
+    (outcome.spans.len(), (outcome.next + 50) / 100)
 }
 
 #[test]
@@ -54,6 +54,29 @@ fn a_segment_that_the_window_cuts_is_read_again() {
     assert_eq!(kept(&sound(40, 0.0, &[0..25, 25..35]), &segments), (1, 25));
     assert_eq!(kept(&sound(40, 0.0, &[0..25, 25..29]), &segments), (2, 30));
     assert_eq!(kept(&sound(30, 0.0, &[0..25, 25..30]), &segments), (2, 30));
+    assert_eq!(kept(&sound(30, 0.0, &[0..28, 29..30]), &segments), (2, 30), "the recording ends within a phrase");
+}
+
+#[test]
+fn a_long_recording_is_cut_in_pauses() {
+    let end = |seconds, speech: &[_], start| (sound(seconds, 0.0, speech).window_to_pause(start).end + 5) / 10;
+    assert_eq!(end(60, &[0..13, 14..20, 22..27, 28..60], 0), 218, "0.2 s before the speech at 22 s");
+    assert_eq!(end(60, &[0..13, 14..20, 22..27, 28..60], 1000), 278);
+    assert_eq!(end(60, &[0..5, 6..60], 0), 300, "the only pause is too early");
+    assert_eq!(end(30, &[0..20, 22..30], 0), 300, "one window holds it all");
+}
+
+#[test]
+fn the_next_window_starts_before_a_phrase_that_a_timestamp_has_just_entered() {
+    let sound = sound(40, 0.0, &[0..20, 23..28]);
+    let start = |frame| (sound.start_of_speech(frame, 0..3000) + 5) / 10;
+    assert_eq!([2100, 2370, 2750].map(start), [210, 228, 275]);
+}
+
+#[test]
+fn a_word_between_silences_stands_out() {
+    assert!(sound(2, 0.0, &[0..1, 1..2]).is_sparse(0..3000));
+    assert!(!sound(30, 0.5, &[3..4, 9..10]).is_sparse(0..3000) && !sound(30, 0.0, &[0..9, 10..30]).is_sparse(0..3000));
 }
 
 #[test]

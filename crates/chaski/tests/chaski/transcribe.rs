@@ -128,7 +128,9 @@ fn a_segment_that_is_never_closed_is_written_down_once() {
 #[test]
 fn a_repetition_is_read_again_and_an_invention_is_dropped() {
     let language = load_tiny(&LoadOptions::default()).language;
-    let play = |tokens: &[u32], chosen, silence| play(&language, 2, tokens, chosen, silence);
+    // A short sound stands out against the silence that fills its window, and is never dropped.
+    assert_eq!(play(&language, 2, &[LETTER, END], -2.0, 0.9).1, 1);
+    let play = |tokens: &[u32], chosen, silence| play(&language, 30, tokens, chosen, silence);
     let retries = [0.0, 0.2, 0.4, 0.6, 0.8, 1.0].map(|temperature| (temperature, true));
     assert_eq!(play(&[LETTER; 90], -0.1, 0.0), ([&[(0.0, false)][..], &retries].concat(), 90));
     assert_eq!(play(&[LETTER, END], -2.0, 0.9), (vec![(0.0, false)], 0));
@@ -219,16 +221,21 @@ fn a_model_that_knows_only_english_gives_the_transcript_of_transformers() {
 fn whisper_tiny_misses_no_sentence_in_two_minutes() {
     let words =
         |text: &str| Vec::from_iter(text.split_whitespace().map(|word| word.trim_matches(['.', ',']).to_lowercase()));
-    let heard = words(&hear("openai/whisper-tiny", "long.opus", &[]).text());
+    let hear = |flags: &[&str]| words(&hear("openai/whisper-tiny", "long.opus", flags).text());
+    let (heard, plainly_heard) = (hear(&[]), hear(&["--no-fallback"]));
     let sentences =
         Vec::from_iter(expected()["sentences"].as_array().unwrap().iter().map(|text| words(text.as_str().unwrap())));
     let spoken = sentences.concat();
-    assert!(heard.len().abs_diff(spoken.len()) < spoken.len() / 30, "{heard:?}");
-    // The model mishears some words, and not quite the same ones after another Opus decoder.
+    for heard in [&heard, &plainly_heard] {
+        assert!(heard.len().abs_diff(spoken.len()) < spoken.len() / 30, "{heard:?}");
+    }
+    // The model mishears some words: other ones in other windows, and not quite the same after another Opus decoder.
     let theirs = words(expected()["long"].as_str().unwrap());
     for sentence in &sentences {
         let own = sentence.iter().filter(|&word| spoken.iter().filter(|&other| other == word).count() == 1);
-        let [ours, theirs] = [&heard, &theirs].map(|text| own.clone().filter(|word| text.contains(word)).count());
-        assert!(ours > 0 && ours + 1 >= theirs, "{sentence:?} in {heard:?}");
+        let [ours, plain, theirs] =
+            [&heard, &plainly_heard, &theirs].map(|text| own.clone().filter(|word| text.contains(word)).count());
+        assert!(ours > 0, "{sentence:?} in {heard:?}");
+        assert!(plain > 0 && plain + 1 >= theirs, "{sentence:?} in {plainly_heard:?}");
     }
 }

@@ -74,10 +74,8 @@ impl Listener {
         self.frames / 2
     }
 
-    /// A Whisper model's memory of some frames. They are cut, or filled up with zeros, to make a whole pass.
-    pub fn memory(self, frames: &[f32]) -> Arc<Media> {
-        let mut frames = frames[..frames.len().min(self.frames * self.bins)].to_vec();
-        frames.resize(self.frames * self.bins, 0.0);
+    /// A Whisper model's memory of a whole pass of frames.
+    pub fn memory(self, frames: Vec<f32>) -> Arc<Media> {
         self.media(frames, 0, self.memory_len(), Layout::Memory)
     }
 
