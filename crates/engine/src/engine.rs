@@ -253,7 +253,8 @@ impl Engine {
             (is_new_pass, has_had_turn, id)
         };
         let Some((id, media)) = awaiting.min_by_key(turn) else { return };
-        let rows = self.prompt_rows(self.running.iter().filter(|job| job.is_decoding()).count());
+        // Small slices cost nothing, and a task that comes or goes is seen after each.
+        let rows = self.limits.batch_len.min(ROWS_BESIDE_REPLIES);
         (self.encoded_for, work.has_encoded) = (Some(id), true);
         match self.encoders.advance(media, rows).await {
             Ok(false) => {}
@@ -277,12 +278,6 @@ impl Engine {
         }
     }
 
-    /// How many rows a step has for prompts, beside so many replies.
-    fn prompt_rows(&self, replies: usize) -> usize {
-        let most = if replies > 0 { ROWS_BESIDE_REPLIES } else { usize::MAX };
-        self.limits.batch_len.saturating_sub(replies).clamp(1, most)
-    }
-
     /// Replies come first. Of the rows for prompts, the oldest gets half, and the shortest goes first for the rest: a
     /// short prompt does not wait for a long one, and a long one does not starve.
     fn share_rows(&mut self) {
@@ -290,10 +285,12 @@ impl Engine {
         // A job sits out only for the sake of one that can use the step.
         let anyone_gains = self.running.iter().any(|job| job.owed.is_zero() && job.awaited().is_none());
         let may_run = |job: &Job| !anyone_gains || job.owed.is_zero();
-        let mut rows_left =
-            self.prompt_rows(self.running.iter().filter(|job| may_run(job) && job.is_decoding()).count());
         let jobs = self.running.iter_mut().filter(|job| may_run(job));
         let (replies, mut prompts): (Vec<_>, Vec<_>) = jobs.partition(|job| job.is_decoding());
+        let mut rows_left = self.limits.batch_len.saturating_sub(replies.len()).max(1);
+        if !replies.is_empty() {
+            rows_left = rows_left.min(ROWS_BESIDE_REPLIES);
+        }
         replies.into_iter().for_each(|job| job.scheduled = 1);
 
         let mut give = |job: &mut Job, divisor: usize| {
