@@ -37,6 +37,8 @@ pub enum MediaError {
     Decoding(#[from] chaski_media::Error),
     #[error("the model takes no {0} input without a projector; if it has one, give its mmproj file with --mmproj")]
     NoProjector(Modality),
+    #[error("{}", chaski_engine::Error::OnlyTranscribes)]
+    OnlyTranscribes,
     #[error("the model's projector takes no {0} input; leave it out, or use a model that does")]
     NoEncoder(Modality),
     #[error("the audio is too short to make a token; give a longer recording")]
@@ -58,6 +60,9 @@ impl Attachment {
 impl Language {
     /// What stands for this kind of media in a prompt's text, if the model takes it.
     pub(crate) fn slot(&self, modality: Modality) -> Result<Slot<'static>, MediaError> {
+        if self.transcriber.is_some() {
+            return Err(MediaError::OnlyTranscribes);
+        }
         let projector = self.projector().ok_or(MediaError::NoProjector(modality))?;
         let Placeholder { token, frame, .. } =
             projector.placeholder(modality).ok_or(MediaError::NoEncoder(modality))?;

@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use chaski_media::Modality;
 use chaski_text::Slot;
+use percent_encoding::percent_decode_str;
 
 use super::{Answer, Fault, FaultKind, Result, Service};
 use crate::{Attachment, MediaError};
@@ -71,7 +72,7 @@ impl Source {
         } else {
             (text, "it is neither a data: URL nor base64; send the file's content, since paths are never read")
         };
-        let digits = Vec::from_iter(digits.bytes().filter(|digit| !digit.is_ascii_whitespace()));
+        let digits = Vec::from_iter(percent_decode_str(digits).filter(|digit| !digit.is_ascii_whitespace()));
         BASE64.decode(digits).ok().filter(|bytes| !bytes.is_empty()).map(Self::Bytes).ok_or(complaint)
     }
 }

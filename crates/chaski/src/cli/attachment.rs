@@ -15,7 +15,8 @@ use crate::input;
 /// The largest file, in MiB.
 const LIMIT: u64 = 1024;
 
-pub const NO_PROJECTOR: &str = "the model has no projector, so it takes only text; give one with --mmproj";
+pub const NO_PROJECTOR: &str =
+    "the model has no projector, so it takes only text; give one with --mmproj, or for Whisper use `chaski transcribe`";
 
 /// A file that has been read, and looks sound.
 pub struct Attachment {

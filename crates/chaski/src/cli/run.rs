@@ -89,6 +89,10 @@ struct ImpliedFlags {
     /// There is no warm-up
     #[arg(long)]
     no_warmup: bool,
+
+    /// The projector runs on the CPU
+    #[arg(long, alias = "mmproj-offload")]
+    no_mmproj_offload: bool,
 }
 
 /// Ctrl-C is seen between batches, so a chat keeps them short.

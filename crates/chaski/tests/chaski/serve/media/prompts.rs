@@ -18,6 +18,7 @@ fn every_spelling_of_a_file_gives_the_same_reply() {
     assert!(digits.ends_with('='));
     for part in [
         linked(&format!("data:;base64,{lines}\n")),
+        linked(&format!("data:;base64,{}", digits.replace('/', "%2F"))),
         linked(&format!(" DATA:application/octet-stream;charset=utf-8;base64, {}", digits.trim_end_matches('='))),
         linked(&digits),
         json!({"type": "image_url", "image_url": format!("data:image/jpeg;base64,{digits}")}),
