@@ -1,0 +1,2 @@
+export { WllamaAbortError, WllamaError, type WllamaErrorType, WllamaRuntimeError } from "./errors.js";
+export { LoggerWithoutDebug, LogLevel, type WllamaLogger } from "./logger.js";
