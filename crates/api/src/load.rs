@@ -1,6 +1,6 @@
 //! From a GGUF file to a running engine.
 
-use chaski_cpu::{Isa, cache_bytes_per_token};
+use chaski_cpu::{Isa, Threads, cache_bytes_per_token};
 use chaski_engine::{Encoder, Engine, Limits};
 use chaski_gguf::Gguf;
 use chaski_graph::Pooling;
@@ -112,13 +112,14 @@ fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOptions) -
         let (trained, context) = (model.context_len, limits.context_len);
         tracing::warn!("the model was made for {trained} tokens, and may ramble in a context of {context}");
     }
-    let (threads, cache_types, lock_weights) = (about.threads, options.cache_types, options.lock_weights);
-    let backend = |graph: &_| isa.load(graph, chaski_cpu::Options { threads, cache_types, lock_weights });
+    let LoadOptions { cache_types, lock_weights, .. } = *options;
+    let cpu_options = chaski_cpu::Options { threads: Threads::start(about.threads)?, cache_types, lock_weights };
+    let backend = |graph: &_| isa.load(graph, cpu_options.clone());
     let encoders = encoders.into_iter().flatten().chain(model.speech.map(|(graph, _)| graph));
     let encoders = encoders.map(|graph| Ok(Encoder { backend: backend(&graph)?, graph })).collect::<Result<_>>()?;
     let engine = Engine::new(backend(&model.graph)?, limits).with_encoders(encoders, &model.graph);
     let (device, context, batch) = (&about.device, limits.context_len, limits.batch_len);
-    tracing::info!(device, threads, context, batch, "loaded the model");
+    tracing::info!(device, threads = about.threads, context, batch, "loaded the model");
     Ok(Loaded { engine, language, limits, about })
 }
 

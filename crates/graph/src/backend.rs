@@ -15,7 +15,7 @@ pub enum Error {
     Weights(#[from] chaski_gguf::Error),
     /// An allocation of this many bytes failed.
     #[error("out of memory ({0} more bytes were needed); use a smaller model, type or context")]
-    OutOfMemory(usize),
+    OutOfMemory(u64),
     /// A token or a position has no row in its table.
     #[error("the model has {len} {what}s, and so no {what} {index}; give it an input that it was made for")]
     OutsideTable {

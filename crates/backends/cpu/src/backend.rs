@@ -14,14 +14,14 @@ use crate::kernels::rowwise::{self, for_rows};
 use crate::matrix::Packer;
 use crate::memory::{Arena, grown};
 use crate::plan::{Plan, Step, Work};
-use crate::pool::{Disjoint, Pool};
+use crate::pool::{Disjoint, Pool, Threads};
 use crate::simd::Simd;
 
 /// How a graph is loaded.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub struct Options {
-    /// How many threads compute, the calling one included.
-    pub threads: usize,
+    /// What computes.
+    pub threads: Threads,
     /// How keys and values are stored.
     pub cache_types: CacheTypes,
     /// Whether to keep the weights from being swapped out. If the system refuses, that is a warning.
@@ -29,9 +29,9 @@ pub struct Options {
 }
 
 impl Options {
-    /// An F16 cache, and no locking.
-    pub fn with_threads(threads: usize) -> Self {
-        Self { threads, cache_types: CacheTypes::default(), lock_weights: false }
+    /// Threads of its own, an F16 cache, and no locking.
+    pub fn with_threads(count: usize) -> Result<Self> {
+        Ok(Self { threads: Threads::start(count)?, cache_types: CacheTypes::default(), lock_weights: false })
     }
 }
 
@@ -40,13 +40,13 @@ pub struct Cpu<S> {
     buffers: Vec<Vec<f32>>,
     /// How many values the latest step left for each of the plan's outputs.
     output_lens: [usize; 2],
+    threads: Threads,
     machine: Machine<S>,
 }
 
 /// Everything that a step uses besides its inputs and results.
 struct Machine<S> {
     simd: S,
-    pool: Pool,
     weights: Arena,
     cache: Cache,
     /// For each of the plan's RoPEs, the angles of each row.
@@ -57,29 +57,30 @@ struct Machine<S> {
 
 impl<S: Simd> Cpu<S> {
     pub fn new(simd: S, graph: &Graph, options: Options) -> Result<Self> {
-        let (mut pool, mut packer) = (Pool::new(options.threads)?, Packer::default());
+        let (threads, mut packer) = (options.threads, Packer::default());
         let mut cache = Cache::new(options.cache_types);
         let plan = Plan::new(graph, &mut packer, &mut cache);
-        let weights = packer.pack(simd, &mut pool)?;
+        let weights = packer.pack(simd, &mut threads.pool())?;
         if options.lock_weights
             && let Err(error) = weights.lock()
         {
-            let kib = size_of_val(weights.lines()).div_ceil(1024);
+            let kib = weights.bytes().div_ceil(1024);
             tracing::warn!("the weights could not be locked in memory: {error}; raise `ulimit -l` above {kib} (KiB)");
         }
         let angles = vec![Vec::new(); plan.ropes.len()];
-        let machine = Machine { simd, pool, weights, cache, angles, rounded: RoundedInputs::default(), spans: vec![] };
-        Ok(Self { buffers: vec![Vec::new(); plan.buffer_count], plan, output_lens: [0; 2], machine })
+        let machine = Machine { simd, weights, cache, angles, rounded: RoundedInputs::default(), spans: vec![] };
+        Ok(Self { buffers: vec![Vec::new(); plan.buffer_count], plan, output_lens: [0; 2], threads, machine })
     }
 }
 
 impl<S: Simd> Backend for Cpu<S> {
     fn submit_part(&mut self, batch: &Batch, Part { nodes, rows }: &Part) -> Result<()> {
         let Self { plan, buffers, machine, .. } = self;
+        let pool = &mut self.threads.pool();
         let len = |value: Value| batch.count(plan.slot(value).rows) * plan.slot(value).width;
         self.output_lens = [0; 2];
         if nodes.start == 0 {
-            machine.compute_angles(plan, batch)?;
+            machine.compute_angles(pool, plan, batch)?;
         }
         // Fused nodes run in the part that has their first result.
         for step in plan.steps.iter().filter(|step| nodes.contains(&step.results[0].index())) {
@@ -92,7 +93,7 @@ impl<S: Simd> Backend for Cpu<S> {
             }
             let input =
                 |index: usize| step.inputs.get(index).map_or(&[][..], |&x| &buffers[plan.slot(x).buffer][..len(x)]);
-            let outcome = machine.run(plan, step, batch, rows, [input(0), input(1), input(2)], results);
+            let outcome = machine.run(pool, plan, step, (batch, rows), [input(0), input(1), input(2)], results);
             step.results.iter().zip(taken).for_each(|(&value, taken)| buffers[plan.slot(value).buffer] = taken);
             outcome?;
         }
@@ -119,10 +120,10 @@ impl<S: Simd> Backend for Cpu<S> {
 
 /// [`for_rows`], with the kernel inlined as vectorising needs.
 macro_rules! each_row {
-    ($machine:ident, $out:expr, $width:expr, |$row:ident, $values:ident| $kernel:expr) => {
+    ($simd:expr, $pool:ident, $out:expr, $width:expr, |$row:ident, $values:ident| $kernel:expr) => {
         for_rows(
-            $machine.simd,
-            &mut $machine.pool,
+            $simd,
+            $pool,
             $out,
             $width,
             #[inline(always)]
@@ -132,27 +133,31 @@ macro_rules! each_row {
 }
 
 impl<S: Simd> Machine<S> {
-    fn compute_angles(&mut self, plan: &Plan, batch: &Batch) -> Result<()> {
+    fn compute_angles(&mut self, pool: &mut Pool, plan: &Plan, batch: &Batch) -> Result<()> {
         for (rope, angles) in plan.ropes.iter().zip(&mut self.angles) {
             let width = 2 * rope.rotations.len();
             let angles = grown(angles, batch.count(Rows::All) * width)?;
-            each_row!(self, angles, width, |row, out| rowwise::rope_angles(rope, &batch.positions()[row], out));
+            each_row!(self.simd, pool, angles, width, |row, out| rowwise::rope_angles(
+                rope,
+                &batch.positions()[row],
+                out
+            ));
         }
         Ok(())
     }
 
     fn run(
         &mut self,
+        pool: &mut Pool,
         plan: &Plan,
         step: &Step,
-        batch: &Batch,
-        attending: &Range<usize>,
+        (batch, attending): (&Batch, &Range<usize>),
         [x, y, z]: [&[f32]; 3],
         mut results: [&mut [f32]; MAX_RESULTS],
     ) -> Result<()> {
-        let (simd, weights, width) = (self.simd, self.weights.lines(), plan.slot(step.results[0]).width);
+        let (simd, weights, width) = (self.simd, &self.weights, plan.slot(step.results[0]).width);
         let mut project = |targets: [Option<Target>; MAX_RESULTS]| {
-            linear::project(simd, &mut self.pool, weights, &mut self.rounded, x, &targets)
+            linear::project(simd, pool, weights, &mut self.rounded, x, &targets)
         };
         let target = |projection, finish, out| Some(Target { projection, finish, out: Disjoint::new(out) });
         let out = take(&mut results[0]);
@@ -173,7 +178,7 @@ impl<S: Simd> Machine<S> {
                 self.cache.append(layer, batch, y, z)?;
                 let source = Source::Cache(&self.cache, layer);
                 let inputs = attention::Inputs { attention: &layer.attention, source, batch, attending, queries: x };
-                attention::attend(simd, &mut self.pool, &mut self.spans, &inputs, out);
+                attention::attend(simd, pool, &mut self.spans, &inputs, out);
             }
             Work::TwoWayAttention(attention) => {
                 let inputs = attention::Inputs {
@@ -183,48 +188,55 @@ impl<S: Simd> Machine<S> {
                     attending,
                     queries: x,
                 };
-                attention::attend(simd, &mut self.pool, &mut self.spans, &inputs, out);
+                attention::attend(simd, pool, &mut self.spans, &inputs, out);
             }
             Work::Embed(table, by) => {
                 let index = |row| batch.look_up(*by, row, table.rows);
                 (0..batch.count(Rows::All)).try_for_each(|row| index(row).map(drop))?;
-                each_row!(self, out, width, |row, out| table.read_row(weights, index(row).expect("checked"), out));
+                each_row!(simd, pool, out, width, |row, out| table.read_row(
+                    weights,
+                    index(row).expect("checked"),
+                    out
+                ));
             }
             Work::Input(first) => {
-                each_row!(self, out, width, |row, out| out.copy_from_slice(&batch.given(row)[*first..][..width]));
+                each_row!(simd, pool, out, width, |row, out| out.copy_from_slice(&batch.given(row)[*first..][..width]));
             }
-            Work::ScatterRows => each_row!(self, out, width, |row, out| match batch.given_row(row) {
+            Work::ScatterRows => each_row!(simd, pool, out, width, |row, out| match batch.given_row(row) {
                 Some(given) => out.copy_from_slice(&x[given * width..][..width]),
                 None if y.is_empty() => out.fill(0.0),
                 None => out.copy_from_slice(&y[row * width..][..width]),
             }),
             Work::Regroup => out.copy_from_slice(&x[..out.len()]),
             Work::Pool(count) => {
-                each_row!(self, out, width, |row, out| rowwise::mean(&x[row * count * width..][..count * width], out));
+                each_row!(simd, pool, out, width, |row, out| rowwise::mean(
+                    &x[row * count * width..][..count * width],
+                    out
+                ));
             }
             Work::Concat => {
                 let left = plan.slot(step.inputs[0]).width;
-                each_row!(self, out, width, |row, out| {
+                each_row!(simd, pool, out, width, |row, out| {
                     out[..left].copy_from_slice(&x[row * left..][..left]);
                     out[left..].copy_from_slice(&y[row * (width - left)..][..width - left]);
                 });
             }
             Work::GatherRows(rows) => {
                 let picks = batch.picks(*rows);
-                each_row!(self, out, width, |row, out| out.copy_from_slice(&x[picks[row] * width..][..width]));
+                each_row!(simd, pool, out, width, |row, out| out.copy_from_slice(&x[picks[row] * width..][..width]));
             }
             Work::Norm(kind, norm) => {
                 let len = norm.weight.len();
-                each_row!(self, out, len, |group, out| rowwise::norm(simd, *kind, norm, &x[group * len..], out));
+                each_row!(simd, pool, out, len, |group, out| rowwise::norm(simd, *kind, norm, &x[group * len..], out));
             }
             Work::Unary(function) => {
-                each_row!(self, out, width, |row, out| rowwise::unary::<S>(*function, &x[row * width..], out));
+                each_row!(simd, pool, out, width, |row, out| rowwise::unary::<S>(*function, &x[row * width..], out));
             }
             Work::Add => {
-                each_row!(self, out, width, |row, out| rowwise::sum(&x[row * width..], &y[row * width..], out))
+                each_row!(simd, pool, out, width, |row, out| rowwise::sum(&x[row * width..], &y[row * width..], out))
             }
             Work::Glu(activation) => {
-                each_row!(self, out, width, |row, out| math::glu::<S>(
+                each_row!(simd, pool, out, width, |row, out| math::glu::<S>(
                     *activation,
                     &x[row * width..],
                     &y[row * width..],
@@ -234,7 +246,7 @@ impl<S: Simd> Machine<S> {
             Work::Rope(index) => {
                 let (rope, angles) = (&plan.ropes[*index], &self.angles[*index]);
                 let len = 2 * rope.rotations.len();
-                each_row!(self, out, width, |row, out| rowwise::rope(
+                each_row!(simd, pool, out, width, |row, out| rowwise::rope(
                     rope,
                     &angles[row * len..],
                     &x[row * width..],

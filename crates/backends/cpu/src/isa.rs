@@ -47,7 +47,7 @@ impl Isa {
         }
     }
 
-    /// Repacks the graph's weights, and starts the threads.
+    /// Repacks the graph's weights.
     pub fn load(self, graph: &Graph, options: Options) -> Result<Box<dyn Backend>> {
         Ok(match self.0 {
             #[cfg(target_arch = "x86_64")]

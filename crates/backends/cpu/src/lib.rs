@@ -11,7 +11,11 @@ mod memory;
 mod plan;
 mod pool;
 mod simd;
+mod worker;
 
 pub use backend::Options;
 pub use cache::cache_bytes_per_token;
 pub use isa::Isa;
+pub use pool::Threads;
+#[cfg(target_family = "wasm")]
+pub use worker::lend_thread;

@@ -26,59 +26,72 @@ impl Line {
 /// The first `len` items of `buffer`, which grows if it must and never shrinks, so that most steps allocate nothing.
 pub fn grown<T: Zeroable + Clone>(buffer: &mut Vec<T>, len: usize) -> Result<&mut [T]> {
     if buffer.len() < len {
-        buffer.try_reserve_exact(len - buffer.len()).map_err(|_| out_of_memory::<T>(len))?;
+        buffer.try_reserve_exact(len - buffer.len()).map_err(|_| Error::OutOfMemory(bytes_of::<T>(len)))?;
         buffer.resize(len, T::zeroed());
     }
     Ok(&mut buffer[..len])
 }
 
-fn out_of_memory<T>(len: usize) -> Error {
-    Error::OutOfMemory(len.saturating_mul(size_of::<T>()))
+fn bytes_of<T>(len: usize) -> u64 {
+    (len as u64).saturating_mul(size_of::<T>() as u64)
 }
 
-/// The zeroed block that holds all weights. Huge pages make filling it about three times as fast.
-#[cfg(unix)]
-pub struct Arena(memmap2::MmapMut);
+/// The zeroed memory that holds all weights. It comes in slabs, since on wasm32 one allocation ends at 2 GB.
+pub struct Arena(Vec<Slab>);
 
-#[cfg(unix)]
 impl Arena {
-    pub fn new(lines: usize) -> Result<Self> {
-        let map = memmap2::MmapMut::map_anon(lines * size_of::<Line>()).map_err(|_| out_of_memory::<Line>(lines))?;
-        // Only advice: without huge pages everything still works.
-        #[cfg(target_os = "linux")]
-        let _ = map.advise(memmap2::Advice::HugePage);
-        Ok(Self(map))
+    /// Each slab has this many lines.
+    pub fn new(slab_lines: &[usize]) -> Result<Self> {
+        let slabs: Option<Vec<_>> = slab_lines.iter().map(|&lines| reserve(lines)).collect();
+        let needed = || Error::OutOfMemory(slab_lines.iter().map(|&lines| bytes_of::<Line>(lines)).sum());
+        let slabs = slabs.ok_or_else(needed)?.into_iter();
+        // Only now that all fit, so that a refusal is quick.
+        #[cfg(not(unix))]
+        let slabs = slabs.zip(slab_lines).map(|(mut slab, &lines)| {
+            slab.resize(lines, Line::zeroed());
+            slab
+        });
+        Ok(Self(slabs.collect()))
     }
 
-    /// Keeps the block from being swapped out.
+    pub fn slab(&self, index: usize) -> &[Line] {
+        bytemuck::cast_slice(&self.0[index])
+    }
+
+    pub fn slab_mut(&mut self, index: usize) -> &mut [Line] {
+        bytemuck::cast_slice_mut(&mut self.0[index])
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|slab| size_of_val(&slab[..])).sum()
+    }
+
+    /// Keeps it from being swapped out.
     pub fn lock(&self) -> io::Result<()> {
-        self.0.lock()
-    }
-}
-
-/// The zeroed block that holds all weights.
-#[cfg(not(unix))]
-pub struct Arena(Vec<Line>);
-
-#[cfg(not(unix))]
-impl Arena {
-    pub fn new(lines: usize) -> Result<Self> {
-        let mut arena = Vec::new();
-        grown(&mut arena, lines)?;
-        Ok(Self(arena))
-    }
-
-    pub fn lock(&self) -> io::Result<()> {
+        #[cfg(unix)]
+        return self.0.iter().try_for_each(Slab::lock);
+        #[cfg(not(unix))]
         Err(io::ErrorKind::Unsupported.into())
     }
 }
 
-impl Arena {
-    pub fn lines(&self) -> &[Line] {
-        bytemuck::cast_slice(&self.0)
-    }
+#[cfg(unix)]
+type Slab = memmap2::MmapMut;
 
-    pub fn lines_mut(&mut self) -> &mut [Line] {
-        bytemuck::cast_slice_mut(&mut self.0)
-    }
+#[cfg(unix)]
+fn reserve(lines: usize) -> Option<Slab> {
+    let map = Slab::map_anon(lines.checked_mul(size_of::<Line>())?).ok()?;
+    // Huge pages make filling it about three times as fast, but everything works without them.
+    #[cfg(target_os = "linux")]
+    let _ = map.advise(memmap2::Advice::HugePage);
+    Some(map)
+}
+
+#[cfg(not(unix))]
+type Slab = Vec<Line>;
+
+#[cfg(not(unix))]
+fn reserve(lines: usize) -> Option<Slab> {
+    let mut slab = Vec::new();
+    slab.try_reserve_exact(lines).ok().map(|()| slab)
 }

@@ -4,14 +4,15 @@ use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
 
 use chaski_graph::{Error, Result};
 
 use crate::memory::Line;
+use crate::worker::Worker;
 
 /// Space that a thread keeps from task to task.
 #[derive(Default)]
@@ -28,8 +29,9 @@ impl Scratch {
 
 type Task<'a> = dyn Fn(usize, &mut Scratch) + Sync + 'a;
 
-/// Some hundreds of microseconds: longer than the engine takes between two steps.
-const SPINS_BEFORE_SLEEP: u32 = 1 << 14;
+/// Some hundreds of microseconds: longer than the engine takes between two steps. Wasm has no pause instruction, so
+/// its spins are shorter.
+const SPINS_BEFORE_SLEEP: u32 = if cfg!(target_family = "wasm") { 1 << 19 } else { 1 << 14 };
 /// A waiting thread offers its core this often, in case the thread that it waits for has none.
 const SPINS_BEFORE_YIELD: u32 = 1 << 8;
 
@@ -51,6 +53,9 @@ struct Shared {
     task: UnsafeCell<Option<&'static Task<'static>>>,
     shares: Vec<Share>,
     sleepers: AtomicUsize,
+    /// Held from a worker's last look at the state until it sleeps, so that it cannot miss the alarm.
+    bed: Mutex<()>,
+    alarm: Condvar,
     panicked: AtomicBool,
     stopping: AtomicBool,
 }
@@ -89,14 +94,27 @@ impl Shared {
                 pause(&mut spins);
             } else {
                 self.sleepers.fetch_add(1, SeqCst);
-                if !is_new(self.state.load(SeqCst)) {
-                    thread::park();
+                let bed = lock(&self.bed);
+                if !is_new(self.state.load(SeqCst)) && !self.stopping.load(SeqCst) {
+                    drop(self.alarm.wait(bed));
                 }
                 self.sleepers.fetch_sub(1, SeqCst);
                 spins = 0;
             }
         }
     }
+
+    fn wake_sleepers(&self) {
+        if self.sleepers.load(SeqCst) > 0 {
+            drop(lock(&self.bed));
+            self.alarm.notify_all();
+        }
+    }
+}
+
+/// A panic leaves a pool usable, so poison is ignored.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn pause(spins: &mut u32) {
@@ -104,9 +122,24 @@ fn pause(spins: &mut u32) {
     if spins.is_multiple_of(SPINS_BEFORE_YIELD) { thread::yield_now() } else { std::hint::spin_loop() }
 }
 
+/// The threads that compute. Clones share them, so that a model and its encoders need only one set.
+#[derive(Clone)]
+pub struct Threads(Arc<Mutex<Pool>>);
+
+impl Threads {
+    /// `count` includes the thread that calls the back end.
+    pub fn start(count: usize) -> Result<Self> {
+        Ok(Self(Arc::new(Mutex::new(Pool::new(count)?))))
+    }
+
+    pub(crate) fn pool(&self) -> MutexGuard<'_, Pool> {
+        lock(&self.0)
+    }
+}
+
 pub struct Pool {
     shared: Arc<Shared>,
-    workers: Vec<JoinHandle<()>>,
+    workers: Vec<Worker>,
     scratch: Scratch,
 }
 
@@ -118,13 +151,15 @@ impl Pool {
             task: UnsafeCell::new(None),
             shares: (0..threads.max(1)).map(|_| Share::default()).collect(),
             sleepers: AtomicUsize::new(0),
+            bed: Mutex::new(()),
+            alarm: Condvar::new(),
             panicked: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
         };
         let mut pool = Self { shared: Arc::new(shared), workers: Vec::new(), scratch: Scratch::default() };
         for index in 1..threads {
             let shared = pool.shared.clone();
-            let worker = thread::Builder::new().name(format!("chaski-cpu-{index}")).spawn(move || shared.serve(index));
+            let worker = Worker::start(index, move || shared.serve(index));
             let failed = |error| Error::Device(format!("cannot start {threads} threads ({error}); ask for fewer"));
             pool.workers.push(worker.map_err(failed)?);
         }
@@ -145,9 +180,7 @@ impl Pool {
         // nothing below unwinds or returns before this job too is closed and empty.
         unsafe { *shared.task.get() = Some(std::mem::transmute::<&Task<'_>, &'static Task<'static>>(task)) };
         shared.state.fetch_add(JOB_UNIT + OPEN, SeqCst);
-        if shared.sleepers.load(SeqCst) > 0 {
-            self.workers.iter().for_each(|worker| worker.thread().unpark());
-        }
+        shared.wake_sleepers();
         shared.work(0, task, &mut self.scratch);
         shared.state.fetch_sub(OPEN, SeqCst);
         let mut spins = 0;
@@ -171,11 +204,7 @@ impl Pool {
 impl Drop for Pool {
     fn drop(&mut self) {
         self.shared.stopping.store(true, SeqCst);
-        for worker in self.workers.drain(..) {
-            worker.thread().unpark();
-            // Workers catch the panics of their tasks, so there is nothing to report.
-            let _ = worker.join();
-        }
+        self.shared.wake_sleepers();
     }
 }
 

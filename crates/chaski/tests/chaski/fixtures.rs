@@ -63,7 +63,7 @@ fn gguf_files_match_transformers() {
             assert_matches_transformers(
                 name,
                 &model,
-                isa.load(&model.graph, Options::with_threads(2)).unwrap(),
+                isa.load(&model.graph, Options::with_threads(2).unwrap()).unwrap(),
                 &isa.to_string(),
             );
         }
@@ -80,7 +80,7 @@ fn imported_folders_match_transformers() {
             assert_matches_transformers(
                 name,
                 &model,
-                isa.load(&model.graph, Options::with_threads(2)).unwrap(),
+                isa.load(&model.graph, Options::with_threads(2).unwrap()).unwrap(),
                 &format!("imported, {isa}"),
             );
         }
@@ -106,7 +106,7 @@ fn a_file_with_one_qkv_matrix_and_sizes_for_each_layer_matches_transformers() {
     assert_matches_transformers(
         "qwen2",
         &model,
-        Isa::available()[0].load(&model.graph, Options::with_threads(2)).unwrap(),
+        Isa::available()[0].load(&model.graph, Options::with_threads(2).unwrap()).unwrap(),
         "fused",
     );
 }
@@ -114,7 +114,7 @@ fn a_file_with_one_qkv_matrix_and_sizes_for_each_layer_matches_transformers() {
 /// The bits of the logits after each token, with the prompt fed in chunks of these lengths in turn.
 fn logit_bits(model: &Model, isa: Isa, threads: usize, prompt: &[u32], chunks: &[usize]) -> Vec<u32> {
     let (mut backend, pages) =
-        (isa.load(&model.graph, Options::with_threads(threads)).unwrap(), Vec::from_iter(0..prompt.len()));
+        (isa.load(&model.graph, Options::with_threads(threads).unwrap()).unwrap(), Vec::from_iter(0..prompt.len()));
     let (mut bits, mut past) = (Vec::new(), 0);
     for &chunk in chunks.iter().cycle() {
         let (mut batch, rows) = (Batch::default(), chunk.min(prompt.len() - past));

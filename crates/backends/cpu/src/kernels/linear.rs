@@ -13,7 +13,7 @@ use super::quantized::QuantizedProduct;
 use super::rowwise::{self, TASK_LEN};
 use super::tiles::{self, Products};
 use crate::matrix::{Format, Matrix, PANEL_ROWS, with_format};
-use crate::memory::{Line, grown};
+use crate::memory::{Arena, grown};
 use crate::pool::{Disjoint, Pool};
 use crate::simd::Simd;
 
@@ -65,7 +65,7 @@ pub struct RoundedInputs {
 pub fn project<S: Simd>(
     simd: S,
     pool: &mut Pool,
-    arena: &[Line],
+    arena: &Arena,
     rounded: &mut RoundedInputs,
     x: &[f32],
     targets: &[Option<Target>; MAX_RESULTS],
@@ -149,7 +149,7 @@ impl Inputs<'_> {
     fn multiply<S: Simd>(
         &self,
         simd: S,
-        arena: &[Line],
+        arena: &Arena,
         Projection { matrix, bias }: &Projection,
         panel: usize,
         rows: Range<usize>,

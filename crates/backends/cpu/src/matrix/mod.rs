@@ -23,12 +23,16 @@ pub const PANEL_ROWS: usize = 2 * LANES;
 /// A thread repacks this much of a file before it lets go of those pages.
 const REPACK_BYTES: usize = 1 << 20;
 
+/// A slab of the [`Arena`] takes no further matrix that would bring it past this: 1 GiB.
+const SLAB_LINES: usize = 1 << 24;
+
 /// A matrix's shape, and its place in the [`Arena`].
 #[derive(Clone, Copy)]
 pub struct Matrix {
     pub block_type: BlockType,
     pub rows: usize,
     pub width: usize,
+    slab: usize,
     start: usize,
 }
 
@@ -38,12 +42,12 @@ impl Matrix {
         self.rows.div_ceil(PANEL_ROWS)
     }
 
-    pub fn panel<'a>(&self, arena: &'a [Line], index: usize) -> &'a [Line] {
-        &arena[self.start + index * self.panel_lines()..][..self.panel_lines()]
+    pub fn panel<'a>(&self, arena: &'a Arena, index: usize) -> &'a [Line] {
+        &arena.slab(self.slab)[self.start + index * self.panel_lines()..][..self.panel_lines()]
     }
 
     /// Writes the values of one row.
-    pub fn read_row(&self, arena: &[Line], row: usize, values: &mut [f32]) {
+    pub fn read_row(&self, arena: &Arena, row: usize, values: &mut [f32]) {
         assert!(row < self.rows);
         let (panel, row) = (self.panel(arena, row / PANEL_ROWS), row % PANEL_ROWS);
         with_format!(self.block_type,
@@ -64,7 +68,7 @@ impl Matrix {
     }
 
     fn panel_lines(&self) -> usize {
-        self.block_type.bytes_for(self.width) * PANEL_ROWS / size_of::<Line>()
+        self.block_type.bytes_for(self.width) / (size_of::<Line>() / PANEL_ROWS)
     }
 
     /// Fills a panel from up to 32 rows as the file has them.
@@ -110,7 +114,7 @@ fn pack_blocks<F: Format>(rows: &[u8], width: usize, panel: &mut [Line]) {
 pub struct Packer<'a> {
     placed: Vec<(&'a Tensor, Matrix)>,
     by_name: HashMap<&'a str, Matrix>,
-    lines: usize,
+    slab_lines: Vec<usize>,
 }
 
 impl<'a> Packer<'a> {
@@ -118,21 +122,27 @@ impl<'a> Packer<'a> {
     pub fn place(&mut self, tensor: &'a Tensor) -> Matrix {
         *self.by_name.entry(tensor.name()).or_insert_with(|| {
             let (block_type, rows, width) = (tensor.block_type(), tensor.rows(), tensor.width());
-            let matrix = Matrix { block_type, rows, width, start: self.lines };
-            self.lines += matrix.panels() * matrix.panel_lines();
+            let mut matrix = Matrix { block_type, rows, width, slab: 0, start: 0 };
+            let lines = matrix.panels() * matrix.panel_lines();
+            if self.slab_lines.last().is_none_or(|used| used + lines > SLAB_LINES) {
+                self.slab_lines.push(0);
+            }
+            matrix.slab = self.slab_lines.len() - 1;
+            matrix.start = self.slab_lines[matrix.slab];
+            self.slab_lines[matrix.slab] += lines;
             self.placed.push((tensor, matrix));
             matrix
         })
     }
 
     pub fn pack<S: Simd>(self, simd: S, pool: &mut Pool) -> Result<Arena> {
-        let mut arena = Arena::new(self.lines)?;
+        let mut arena = Arena::new(&self.slab_lines)?;
         for (tensor, matrix) in self.placed {
             let (panel_lines, panel_bytes) = (matrix.panel_lines(), PANEL_ROWS * tensor.row_bytes());
             let panels_at_once = REPACK_BYTES.div_ceil(panel_bytes);
             let rows_at_once = panels_at_once * PANEL_ROWS;
             let failure = OnceLock::new();
-            let lines = &mut arena.lines_mut()[matrix.start..][..matrix.panels() * panel_lines];
+            let lines = &mut arena.slab_mut(matrix.slab)[matrix.start..][..matrix.panels() * panel_lines];
             pool.for_chunks(lines, panels_at_once * panel_lines, |index, lines| {
                 let rows = index * rows_at_once..matrix.rows.min((index + 1) * rows_at_once);
                 match tensor.read_rows(rows.clone()) {

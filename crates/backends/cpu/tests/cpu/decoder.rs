@@ -66,7 +66,7 @@ fn feed(backend: &mut dyn Backend, steps: &[[usize; 2]]) -> [Vec<u32>; 2] {
 }
 
 fn load(isa: Isa, cache_types: CacheTypes, threads: usize) -> Box<dyn Backend> {
-    isa.load(&GRAPH, Options { cache_types, ..Options::with_threads(threads) }).unwrap()
+    isa.load(&GRAPH, Options { cache_types, ..Options::with_threads(threads).unwrap() }).unwrap()
 }
 
 /// The outputs when each sequence is fed whole and alone, on one thread.

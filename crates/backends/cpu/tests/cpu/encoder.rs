@@ -52,7 +52,7 @@ fn nothing_is_cached() {
 
 #[test]
 fn a_text_past_a_table_is_an_error_that_harms_no_other() {
-    let backend = &mut *Isa::available()[0].load(&GRAPH, Options::with_threads(2)).unwrap();
+    let backend = &mut *Isa::available()[0].load(&GRAPH, Options::with_threads(2).unwrap()).unwrap();
     assert_eq!(GRAPH.position_limit(), Some(POSITIONS));
     let longest = embed(backend, &[vec![1; POSITIONS]]).unwrap();
     for (text, cause) in [(vec![1; POSITIONS + 1], "300 positions"), (vec![45], "no token 45")] {
@@ -74,7 +74,7 @@ proptest! {
         threads in 1..5usize,
     ) {
         for isa in Isa::available() {
-            let load = |threads| isa.load(&GRAPH, Options::with_threads(threads)).unwrap();
+            let load = |threads| isa.load(&GRAPH, Options::with_threads(threads).unwrap()).unwrap();
             let alone = Vec::from_iter(texts.chunks(1).flat_map(|text| embed(&mut *load(1), text).unwrap()));
             prop_assert!(embed(&mut *load(threads), &texts).unwrap() == alone, "{isa}");
         }

@@ -20,7 +20,10 @@ fn every_op_matches_the_interpreter() {
             let found = case
                 .run(
                     &mut *isa
-                        .load(&case.graph, Options { cache_types: case.cache_types, ..Options::with_threads(2) })
+                        .load(
+                            &case.graph,
+                            Options { cache_types: case.cache_types, ..Options::with_threads(2).unwrap() },
+                        )
                         .unwrap(),
                 )
                 .unwrap();
@@ -33,8 +36,8 @@ fn every_op_matches_the_interpreter() {
 #[test]
 fn a_step_in_parts_gives_the_bits_of_a_whole_one() {
     for case in cases::all() {
-        let options = Options { cache_types: case.cache_types, ..Options::with_threads(1) };
-        let load = || Isa::available()[0].load(&case.graph, options).unwrap();
+        let options = Options { cache_types: case.cache_types, ..Options::with_threads(1).unwrap() };
+        let load = || Isa::available()[0].load(&case.graph, options.clone()).unwrap();
         assert!(case.run_in_parts(&mut *load(), 1).unwrap() == case.run(&mut *load()).unwrap(), "{}", case.name);
     }
 }
