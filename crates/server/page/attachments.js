@@ -1,9 +1,8 @@
 // Images and audio: from a file to an attachment, and from that to the screen and to a request.
 
+/** @import { Turn } from "./responder.js" */
 /** @import { Attachment } from "./session.js" */
 import { element } from "./dom.js";
-
-/** @typedef {{ role: string, content: string, attachments?: Attachment[] }} Turn */
 
 /** In base64 this fills the largest request, and reading a film would stall the tab. */
 const MAX_MEGABYTES = 50;
@@ -11,7 +10,7 @@ const MAX_MEGABYTES = 50;
 const RECORDING = /^(audio\/|(video|application)\/(mp4|ogg|webm)$)/;
 
 /**
- * What a file seems to be. The server has the last word.
+ * What a file seems to be. The engine has the last word.
  * @param {File} file
  * @returns {Promise<Attachment["kind"] | undefined>}
  */
@@ -61,17 +60,20 @@ export function preview({ kind, name, url }) {
 }
 
 /**
- * A turn's content in OpenAI's form. Media goes before the text, as the models were trained.
+ * A turn's content for a request. Media goes before the text, as the models were trained.
+ * @template Part
  * @param {Turn} turn
+ * @param {(kind: Attachment["kind"], url: string) => Part} part a file in the responder's form
+ * @returns {string | (Part | { type: "text", text: string })[]}
  */
-export function contentOf({ content, attachments = [] }) {
+export function contentOf({ content, attachments = [] }, part) {
   const media = attachments.flatMap(({ kind, url }) => (url ? [part(kind, url)] : []));
   if (!media.length) return content;
   return content ? [...media, { type: "text", text: content }] : media;
 }
 
 /**
- * The server blames a file by its place in the request, and the user knows it by its name.
+ * The engine blames a file by its place in the request, and the user knows it by its name.
  * @param {string} complaint
  * @param {Turn[]} turns
  */
@@ -80,13 +82,4 @@ export function withFileName(complaint, turns) {
     const file = turns[turn]?.attachments?.filter(({ url }) => url)[index];
     return file ? `The file “${file.name}”` : place;
   });
-}
-
-/**
- * @param {Attachment["kind"]} kind
- * @param {string} url
- */
-function part(kind, url) {
-  if (kind === "image") return { type: "image_url", image_url: { url } };
-  return { type: "input_audio", input_audio: { data: url.slice(url.indexOf(",") + 1) } };
 }

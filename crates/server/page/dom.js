@@ -26,3 +26,8 @@ export function byId(id, kind) {
   if (node instanceof kind) return node;
   throw new TypeError(`#${id} is no ${kind.name}`);
 }
+
+/** While one is, keys and pastes are meant for it and not for the chat. */
+export function isDialogOpen() {
+  return Boolean(document.querySelector("dialog[open]"));
+}

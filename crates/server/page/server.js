@@ -1,93 +1,79 @@
 // The server's routes. Addresses are relative, so that the page works under a proxy's prefix.
 
+/** @import { Chunk, Question, Responder } from "./responder.js" */
 /** @import { Attachment } from "./session.js" */
-
-/**
- * @typedef {object} Chunk
- * @property {{ delta?: { content?: string | null }, finish_reason?: string | null }[]} [choices]
- * @property {{ predicted_n: number, predicted_per_second: number | null }} [timings]
- * @property {{ message: string }} [error]
- *
- * @typedef {object} Keys
- * @property {() => string} current
- * @property {() => Promise<boolean>} ask asks for another key, and says whether one was given
- */
+import { contentOf } from "./attachments.js";
+import { askForKey } from "./key.js";
+import { session } from "./session.js";
 
 const HEALTH_POLL_MS = 500;
 const LOST = "The connection to the server was lost.";
 
+/** @implements {Responder} */
 export class Server {
-  #keys;
-
-  /** @param {Keys} keys */
-  constructor(keys) {
-    this.#keys = keys;
-  }
-
   /**
-   * Waits until the model is loaded, and returns its name.
    * @param {() => void} onLoading
    * @param {AbortSignal | null} signal
-   * @returns {Promise<string>}
    */
-  async model(onLoading, signal) {
-    while ((await this.#fetch("health", { signal })).status === 503) {
+  async describe(onLoading, signal) {
+    while ((await request("health", { signal })).status === 503) {
       onLoading();
       await new Promise((resume) => setTimeout(resume, HEALTH_POLL_MS));
     }
-    const response = await accepted(await this.#fetch("v1/models", { signal }));
-    return (await response.json()).data[0].id;
-  }
-
-  /**
-   * What the model takes besides text.
-   * @param {AbortSignal | null} signal
-   */
-  async mediaKinds(signal) {
+    const models = await (await accepted(await request("v1/models", { signal }))).json();
     // A proxy may let only OpenAI's routes through, and text still works there.
-    const { modalities } = await (await this.#fetch("props", { signal })).json().catch(() => ({}));
+    const { modalities } = await (await request("props", { signal })).json().catch(() => ({}));
     /** @type {Attachment["kind"][]} */
     const kinds = [];
     if (modalities?.vision) kinds.push("image");
     if (modalities?.audio) kinds.push("audio");
-    return kinds;
+    return { name: models.data[0].id, kinds };
   }
 
   /**
-   * The chunks of a reply. Throws unless the server finishes it.
-   * @param {object} request
+   * @param {Question} question
    * @param {AbortSignal} signal
    * @returns {AsyncGenerator<Chunk>}
    */
-  async *chat(request, signal) {
-    const body = JSON.stringify({ ...request, stream: true, timings_per_token: true });
-    const response = await accepted(await this.#fetch("v1/chat/completions", { method: "POST", body, signal }));
+  async *answer({ turns, temperature }, signal) {
+    const messages = turns.map((turn) => ({ role: turn.role, content: contentOf(turn, part) }));
+    const body = JSON.stringify({ messages, temperature, stream: true, timings_per_token: true });
+    const response = await accepted(await request("v1/chat/completions", { method: "POST", body, signal }));
     for await (const line of lines(response)) {
       if (!line.startsWith("data:")) continue;
       const data = line.slice("data:".length).trim();
       if (data === "[DONE]") return;
-      /** @type {Chunk} */
+      /** @type {Chunk & { error?: { message: string } }} */
       const chunk = JSON.parse(data);
       if (chunk.error) throw new Error(chunk.error.message);
       yield chunk;
     }
     throw new Error(LOST);
   }
+}
 
-  /**
-   * @param {string} path
-   * @param {RequestInit} options
-   */
-  async #fetch(path, options) {
-    for (;;) {
-      const headers = new Headers(options.body ? { "Content-Type": "application/json" } : {});
-      const key = this.#keys.current();
-      if (key) headers.set("Authorization", `Bearer ${key}`);
-      const response = await fetch(path, { ...options, headers }).catch((cause) => {
-        throw new Error("The server cannot be reached. Check that it is running, and try again.", { cause });
-      });
-      if (response.status !== 401 || !(await this.#keys.ask())) return response;
-    }
+/**
+ * @param {Attachment["kind"]} kind
+ * @param {string} url
+ */
+function part(kind, url) {
+  if (kind === "image") return { type: "image_url", image_url: { url } };
+  return { type: "input_audio", input_audio: { data: url.slice(url.indexOf(",") + 1) } };
+}
+
+/**
+ * Fetches with the API key, and asks for another for as long as it is refused.
+ * @param {string} path
+ * @param {RequestInit} options
+ */
+async function request(path, options) {
+  for (;;) {
+    const headers = new Headers(options.body ? { "Content-Type": "application/json" } : {});
+    if (session.key) headers.set("Authorization", `Bearer ${session.key}`);
+    const response = await fetch(path, { ...options, headers }).catch((cause) => {
+      throw new Error("The server cannot be reached. Check that it is running, and try again.", { cause });
+    });
+    if (response.status !== 401 || !(await askForKey())) return response;
   }
 }
 

@@ -20,7 +20,7 @@
  * @property {Attachment[]} attachments those of the draft
  * @property {string} system
  * @property {string} temperature
- * @property {string} key
+ * @property {string} key the server's API key
  */
 
 // Servers behind one proxy share an origin, but not their chats or keys.
@@ -28,8 +28,11 @@ const NAME = `chaski:${location.pathname}`;
 /** The characters of files to try to store. Browsers have room for 5 million in all, or for half of that. */
 const ROOMS = [5e6, 2e6, 0];
 
+/** @type {Readonly<Session>} */
+export let session = load();
+
 /** @returns {Session} */
-export function load() {
+function load() {
   const blank = { messages: [], draft: "", attachments: [], system: "", temperature: "", key: "" };
   try {
     return { ...blank, ...JSON.parse(sessionStorage.getItem(NAME) ?? "{}") };
@@ -38,11 +41,12 @@ export function load() {
   }
 }
 
-/** @param {Session} session */
-export function save(session) {
+/** @param {Partial<Session>} changes */
+export function save(changes) {
+  session = { ...session, ...changes };
   for (const room of ROOMS) {
     try {
-      return sessionStorage.setItem(NAME, serialized(session, room));
+      return sessionStorage.setItem(NAME, serialized(room));
     } catch {
       // Storage may be blocked or full, and the chat works without it.
     }
@@ -51,10 +55,9 @@ export function save(session) {
 
 /**
  * All of the text, and the newest files that fit in `room`.
- * @param {Session} session
  * @param {number} room
  */
-function serialized(session, room) {
+function serialized(room) {
   const all = [...session.messages, session].flatMap(({ attachments = [] }) => attachments);
   const tooLarge = new Set();
   for (const attachment of all.reverse()) {

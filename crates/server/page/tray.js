@@ -2,7 +2,7 @@
 
 /** @import { Attachment } from "./session.js" */
 import { kindOf, preview, read } from "./attachments.js";
-import { byId, element } from "./dom.js";
+import { byId, element, isDialogOpen } from "./dom.js";
 
 const NOUNS = { image: "images", audio: "audio" };
 /** With the formats named, a phone converts its HEIC photos as they are picked. */
@@ -46,7 +46,7 @@ export class Tray {
       const { files, types = [] } = event.clipboardData ?? {};
       // Office programs put a picture of the copied text beside it.
       const isText = types.includes("text/plain") && types.includes("text/html");
-      if (!files?.length || isText || document.querySelector("dialog[open]")) return;
+      if (!files?.length || isText || isDialogOpen()) return;
       event.preventDefault();
       this.#add(files);
     });

@@ -22,8 +22,8 @@ const FILES: &[(&str, &str, &str)] = files! {
     "text/html": "index.html";
     "text/css": "style.css";
     "image/svg+xml": "icon.svg";
-    "text/javascript": "app.js" "attachments.js" "blocks.js" "dom.js" "inline.js" "markdown.js" "server.js"
-        "session.js" "transcript.js" "tray.js";
+    "text/javascript": "app.js" "attachments.js" "blocks.js" "chat.js" "dom.js" "inline.js" "key.js"
+        "markdown.js" "server.js" "session.js" "transcript.js" "tray.js";
 };
 
 pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
