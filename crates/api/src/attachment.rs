@@ -1,7 +1,7 @@
 //! Images and audio in a prompt.
 
 use chaski_engine::Placed;
-use chaski_media::{Audio, Image, Modality};
+use chaski_media::{Decoders, Modality};
 use chaski_models::{Piece, Placeholder, Projector};
 use chaski_text::{Chat, Passage, PromptWriter, Slot, Token, Tokenizer};
 
@@ -77,6 +77,7 @@ impl Language {
     /// Decodes a file that comes after the `earlier` ones in a prompt, unless they overflow the context together.
     pub fn attachment(
         &self,
+        decoders: &dyn Decoders,
         modality: Modality,
         bytes: &[u8],
         earlier: &[Attachment],
@@ -85,8 +86,8 @@ impl Language {
         let slot = self.slot(modality)?;
         let projector = self.projector().ok_or(MediaError::NoProjector(modality))?;
         let pieces = match modality {
-            Modality::Image => projector.image(&Image::decode(bytes)?),
-            Modality::Audio => projector.audio(&Audio::decode(bytes, projector.audio_duration(context_len))?),
+            Modality::Image => projector.image(&decoders.image(bytes)?),
+            Modality::Audio => projector.audio(&decoders.audio(bytes, projector.audio_duration(context_len))?),
         };
         let attachment = Attachment { slot, pieces: pieces.ok_or(MediaError::NoEncoder(modality))? };
         match earlier.iter().chain([&attachment]).map(Attachment::rows).sum() {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use chaski_api::{Attachment, Language};
+use chaski_api::{Attachment, BuiltInDecoders, Language};
 use chaski_media::Modality;
 use chaski_text::Chat;
 
@@ -88,7 +88,8 @@ impl Model {
         let mut attachments = Vec::new();
         for (turn, message) in messages.iter().enumerate() {
             for (index, Medium { modality, bytes }) in message.media.iter().enumerate() {
-                let decoded = self.0.language.attachment(*modality, bytes, &attachments, self.0.context_size);
+                let decoded =
+                    self.0.language.attachment(&BuiltInDecoders, *modality, bytes, &attachments, self.0.context_size);
                 attachments.push(decoded.map_err(|cause| Error::attaching(*modality, (turn, index), cause))?);
             }
         }

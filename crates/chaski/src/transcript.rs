@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chaski_api::{Transcription, TranscriptionError, TranscriptionOptions};
+use chaski_api::{BuiltInDecoders, Transcription, TranscriptionError, TranscriptionOptions};
 
 use crate::model::Parts;
 use crate::{Error, ErrorKind, Model, Result};
@@ -95,7 +95,7 @@ impl Model {
 
     /// The same, segment by segment.
     pub fn stream_transcript(&self, file: &[u8], options: &TranscribeOptions) -> Result<Segments> {
-        let transcription = Transcription::new(&self.0.language, file, LONGEST, options.0.clone());
+        let transcription = Transcription::new(&self.0.language, &BuiltInDecoders, file, LONGEST, options.0.clone());
         let transcription = transcription.map_err(|cause| match cause {
             TranscriptionError::Model => Error::new(ErrorKind::Model, &self.0.path, cause),
             _ => Error::unnamed(ErrorKind::InvalidInput, cause),

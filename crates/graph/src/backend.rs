@@ -26,6 +26,9 @@ pub enum Error {
         /// How many rows the table has.
         len: usize,
     },
+    /// The back end has no kernel for an op, a type or a shape in the graph.
+    #[error("{0}")]
+    Unsupported(String),
     /// The device cannot do what was asked.
     #[error("{0}")]
     Device(String),

@@ -1,9 +1,11 @@
-//! What a user chooses by name: how keys and values are stored, and how a text's rows become one result.
+//! What a user chooses by name: how keys and values are stored, how a text's rows become one result, and ops to test.
 
 use std::fmt;
 use std::str::FromStr;
 
 use chaski_gguf::BlockType;
+
+use crate::Op;
 
 /// A name that is none of the choices.
 #[derive(Debug, thiserror::Error)]
@@ -116,3 +118,25 @@ pub enum Pooling {
     Rank,
 }
 named!(Pooling, "pooling type": None = "none", Mean = "mean", Cls = "cls", Last = "last", Rank = "rank");
+
+macro_rules! op_kinds {
+    ($($variant:ident = $name:literal),*) => {
+        /// An [`Op`] without its fields.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[allow(missing_docs, reason = "the ops are documented")]
+        pub enum OpKind { $($variant),* }
+        named!(OpKind, "op": $($variant = $name),*);
+
+        impl Op {
+            /// Which op it is.
+            pub fn kind(&self) -> OpKind {
+                match self { $(Self::$variant { .. } => OpKind::$variant),* }
+            }
+        }
+    };
+}
+op_kinds! {
+    Embed = "embed", Input = "input", ScatterRows = "scatter_rows", Regroup = "regroup", Pool = "pool", Concat = "concat",
+    GatherRows = "gather_rows", Linear = "linear", Norm = "norm", Unary = "unary", Add = "add", Glu = "glu",
+    Rope = "rope", Attention = "attention"
+}

@@ -16,7 +16,7 @@ mod part;
 pub use backend::{Backend, Error, Outputs, Result};
 pub use batch::{Batch, Given, Output, PAGE_LEN, PageId, Position, Sequence, Share, Token};
 pub use builder::{Builder, Linear, Norm};
-pub use choices::{CacheType, CacheTypes, Pooling, UnknownChoice};
+pub use choices::{CacheType, CacheTypes, OpKind, Pooling, UnknownChoice};
 pub use graph::{
     Activation, Attention, Graph, Lookup, Node, NormKind, Op, Pairing, Reach, Rope, Rotation, Rows, Unary, Value,
 };

@@ -31,6 +31,11 @@ pub enum Error {
     NoAudio(&'static str),
     #[error("the audio's sample rate changes midway; convert it to one rate")]
     RateChange,
+    /// One of the above, from another module.
+    #[error("{0}")]
+    Relayed(String),
+    #[error("the file could not be decoded ({0}); if it is damaged or huge, save it again or smaller")]
+    Remote(String),
 }
 
 impl Error {

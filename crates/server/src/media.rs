@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chaski_api::{Answer, Decoding, Fault, FaultKind};
+use chaski_api::{Answer, BuiltInDecoders, Decoding, Fault, FaultKind};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::answer::off_thread;
@@ -55,7 +55,7 @@ impl Media {
             fetching = turn;
         }
         let turns = (fetching, self.decoding.clone().acquire_owned().await);
-        off_thread(|| (decoding.step(), turns)).await?.0
+        off_thread(|| (decoding.step(&BuiltInDecoders), turns)).await?.0
     }
 }
 
@@ -120,7 +120,7 @@ mod tests {
     #[tokio::test]
     async fn decoded_media_take_room_until_the_engine_is_done_whether_or_not_the_answer_is_read() {
         let (engine, request) = model();
-        let room = 3 * request(1).step().unwrap().0;
+        let room = 3 * request(1).step(&BuiltInDecoders).unwrap().0;
         let media = Media { held_tokens: Arc::new(Semaphore::new(room)), ..Media::new(None, 0) };
         let (driver, queue) = Driver::new(engine, 1);
         let mut place = queue.admit().unwrap();

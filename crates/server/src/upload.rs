@@ -8,7 +8,7 @@ use axum::body::Bytes;
 use axum::extract::Request;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use chaski_api::{Fault, FaultKind, LONGEST_UPLOAD, Route};
+use chaski_api::{BuiltInDecoders, Fault, FaultKind, LONGEST_UPLOAD, Route};
 use futures_util::stream;
 use multer::Multipart;
 use serde_json::{Map, Value};
@@ -56,7 +56,7 @@ pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> R
     // The decoding goes on if the client leaves, so it holds the seconds.
     let decode = move || {
         let (fields, file) = pollster::block_on(read_form(body.bytes(), boundary))?;
-        let dictation = service.dictate(route, fields, &file)?;
+        let dictation = service.dictate(route, &BuiltInDecoders, fields, &file)?;
         give_back_excess(&mut seconds, dictation.transcription.duration());
         Ok::<_, Fault>((dictation, seconds))
     };

@@ -10,7 +10,7 @@ use super::body::Body;
 use super::route::{Handler, schema};
 use super::{Fault, FaultKind, Result, Route, Service, to_json};
 use crate::transcription::Verbose;
-use crate::{Subtitles, Transcription, TranscriptionError, TranscriptionOptions};
+use crate::{Decoders, Subtitles, Transcription, TranscriptionError, TranscriptionOptions};
 
 /// The longest recording in a request.
 pub const LONGEST_UPLOAD: Duration = Duration::from_secs(2 * 3600);
@@ -21,13 +21,13 @@ pub const TRANSCRIPTIONS: Route = Route {
     request: Some(&[schema::<AudioFile>, schema::<AudioFields>]),
     response: schema::<Transcript>,
     chunk: None,
-    handler: Handler::Upload(|service, fields, file| start(service, fields, file, false)),
+    handler: Handler::Upload(|service, decoders, fields, file| start(service, decoders, fields, file, false)),
 };
 
 pub const TRANSLATIONS: Route = Route {
     paths: &["/v1/audio/translations", "/audio/translations"],
     summary: "Write down in English what is said in a recording",
-    handler: Handler::Upload(|service, fields, file| start(service, fields, file, true)),
+    handler: Handler::Upload(|service, decoders, fields, file| start(service, decoders, fields, file, true)),
     ..TRANSCRIPTIONS
 };
 
@@ -85,9 +85,9 @@ pub struct Dictation {
 impl Service {
     /// Checks the text fields of a route that [takes an upload](Route::is_upload) and decodes its file, which for a long
     /// one takes a while.
-    pub fn dictate(&self, route: &Route, fields: Value, file: &[u8]) -> Result<Dictation> {
+    pub fn dictate(&self, route: &Route, decoders: &dyn Decoders, fields: Value, file: &[u8]) -> Result<Dictation> {
         let Handler::Upload(handler) = route.handler else { panic!("{} takes JSON", route.paths[0]) };
-        handler(self, fields, file)
+        handler(self, decoders, fields, file)
     }
 
     /// Refuses all recordings if the model cannot transcribe.
@@ -96,7 +96,13 @@ impl Service {
     }
 }
 
-fn start(service: &Service, fields: Value, file: &[u8], translates: bool) -> Result<Dictation> {
+fn start(
+    service: &Service,
+    decoders: &dyn Decoders,
+    fields: Value,
+    file: &[u8],
+    translates: bool,
+) -> Result<Dictation> {
     let fields: AudioFields = Body(fields).fields()?;
     if fields.granularity.is_some_and(|granularity| granularity != "segment") {
         return Err(Fault::field("timestamp_granularities", "only segments have times; ask for `segment` alone"));
@@ -114,7 +120,8 @@ fn start(service: &Service, fields: Value, file: &[u8], translates: bool) -> Res
         temperature: temperature.map_err(|_| Fault::field("temperature", "give a number from 0 to 1"))?.unwrap_or(0.0),
         has_no_fallback: false,
     };
-    Ok(Dictation { transcription: Transcription::new(&service.language, file, LONGEST_UPLOAD, options)?, format })
+    let transcription = Transcription::new(&service.language, decoders, file, LONGEST_UPLOAD, options)?;
+    Ok(Dictation { transcription, format })
 }
 
 impl Dictation {

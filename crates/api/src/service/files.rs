@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use chaski_media::Modality;
+use chaski_media::{Decoders, Modality};
 use chaski_text::Slot;
 use percent_encoding::percent_decode_str;
 
@@ -126,11 +126,11 @@ impl Decoding {
     }
 
     /// Decodes the next file, and tells how many rows it makes.
-    pub fn step(mut self) -> Result<(usize, Answer)> {
+    pub fn step(mut self, decoders: &dyn Decoders) -> Result<(usize, Answer)> {
         let file = self.files.pop_front().expect("a file is left");
         let Source::Bytes(bytes) = &file.source else { return Err(Fault::field(file.field, "it was not fetched")) };
         let Service { language, limits, .. } = &*self.service;
-        let attachment = language.attachment(file.modality, bytes, &self.decoded, limits.context_len);
+        let attachment = language.attachment(decoders, file.modality, bytes, &self.decoded, limits.context_len);
         let attachment = attachment.map_err(|cause| file.fault(cause))?;
         let rows = attachment.rows();
         self.decoded.push(attachment);

@@ -7,6 +7,7 @@ use schemars::{Schema, SchemaGenerator};
 use super::body::Body;
 use super::generation::{chat, completions, native};
 use super::{Answer, Arrival, Dictation, Result, Service, about, audio, embeddings, rerank, tokens};
+use crate::Decoders;
 
 /// Gives the JSON schema of a body.
 pub type Describe = fn(&mut SchemaGenerator) -> Schema;
@@ -29,7 +30,7 @@ pub struct Route {
 pub(super) enum Handler {
     Json(fn(&Arc<Service>, &Body, &Arrival) -> Result<Answer>),
     JsonWithMedia(fn(&Arc<Service>, &Body, &Arrival) -> Result<Answer>),
-    Upload(fn(&Service, serde_json::Value, &[u8]) -> Result<Dictation>),
+    Upload(fn(&Service, &dyn Decoders, serde_json::Value, &[u8]) -> Result<Dictation>),
 }
 
 impl Route {

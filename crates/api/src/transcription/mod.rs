@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chaski_engine::{Event, Placed, Request, Sampling, Stage};
-use chaski_media::Audio;
+use chaski_media::{Audio, Decoders};
 use chaski_text::Token;
 
 pub(crate) use self::format::Verbose;
@@ -85,6 +85,7 @@ impl Transcription {
     /// Decodes an audio file of at most the `longest` duration, which for a long one takes a while.
     pub fn new(
         language: &Language,
+        decoders: &dyn Decoders,
         file: &[u8],
         longest: Duration,
         mut options: TranscriptionOptions,
@@ -97,7 +98,7 @@ impl Transcription {
         if !(0.0..=1.0).contains(&options.temperature) {
             return Err(TranscriptionError::Temperature(options.temperature));
         }
-        let audio = match Audio::decode(file, longest) {
+        let audio = match decoders.audio(file, longest) {
             Err(cause @ chaski_media::Error::NoAudio(_)) => {
                 tracing::warn!("{cause}");
                 Audio { samples: Vec::new() }

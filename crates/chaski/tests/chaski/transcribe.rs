@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use chaski_api::{Language, LoadOptions, Segment, Transcription, TranscriptionOptions};
+use chaski_api::{BuiltInDecoders, Language, LoadOptions, Segment, Transcription, TranscriptionOptions};
 use chaski_engine::{Event, FinishReason, Logprobs};
 use chaski_gguf::Gguf;
 use serde_json::{Value, json};
@@ -43,7 +43,8 @@ fn decode(case: &Value, load: &LoadOptions, has_no_fallback: bool) -> (Vec<Segme
         has_no_fallback,
     };
     let file = sweep(case["seconds"].as_u64().unwrap());
-    let mut transcription = Transcription::new(&loaded.language, &file, Duration::from_secs(99), options).unwrap();
+    let mut transcription =
+        Transcription::new(&loaded.language, &BuiltInDecoders, &file, Duration::from_secs(99), options).unwrap();
     let mut best = Vec::new();
     while let Some(request) = transcription.next_request() {
         loaded.engine.add(request).unwrap();
@@ -108,7 +109,8 @@ const END: u32 = 320;
 fn play(language: &Language, seconds: u64, tokens: &[u32], chosen: f32, silence: f32) -> (Vec<(f32, bool)>, usize) {
     let (no_speech, no_timestamps) = (330, 331);
     let options = TranscriptionOptions { language: Some("en".into()), ..TranscriptionOptions::default() };
-    let mut transcription = Transcription::new(language, &sweep(seconds), Duration::from_secs(99), options).unwrap();
+    let mut transcription =
+        Transcription::new(language, &BuiltInDecoders, &sweep(seconds), Duration::from_secs(99), options).unwrap();
     let mut requests = Vec::new();
     while let Some(request) = transcription.next_request() {
         requests.push((request.sampling.temperature, !request.prompt.contains(&no_timestamps)));

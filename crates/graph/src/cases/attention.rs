@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::{Case, Random};
-use crate::{Attention, Batch, CacheType, CacheTypes, PAGE_LEN, Reach, Share, Token};
+use crate::{Attention, Batch, CacheType, CacheTypes, OpKind, PAGE_LEN, Reach, Share, Token};
 
 const TABLE_ROWS: usize = 101;
 /// How many rows each of three sequences adds in each step. The first grows past any cut that a kernel makes.
@@ -48,7 +48,7 @@ fn tokens(sequence: usize, indices: Range<usize>) -> Vec<Token> {
 
 fn without_steps(random: &mut Random, name: &str, attention: Attention, value_limit: f32) -> Case {
     let Attention { heads, kv_heads, key_len, value_len, .. } = attention;
-    Case::new(format!("attention {name}"), &[], |g| {
+    Case::new(OpKind::Attention, name.to_owned(), &[], |g| {
         let widths = [heads * key_len, kv_heads * key_len, kv_heads * value_len];
         let [q, k, v] = [(widths[0], 2.0), (widths[1], 2.0), (widths[2], value_limit)].map(|(width, limit)| {
             let values = random.values(TABLE_ROWS * width, limit);

@@ -3,7 +3,7 @@
 use chaski_gguf::BlockType;
 
 use super::{Case, Random};
-use crate::{Activation, Builder, Linear, Unary, Value};
+use crate::{Activation, Builder, Linear, OpKind, Unary, Value};
 
 /// One row, every remainder of a tile of rows, and enough rows for the kernels meant for prefill.
 const STEPS: [usize; 8] = [1, 2, 3, 4, 5, 7, 12, ROWS];
@@ -18,18 +18,18 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
     for block_type in BlockType::ALL {
         let block_len = block_type.block_len();
         let odd_width = 200usize.next_multiple_of(block_len) + 2 * block_len + block_len % 2;
-        cases.push(Case::new(format!("embed {block_type}"), &[ROWS], |g| {
+        cases.push(Case::new(OpKind::Embed, block_type.to_string(), &[ROWS], |g| {
             g.gather_outputs(g.embed(random.matrix(block_type, ROWS, odd_width)))
         }));
         for (outputs, width) in [(16, block_len), (37, odd_width), (129, 512)] {
-            cases.push(Case::new(format!("linear {block_type} {outputs}x{width}"), &STEPS, |g| {
+            cases.push(Case::new(OpKind::Linear, format!("{block_type} {outputs}x{width}"), &STEPS, |g| {
                 let x = g.gather_outputs(exact_input(g, random, width));
                 g.linear(x, linear(random, block_type, outputs, width, outputs == 37))
             }));
         }
         if block_type.coding().is_some() {
             cases.push(extremes(random, block_type));
-            let mut case = Case::new(format!("linear {block_type} of any input"), &STEPS, |g| {
+            let mut case = Case::new(OpKind::Linear, format!("{block_type} of any input"), &STEPS, |g| {
                 let values = [random.values((ROWS - 1) * 512, 3.0), vec![0.0; 512]].concat();
                 let x = g.gather_outputs(g.embed(random.table(512, &values)));
                 g.linear(x, linear(random, block_type, 64, 512, false))
@@ -53,7 +53,7 @@ fn linear(random: &mut Random, block_type: BlockType, outputs: usize, width: usi
 
 /// The largest weights against the largest inputs, where 16-bit sums would saturate.
 fn extremes(random: &mut Random, block_type: BlockType) -> Case {
-    Case::new(format!("linear {block_type} at its extremes"), &STEPS, |g| {
+    Case::new(OpKind::Linear, format!("{block_type} at its extremes"), &STEPS, |g| {
         let values = Vec::from_iter((0..ROWS * 256).map(|index| if index / 256 % 2 == 0 { 127.0 } else { -127.0 }));
         let x = g.gather_outputs(g.embed(random.table(256, &values)));
         g.linear(x, Linear { weight: random.extreme_matrix(block_type, 256), bias: None })
@@ -67,7 +67,7 @@ fn fused(random: &mut Random) -> Vec<Case> {
         [([Q4_K, Q6_K], Activation::Silu), ([Q8_0, Q4_K], Activation::Gelu), ([F16, Q5_0], Activation::Silu)]
     {
         let mut case = |name: &str, finish: &dyn Fn(&Builder, Value, Value) -> Value| {
-            cases.push(Case::new(format!("linear {} and {} {name}", types[0], types[1]), &STEPS, |g| {
+            cases.push(Case::new(OpKind::Linear, format!("{} and {} {name}", types[0], types[1]), &STEPS, |g| {
                 let x = g.gather_outputs(exact_input(g, random, 256));
                 let [a, b] = types.map(|block_type| g.linear(x, linear(random, block_type, 75, 256, true)));
                 finish(g, a, b)
@@ -80,12 +80,12 @@ fn fused(random: &mut Random) -> Vec<Case> {
         case("summed twice", &|g, a, b| g.add(g.add(b, b), a));
     }
     for function in [Unary::ExactGelu, Unary::TANH] {
-        cases.push(Case::new(format!("linear with {function:?}"), &STEPS, |g| {
+        cases.push(Case::new(OpKind::Linear, format!("with {function:?}"), &STEPS, |g| {
             let x = g.gather_outputs(exact_input(g, random, 32));
             g.unary(g.linear(x, linear(random, F16, 75, 32, true)), function)
         }));
     }
-    cases.push(Case::new("linear with a residual".to_owned(), &STEPS, |g| {
+    cases.push(Case::new(OpKind::Linear, "with a residual".to_owned(), &STEPS, |g| {
         let x = exact_input(g, random, 96);
         g.gather_outputs(g.add(x, g.linear(x, linear(random, Q4_0, 96, 96, true))))
     }));

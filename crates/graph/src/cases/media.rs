@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Case, Random};
-use crate::{Attention, Batch, Builder, Given, PAGE_LEN, Reach, Share, Token, Value};
+use crate::{Attention, Batch, Builder, Given, OpKind, PAGE_LEN, Reach, Share, Token, Value};
 
 /// Of the given rows, and of the one table.
 const WIDTH: usize = 72;
@@ -21,19 +21,23 @@ struct Part {
 
 pub fn cases(random: &mut Random) -> Vec<Case> {
     let mut cases = Vec::new();
-    let mut case = |name: &str, steps: &[Vec<Part>], build: &dyn Fn(&Builder, Value) -> Value| {
+    let mut case = |op, name: &str, steps: &[Vec<Part>], build: &dyn Fn(&Builder, Value) -> Value| {
         let table = random.values(TABLE_ROWS * WIDTH, 2.0);
-        let case = Case::with_outputs(name.to_owned(), &[], |g| vec![build(g, g.embed(random.table(WIDTH, &table)))]);
+        let case =
+            Case::with_outputs(op, name.to_owned(), &[], |g| vec![build(g, g.embed(random.table(WIDTH, &table)))]);
         cases.push(Case { batches: steps.iter().map(|parts| batch(random, parts)).collect(), ..case });
     };
     let part = |indices, given| Part { indices, given, ..Part::default() };
     let mixed = [vec![part(0..9, 2..7), part(0..3, 0..0), part(0..300, 0..300)], vec![part(9..10, 0..0)]];
-    case("scatter over tokens", &mixed, &|g, x| g.scatter(g.input(0..WIDTH), Some(x)));
-    case("scatter over zeros", &mixed, &|g, _| g.scatter(g.input(5..26), None));
-    case("concat", &mixed, &|g, x| g.concat(g.scatter(g.input(1..4), None), x));
+    case(OpKind::ScatterRows, "over tokens", &mixed, &|g, x| g.scatter(g.input(0..WIDTH), Some(x)));
+    case(OpKind::ScatterRows, "over zeros", &mixed, &|g, _| g.scatter(g.input(5..26), None));
+    for columns in [0..WIDTH, 0..1, 7..40, WIDTH - 1..WIDTH] {
+        case(OpKind::Input, &format!("columns {columns:?}"), &mixed, &|g, _| g.scatter(g.input(columns.clone()), None));
+    }
+    case(OpKind::Concat, "3 and 72 columns", &mixed, &|g, x| g.concat(g.scatter(g.input(1..4), None), x));
     for count in [1, 2, 16, 25] {
-        case(&format!("regroup by {count}"), &mixed, &|g, x| g.regroup(x, count));
-        case(&format!("pool by {count}"), &mixed, &|g, x| g.pool(x, count));
+        case(OpKind::Regroup, &format!("by {count}"), &mixed, &|g, x| g.regroup(x, count));
+        case(OpKind::Pool, &format!("by {count}"), &mixed, &|g, x| g.pool(x, count));
     }
 
     let plain = Attention::causal(3, 3, 24, 24);
@@ -46,15 +50,15 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
         g.attention(x, given, given, attention)
     };
     let windows = [vec![with_spans(0..5, &[(0, 5)]), with_spans(0..330, &[(0, 64), (64, 68), (68, 300), (300, 330)])]];
-    case("attention within spans", &windows, &|g, x| attend(g, x, Attention { reach: Reach::Span, ..plain }));
+    case(OpKind::Attention, "within spans", &windows, &|g, x| attend(g, x, Attention { reach: Reach::Span, ..plain }));
     let pictures = [
         vec![with_spans(0..70, &[(3, 19), (19, 60)]), with_spans(0..4, &[])],
         vec![with_spans(70..300, &[(0, 230)]), with_spans(4..5, &[])],
         vec![with_spans(300..301, &[])],
     ];
     for window in [None, Some(19)] {
-        let name = format!("attention to the past and through spans, in a window of {window:?}");
-        case(&name, &pictures, &|g, x| attend(g, x, Attention { window, ..plain }));
+        let name = format!("to the past and through spans, in a window of {window:?}");
+        case(OpKind::Attention, &name, &pictures, &|g, x| attend(g, x, Attention { window, ..plain }));
     }
 
     let hearing = |indices, given, memory_len| Part { memory_len, ..part(indices, given) };
@@ -63,7 +67,7 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
         vec![hearing(100..274, 0..170, 270), hearing(0..7, 0..7, 7)],
         vec![hearing(274..275, 0..0, 270), hearing(7..40, 0..0, 7)],
     ];
-    case("attention to the past and to a memory", &memories, &|g, x| {
+    case(OpKind::Attention, "to the past and to a memory", &memories, &|g, x| {
         let (past, memory) = (g.attention(x, x, x, plain), g.input(0..WIDTH));
         g.concat(past, g.attention(x, memory, memory, Attention { reach: Reach::Memory, ..plain }))
     });

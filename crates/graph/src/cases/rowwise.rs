@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Case, Random};
-use crate::{Activation, Batch, Builder, Lookup, Norm, Output, Pairing, Rope, Rotation, Share, Unary, Value};
+use crate::{Activation, Batch, Builder, Lookup, Norm, OpKind, Output, Pairing, Rope, Rotation, Share, Unary, Value};
 
 const ROWS: usize = 70;
 
@@ -12,28 +12,32 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
     // The limits reach the flat ends of the exponentials.
     for (width, limit) in [(6, 2.0), (64, 1e-3), (150, 8.0), (1030, 200.0)] {
         let weights = [width, width / 2].map(|len| random.values(len, 2.0));
-        let mut case = |name: &str, build: &dyn Fn(&Builder, Value, Value) -> Value| {
-            cases.push(Case::new(format!("{name} of width {width}"), &[1, ROWS], |g| {
+        let mut case = |op, name: &str, build: &dyn Fn(&Builder, Value, Value) -> Value| {
+            cases.push(Case::new(op, format!("{name}, width {width}"), &[1, ROWS], |g| {
                 let [a, b] = [(); 2].map(|()| input(g, random, width, limit));
                 g.gather_outputs(build(g, a, b))
             }));
         };
-        case("add", &|g, a, b| g.add(a, b));
-        case("unary scale", &|g, a, _| g.unary(a, Unary::Scale(-1.7)));
-        case("unary soft cap", &|g, a, _| g.unary(a, Unary::SoftCap(30.0)));
-        case("unary tanh", &|g, a, _| g.unary(a, Unary::TANH));
-        case("unary exact gelu", &|g, a, _| g.unary(a, Unary::ExactGelu));
+        case(OpKind::Add, "two values", &|g, a, b| g.add(a, b));
+        case(OpKind::Unary, "scale", &|g, a, _| g.unary(a, Unary::Scale(-1.7)));
+        case(OpKind::Unary, "soft cap", &|g, a, _| g.unary(a, Unary::SoftCap(30.0)));
+        case(OpKind::Unary, "tanh", &|g, a, _| g.unary(a, Unary::TANH));
+        case(OpKind::Unary, "exact gelu", &|g, a, _| g.unary(a, Unary::ExactGelu));
         for activation in [Activation::Silu, Activation::Gelu, Activation::QuickGelu] {
-            case(&format!("unary {activation:?}"), &|g, a, _| g.unary(a, Unary::Activation(activation)));
-            case(&format!("glu {activation:?}"), &|g, a, b| g.glu(a, b, activation));
+            case(OpKind::Unary, &format!("{activation:?}"), &|g, a, _| g.unary(a, Unary::Activation(activation)));
+            case(OpKind::Glu, &format!("{activation:?}"), &|g, a, b| g.glu(a, b, activation));
         }
         for weight in weights {
             let (len, bias) = (weight.len(), weight.iter().rev().copied().collect());
             let plain = Norm { weight, bias: None, epsilon: 1e-5 };
             let biased = Norm { bias: Some(bias), ..plain.clone() };
-            case(&format!("rms norm in groups of {len}"), &|g, a, _| g.rms_norm(a, plain.clone()));
-            case(&format!("rms norm with a bias in groups of {len}"), &|g, a, _| g.rms_norm(a, biased.clone()));
-            case(&format!("layer norm in groups of {len}"), &|g, a, _| g.layer_norm(a, biased.clone()));
+            case(OpKind::Norm, &format!("rms in groups of {len}"), &|g, a, _| g.rms_norm(a, plain.clone()));
+            case(OpKind::Norm, &format!("rms with a bias in groups of {len}"), &|g, a, _| {
+                g.rms_norm(a, biased.clone())
+            });
+            case(OpKind::Norm, &format!("layer with a bias in groups of {len}"), &|g, a, _| {
+                g.layer_norm(a, biased.clone())
+            });
         }
     }
     for pairing in [Pairing::Adjacent, Pairing::Halves] {
@@ -55,7 +59,7 @@ fn input(g: &Builder, random: &mut Random, width: usize, limit: f32) -> Value {
 fn rope(random: &mut Random, pairing: Pairing, head_len: usize, pairs: usize) -> Case {
     let rotation = |pair| Rotation { frequency: 1e4f32.powf(-(pair as f32) / pairs as f32), axis: pair % 4 };
     let rope = Arc::new(Rope { head_len, pairing, rotations: (0..pairs).map(rotation).collect(), magnitude: 1.25 });
-    let mut case = Case::new(format!("rope {pairing:?}, {pairs} pairs in {head_len}"), &[1, ROWS], |g| {
+    let mut case = Case::new(OpKind::Rope, format!("{pairing:?}, {pairs} pairs in {head_len}"), &[1, ROWS], |g| {
         g.gather_outputs(g.rope(input(g, random, 3 * head_len, 1.0), &rope))
     });
     for (row, position) in (0..).zip(case.batches[1].positions_mut()) {
@@ -65,7 +69,9 @@ fn rope(random: &mut Random, pairing: Pairing, head_len: usize, pairs: usize) ->
 }
 
 fn gather(random: &mut Random) -> Case {
-    let mut case = Case::new("gather_rows".to_owned(), &[], |g| g.gather_outputs(input(g, random, 20, 1.0)));
+    let mut case = Case::new(OpKind::GatherRows, "some, all or none of each output".to_owned(), &[], |g| {
+        g.gather_outputs(input(g, random, 20, 1.0))
+    });
     let (logits, embeddings) = (Output::Logits, Output::Embeddings);
     let steps = [
         [(2..3, logits), (0..0, logits), (1..3, logits)],
@@ -85,7 +91,7 @@ fn gather(random: &mut Random) -> Case {
 
 fn embed(random: &mut Random, by: Lookup, rows: usize) -> Case {
     let values = random.values(rows * 20, 1.0);
-    let mut case = Case::new(format!("embed by {by:?} from {rows} rows"), &[], |g| {
+    let mut case = Case::new(OpKind::Embed, format!("by {by:?} from {rows} rows"), &[], |g| {
         g.gather_outputs(g.embed_by(by, random.table(20, &values)))
     });
     let mut batch = Batch::default();

@@ -4,7 +4,8 @@ mod decoder;
 mod encoder;
 
 use chaski_cpu::{Isa, Options};
-use chaski_graph::cases;
+use chaski_graph::cases::{self, Device, Tally};
+use pollster::block_on;
 use proptest::test_runner::{Config, RngSeed};
 
 fn seeded(cases: u32) -> Config {
@@ -13,24 +14,14 @@ fn seeded(cases: u32) -> Config {
 
 #[test]
 fn every_op_matches_the_interpreter() {
-    let mut failures = Vec::new();
-    for case in cases::all() {
-        let expected = case.expected().unwrap();
-        for isa in Isa::available() {
-            let found = case
-                .run(
-                    &mut *isa
-                        .load(
-                            &case.graph,
-                            Options { cache_types: case.cache_types, ..Options::with_threads(2).unwrap() },
-                        )
-                        .unwrap(),
-                )
-                .unwrap();
-            failures.extend(case.mismatch(&expected, &found).map(|mismatch| format!("{isa}: {mismatch}")));
-        }
-    }
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    let device = |isa: Isa| {
+        Device::new(isa.to_string(), move |graph, cache_types| {
+            isa.load(graph, Options { cache_types, ..Options::with_threads(2)? })
+        })
+    };
+    let (cases, devices) = (cases::all(), Vec::from_iter(Isa::available().into_iter().map(device)));
+    let tally = block_on(cases::report(&cases, &devices, |line| println!("{line}")));
+    assert_eq!(tally, Tally { passed: cases.len() * devices.len(), failed: 0, unsupported: 0 });
 }
 
 #[test]
@@ -38,7 +29,8 @@ fn a_step_in_parts_gives_the_bits_of_a_whole_one() {
     for case in cases::all() {
         let options = Options { cache_types: case.cache_types, ..Options::with_threads(1).unwrap() };
         let load = || Isa::available()[0].load(&case.graph, options.clone()).unwrap();
-        assert!(case.run_in_parts(&mut *load(), 1).unwrap() == case.run(&mut *load()).unwrap(), "{}", case.name);
+        let [parts, whole] = [1, u64::MAX].map(|budget| block_on(case.run_in_parts(&mut *load(), budget)).unwrap());
+        assert!(parts == whole, "{} {}", case.op, case.name);
     }
 }
 

@@ -1,0 +1,86 @@
+//! Runs cases on devices, and writes a table of how they did.
+
+use super::Case;
+use super::verdict::Verdict;
+use crate::{Backend, CacheTypes, Graph, Result};
+
+type Load = dyn Fn(&Graph, CacheTypes) -> Result<Box<dyn Backend>> + Send + Sync;
+
+/// A back end under test.
+pub struct Device {
+    /// What the table calls it.
+    pub name: String,
+    load: Box<Load>,
+}
+
+impl Device {
+    /// One that `load` readies for each case.
+    pub fn new(
+        name: String,
+        load: impl Fn(&Graph, CacheTypes) -> Result<Box<dyn Backend>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { name, load: Box::new(load) }
+    }
+}
+
+/// How many pairs of a case and a device had each outcome.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tally {
+    /// Those within their bounds.
+    pub passed: usize,
+    /// Those with a wrong value or an error.
+    pub failed: usize,
+    /// Those that the device [declined](crate::Error::Unsupported).
+    pub unsupported: usize,
+}
+
+/// Writes a line for each case on each device as it ends, then lists what is unsupported and what failed.
+pub async fn report(cases: &[Case], devices: &[Device], mut write: impl FnMut(&str)) -> Tally {
+    let device_width = widest("device", devices.iter().map(|device| device.name.len()));
+    let op_width = widest("op", cases.iter().map(|case| case.op.to_string().len()));
+    let case_width = widest("case", cases.iter().map(|case| case.name.len()));
+    let row = |[device, op, case, error, bound, verdict]: [&str; 6]| {
+        format!("{device:device_width$}  {op:op_width$}  {case:case_width$}  {error:>7}  {bound:>7}  {verdict}")
+    };
+    write(&row(["device", "op", "case", "error", "bound", "verdict"]));
+
+    let (mut passed, mut failed, mut unsupported) = (0, Vec::new(), Vec::new());
+    for case in cases {
+        let expected = case.expected().await.expect("the interpreter runs every case");
+        for Device { name, load } in devices {
+            let note = |cause| format!("  {name}, {}, {}: {cause}", case.op, case.name);
+            let (error, verdict) = match case.check(load(&case.graph, case.cache_types), &expected).await {
+                Verdict::Passed { error } => {
+                    passed += 1;
+                    (error, "ok")
+                }
+                Verdict::Failed { error, cause } => {
+                    failed.push(note(cause));
+                    (error, "FAILED")
+                }
+                Verdict::Unsupported(cause) => {
+                    unsupported.push(note(cause));
+                    continue;
+                }
+            };
+            let [error, bound] = [error, case.tolerance].map(|share| format!("{share:.1e}"));
+            write(&row([name, &case.op.to_string(), &case.name, &error, &bound, verdict]));
+        }
+    }
+
+    for (heading, notes) in [("Unsupported:", &unsupported), ("Failed:", &failed)] {
+        if !notes.is_empty() {
+            write("");
+            write(heading);
+            notes.iter().for_each(|note| write(note));
+        }
+    }
+    let (failed, unsupported) = (failed.len(), unsupported.len());
+    write("");
+    write(&format!("{passed} passed, {failed} failed, {unsupported} unsupported"));
+    Tally { passed, failed, unsupported }
+}
+
+fn widest(heading: &str, lens: impl Iterator<Item = usize>) -> usize {
+    lens.fold(heading.len(), usize::max)
+}
