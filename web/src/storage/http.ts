@@ -1,0 +1,172 @@
+// Requests that cannot hang, and what their answers say about a file.
+
+import { WllamaError } from "../errors.js";
+import { checkSignal, onAbort } from "./concurrency.js";
+import { absolute, separateToken, shown } from "./urls.js";
+
+const STALL_SECONDS = 30;
+
+export interface Access {
+  /** Sent with every request, such as `Authorization`. */
+  headers?: Record<string, string>;
+  /** Stops the download. What has arrived is kept, and the next call goes on from there. */
+  signal?: AbortSignal;
+}
+
+/** What tells one edition of a file from the next. Other origins may hide any of it. */
+export interface Version {
+  /** 0 if unknown. */
+  size: number;
+  /** Letters and digits only, as wllama stores it; "" if unknown. */
+  etag: string;
+  lastModified?: string | undefined;
+}
+
+/** Whether two versions have the same ETag, or else the same date. Undefined if they have neither in common. */
+export function sameValidator(one: Version, other: Version): boolean | undefined {
+  // A server that compresses its answer marks the tag as weak.
+  if (one.etag && other.etag) return one.etag.replace(/^W/, "") === other.etag.replace(/^W/, "");
+  return one.lastModified && other.lastModified ? one.lastModified === other.lastModified : undefined;
+}
+
+export function sizesDiffer(one: Version, other: Version): boolean {
+  return one.size > 0 && other.size > 0 && one.size !== other.size;
+}
+
+/** A failure of the network or the server, which may be over by the next try. */
+export class Interruption extends WllamaError {
+  constructor(url: string, cause: string) {
+    super(`Cannot download ${shown(url)}: ${cause}`, "download_error");
+  }
+}
+
+/** One request, and the reading of its answer. */
+export class Connection {
+  readonly #url: string;
+  readonly #access: Access;
+  readonly #controller = new AbortController();
+  readonly #stopListening: () => void;
+  #reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
+  #unread: Uint8Array | undefined;
+
+  constructor(url: string, access: Access) {
+    this.#url = url;
+    this.#access = access;
+    this.#stopListening = onAbort(access.signal, () => this.#controller.abort());
+  }
+
+  /** Sends the request. If-Range would need a CORS preflight, so the caller compares versions itself. */
+  async send({ method = "GET", from }: { method?: string; from?: number | undefined } = {}): Promise<Response> {
+    const { url, token } = separateToken(this.#url);
+    const headers = headersOf({ ...(token && { Authorization: `Bearer ${token}` }), ...this.#access.headers });
+    if (from !== undefined) headers.set("Range", `bytes=${from}-`);
+    // The HTTP cache would hold a second copy, and might answer with an old one.
+    const answer = fetch(absolute(url), { method, headers, cache: "no-store", signal: this.#controller.signal });
+    const unreachable = "the server cannot be reached, or does not allow this origin (CORS). Check the connection";
+    const response = await this.#watch(answer, unreachable);
+    this.#reader = response.body?.getReader();
+    return response;
+  }
+
+  /** The next bytes of the body, or undefined at its end. */
+  async read(): Promise<Uint8Array | undefined> {
+    const unread = this.#unread;
+    this.#unread = undefined;
+    if (unread?.length) return unread;
+    return this.#reader && (await this.#watch(this.#reader.read(), "the connection was lost. Try again")).value;
+  }
+
+  /** The next `length` bytes, or fewer if the body ends. */
+  async take(length: number): Promise<Uint8Array> {
+    const bytes = new Uint8Array(length);
+    let filled = 0;
+    for (let chunk; filled < length && (chunk = await this.read()); ) {
+      const used = chunk.subarray(0, length - filled);
+      bytes.set(used, filled);
+      filled += used.length;
+      this.#unread = chunk.subarray(used.length);
+    }
+    return bytes.subarray(0, filled);
+  }
+
+  async text(): Promise<string> {
+    const decoder = new TextDecoder();
+    let text = "";
+    for (let chunk; (chunk = await this.read()); ) text += decoder.decode(chunk, { stream: true });
+    return text;
+  }
+
+  close(): void {
+    this.#stopListening();
+    this.#controller.abort();
+  }
+
+  async #watch<T>(step: Promise<T>, failure: string): Promise<T> {
+    const timer = setTimeout(() => {
+      failure = `the server sent nothing for ${STALL_SECONDS} seconds. Try again`;
+      this.#controller.abort();
+    }, STALL_SECONDS * 1000);
+    try {
+      return await step;
+    } catch {
+      checkSignal(this.#access.signal);
+      throw new Interruption(this.#url, failure);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}
+
+/** Runs `use` on a new connection, and closes it. */
+export async function connect<T>(url: string, access: Access, use: (connection: Connection) => Promise<T>): Promise<T> {
+  const connection = new Connection(url, access);
+  try {
+    return await use(connection);
+  } finally {
+    connection.close();
+  }
+}
+
+function headersOf(fields: Record<string, string>): Headers {
+  try {
+    return new Headers(fields);
+  } catch {
+    // The browser's own message quotes the value.
+    throw new WllamaError("A header or the token holds a character that HTTP does not allow", "download_error");
+  }
+}
+
+export function checkStatus(url: string, { ok, status }: Response): void {
+  if (ok) return;
+  if (status >= 500 || status === 408 || status === 429) throw new Interruption(url, `HTTP ${status}. Try again later`);
+  const advice = status === 401 || status === 403 ? "Check the name, and the token or headers" : "Check the name";
+  throw new WllamaError(`Cannot download ${shown(url)}: HTTP ${status}. ${advice}`, "download_error");
+}
+
+/** Whether the body is compressed, so that its length and ranges are not the file's. Other origins hide this too. */
+export function isEncoded({ headers }: Response): boolean {
+  return (headers.get("Content-Encoding") ?? "identity") !== "identity";
+}
+
+/** The version that a response shows, and where in the file its body starts. `from` is what was asked for. */
+export function describe(response: Response, from = 0): { version: Version; start: number } {
+  const { headers, status } = response;
+  const [, first, total] = /^bytes (\d+)-\d+\/(\d+|\*)$/.exec(headers.get("Content-Range") ?? "") ?? [];
+  const start = status === 206 ? Number(first ?? from) : 0;
+  const length = Number(headers.get("Content-Length"));
+  const size = isEncoded(response) ? 0 : Number(total ?? (length && start + length)) || 0;
+  const etag = (headers.get("ETag") ?? "").replace(/[^A-Za-z0-9]/g, "");
+  return { version: { size, etag, lastModified: headers.get("Last-Modified") ?? undefined }, start };
+}
+
+/** Asks for a file's version without downloading it. */
+export async function probe(url: string, access: Access): Promise<Version> {
+  const ask = (method: string) =>
+    connect(url, access, async (connection) => {
+      const response = await connection.send({ method });
+      checkStatus(url, response);
+      return describe(response).version;
+    });
+  // Signed URLs and simple servers only know GET.
+  return ask("HEAD").catch(() => ask("GET"));
+}
