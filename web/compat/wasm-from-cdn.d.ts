@@ -1,0 +1,4 @@
+export declare const WasmCompatFromCDN: { worker: string; wasm: string };
+
+declare const paths: { default: string };
+export default paths;

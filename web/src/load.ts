@@ -1,0 +1,57 @@
+// A load's parameters as `load_req`, and `load_res` as what the getters give.
+
+import type { Message } from "./connection.js";
+import { messageOf, WllamaError } from "./errors.js";
+import { encode } from "./glue/codec.js";
+import { LogLevel } from "./logger.js";
+import type { ModelFiles } from "./model-files.js";
+import type { LoadedContextInfo, LoadModelParams } from "./types/load.js";
+
+const DEFAULT_CONTEXT = 1024;
+/** What every audio encoder hears. */
+const AUDIO_RATE = 16_000;
+
+/** Half, since logical cores often share a physical one. */
+export function defaultThreads(): number {
+  return Math.floor(navigator.hardwareConcurrency / 2);
+}
+
+/** Most parameters have the name of their field, and the codec takes only the fields that it knows. */
+export function loadRequest(params: LoadModelParams, { parts, projector }: ModelFiles, threads: number): Uint8Array {
+  const { kv_overrides, lora_adapters } = params;
+  try {
+    return encode({
+      ...params,
+      _name: "load_req",
+      model_paths: parts,
+      mmproj_path: projector,
+      use_mmap: false,
+      use_mlock: false,
+      n_ctx: params.n_ctx ?? DEFAULT_CONTEXT,
+      n_ctx_auto: false,
+      n_threads: threads,
+      n_gpu_layers: params.n_gpu_layers ?? 0,
+      log_level: params.log_level ?? LogLevel.INFO,
+      kv_overrides_keys: kv_overrides && Object.keys(kv_overrides),
+      kv_overrides_vals: kv_overrides && Object.values(kv_overrides),
+      lora_paths: lora_adapters?.map(({ path }) => path),
+      lora_scales: lora_adapters?.map(({ scale }) => scale ?? 1),
+    });
+  } catch (cause) {
+    throw new WllamaError(messageOf(cause), "load_error");
+  }
+}
+
+export function contextInfo(loaded: Message<"load_res">): LoadedContextInfo {
+  return {
+    ...loaded,
+    metadata: Object.fromEntries(loaded.metadata_key.map((key, index) => [key, loaded.metadata_val[index] ?? ""])),
+    has_chat: true,
+    audio_input_rate: loaded.has_audio_input ? AUDIO_RATE : 0,
+    has_audio_output: false,
+    has_audio_stream: false,
+    has_live_asr: false,
+    audio_output_rate: 0,
+    audio_voices: [],
+  };
+}
