@@ -9,6 +9,7 @@ mod flags;
 mod input;
 mod inspect;
 mod moments;
+mod op_tests;
 mod opened;
 mod perplexity;
 mod run;
@@ -72,6 +73,8 @@ enum Command {
     Perplexity(perplexity::Args),
     /// Measure the speed of reading a prompt and of generating
     Bench(bench::Args),
+    /// Check each op of a back end against the scalar interpreter
+    TestBackendOps(op_tests::Args),
 }
 
 fn parse() -> Result<Cli, clap::Error> {
@@ -100,6 +103,7 @@ fn main() -> ExitCode {
         Command::Tokenize(args) => tokenize::main(args),
         Command::Perplexity(args) => perplexity::main(&args),
         Command::Bench(args) => bench::main(&args),
+        Command::TestBackendOps(args) => op_tests::main(args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // Errors in reading are worded where they happen, so a bare one comes from writing the output.

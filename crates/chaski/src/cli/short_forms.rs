@@ -12,6 +12,7 @@ const SHORT_FORMS: &[(&str, &str)] = &[
     ("-cram", "cache-ram"),
     ("-ctk", "cache-type-k"),
     ("-ctv", "cache-type-v"),
+    ("-dev", "device"),
     ("-fa", "flash-attn"),
     ("-fit", "fit"),
     ("-hf", "model"),

@@ -6,6 +6,7 @@ mod bad_input;
 mod commands;
 mod common;
 mod fixtures;
+mod op_tests;
 mod real_model;
 mod run;
 mod run_media;

@@ -19,6 +19,8 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
         ("grouped", plain),
         ("with one head", Attention::causal(1, 1, 128, 128)),
         ("with seven heads to a group", Attention::causal(7, 1, 16, 48)),
+        ("with heads of 256", Attention::causal(2, 1, 256, 256)),
+        ("with heads of 1", Attention::causal(8, 4, 1, 1)),
         ("with odd head lengths", Attention::causal(3, 3, 21, 10)),
         ("with sharp scores", Attention { scale: 3.0, ..plain }),
         ("with a window of 1", Attention { window: Some(1), ..plain }),
@@ -36,6 +38,9 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
             let case = causal(random, &name, Attention { window, ..Attention::causal(4, 2, key_len, value_len) }, 2.0);
             cases.push(Case { cache_types: CacheTypes { keys, values }, ..case });
         }
+    }
+    for &keys in CacheType::ALL {
+        cases.extend(CacheType::ALL.iter().map(|&values| forked(random, CacheTypes { keys, values })));
     }
     let plain_shapes = shapes.into_iter().filter(|(_, attention)| attention.window.is_none());
     cases.extend(plain_shapes.map(|(name, attention)| two_way(random, name, attention)));
@@ -71,6 +76,21 @@ fn two_way(random: &mut Random, name: &str, attention: Attention) -> Case {
         case.batches.push(batch);
     }
     case
+}
+
+/// A second sequence shares the first's whole page, and goes on from the middle of a copy of its last.
+fn forked(random: &mut Random, cache_types: CacheTypes) -> Case {
+    let name =
+        format!("after a page is copied, with keys in {} and values in {}", cache_types.keys, cache_types.values);
+    let case = without_steps(random, &name, Attention::causal(4, 2, 40, 32), 2.0);
+    let (mut batches, len) = (vec![Batch::default(); 2], PAGE_LEN + 20);
+    for (step, sequence, indices, pages) in
+        [(0, 0, 0..len, [2, 0]), (1, 0, len..len + 1, [2, 0]), (1, 1, len - 9..len, [2, 5])]
+    {
+        let (tokens, outputs) = (&tokens(sequence, indices.clone()), 0..indices.len());
+        batches[step].push(Share { tokens, past: indices.start, pages: &pages, outputs, ..Share::default() });
+    }
+    Case { batches, cache_types, page_copies: vec![(0, 5)], ..case }
 }
 
 fn causal(random: &mut Random, name: &str, attention: Attention, value_limit: f32) -> Case {

@@ -35,6 +35,9 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
         case(OpKind::Input, &format!("columns {columns:?}"), &mixed, &|g, _| g.scatter(g.input(columns.clone()), None));
     }
     case(OpKind::Concat, "3 and 72 columns", &mixed, &|g, x| g.concat(g.scatter(g.input(1..4), None), x));
+    case(OpKind::Concat, "a value with itself", &mixed, &|g, x| g.concat(x, x));
+    case(OpKind::Add, "given rows", &mixed, &|g, _| g.add(g.input(0..21), g.input(30..51)));
+    case(OpKind::Add, "merged rows", &mixed, &|g, x| g.add(g.pool(x, 4), g.pool(g.add(x, x), 4)));
     for count in [1, 2, 16, 25] {
         case(OpKind::Regroup, &format!("by {count}"), &mixed, &|g, x| g.regroup(x, count));
         case(OpKind::Pool, &format!("by {count}"), &mixed, &|g, x| g.pool(x, count));
@@ -56,9 +59,8 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
         vec![with_spans(70..300, &[(0, 230)]), with_spans(4..5, &[])],
         vec![with_spans(300..301, &[])],
     ];
-    for window in [None, Some(19)] {
-        let name = format!("to the past and through spans, in a window of {window:?}");
-        case(OpKind::Attention, &name, &pictures, &|g, x| attend(g, x, Attention { window, ..plain }));
+    for (name, window) in [("to the past and through spans", None), ("through spans, in a window of 19", Some(19))] {
+        case(OpKind::Attention, name, &pictures, &|g, x| attend(g, x, Attention { window, ..plain }));
     }
 
     let hearing = |indices, given, memory_len| Part { memory_len, ..part(indices, given) };

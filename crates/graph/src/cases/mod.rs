@@ -6,6 +6,8 @@ mod media;
 mod random;
 mod report;
 mod rowwise;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 use std::future::poll_fn;
@@ -14,8 +16,8 @@ pub use random::Random;
 pub use report::{Device, Tally, report};
 
 use crate::{
-    Backend, Batch, Builder, CacheTypes, Graph, Interpreter, OpKind, Output, Outputs, PAGE_LEN, Part, Result, Share,
-    Token, Value,
+    Backend, Batch, Builder, CacheTypes, Graph, Interpreter, OpKind, Output, Outputs, PAGE_LEN, PageId, Part, Result,
+    Share, Token, Value,
 };
 
 /// The error that sums of a few thousand f32 products stay well within, as a share of a row's largest value.
@@ -33,6 +35,8 @@ pub struct Case {
     pub cache_types: CacheTypes,
     /// The steps, in order.
     pub batches: Vec<Batch>,
+    /// The pages to copy after the first step, each from one to another.
+    pub page_copies: Vec<(PageId, PageId)>,
     /// The largest error allowed, as a share of the largest value in the row.
     pub tolerance: f32,
 }
@@ -72,6 +76,7 @@ impl Case {
             graph: g.finish(outputs),
             cache_types: CacheTypes::default(),
             batches: steps.iter().map(batch).collect(),
+            page_copies: Vec::new(),
             tolerance: FLOAT_TOLERANCE,
         }
     }
@@ -83,7 +88,7 @@ impl Case {
 
     /// The same, in parts of so many multiplications.
     pub async fn run_in_parts(&self, backend: &mut dyn Backend, budget: u64) -> Result<Vec<f32>> {
-        let mut outputs = Vec::new();
+        let (mut outputs, mut page_copies) = (Vec::new(), self.page_copies.iter());
         for batch in &self.batches {
             let mut part = Part::START;
             while !part.is_last(&self.graph, batch) {
@@ -93,6 +98,7 @@ impl Case {
             }
             let Outputs { logits, embeddings } = backend.outputs();
             outputs.extend(logits.iter().chain(&*embeddings));
+            page_copies.try_for_each(|&(from, to)| backend.copy_page(from, to))?;
         }
         Ok(outputs)
     }

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use super::{Case, Random};
-use crate::{Activation, Batch, Builder, Lookup, Norm, OpKind, Output, Pairing, Rope, Rotation, Share, Unary, Value};
+use crate::{
+    Activation, Batch, Builder, Lookup, Norm, NormKind, OpKind, Output, Pairing, Rope, Rotation, Share, Unary, Value,
+};
 
 const ROWS: usize = 70;
 
 pub fn cases(random: &mut Random) -> Vec<Case> {
     let mut cases = Vec::new();
     // The limits reach the flat ends of the exponentials.
-    for (width, limit) in [(6, 2.0), (64, 1e-3), (150, 8.0), (1030, 200.0)] {
-        let weights = [width, width / 2].map(|len| random.values(len, 2.0));
+    for (width, limit) in [(6, 2.0), (33, 1.0), (64, 1e-3), (150, 8.0), (1030, 200.0)] {
+        let weights = [width, width / if width % 2 == 0 { 2 } else { 3 }].map(|len| random.values(len, 2.0));
         let mut case = |op, name: &str, build: &dyn Fn(&Builder, Value, Value) -> Value| {
             cases.push(Case::new(op, format!("{name}, width {width}"), &[1, ROWS], |g| {
                 let [a, b] = [(); 2].map(|()| input(g, random, width, limit));
@@ -19,6 +21,7 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
             }));
         };
         case(OpKind::Add, "two values", &|g, a, b| g.add(a, b));
+        case(OpKind::Add, "a value to itself", &|g, a, _| g.add(a, a));
         case(OpKind::Unary, "scale", &|g, a, _| g.unary(a, Unary::Scale(-1.7)));
         case(OpKind::Unary, "soft cap", &|g, a, _| g.unary(a, Unary::SoftCap(30.0)));
         case(OpKind::Unary, "tanh", &|g, a, _| g.unary(a, Unary::TANH));
@@ -35,14 +38,19 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
             case(OpKind::Norm, &format!("rms with a bias in groups of {len}"), &|g, a, _| {
                 g.rms_norm(a, biased.clone())
             });
+            case(OpKind::Norm, &format!("layer in groups of {len}"), &|g, a, _| g.layer_norm(a, plain.clone()));
             case(OpKind::Norm, &format!("layer with a bias in groups of {len}"), &|g, a, _| {
                 g.layer_norm(a, biased.clone())
             });
         }
     }
     for pairing in [Pairing::Adjacent, Pairing::Halves] {
-        cases.extend([(64, 32), (42, 21), (80, 10)].map(|(head_len, pairs)| rope(random, pairing, head_len, pairs)));
+        cases.extend(
+            [(2, 1), (64, 32), (42, 21), (80, 10), (256, 128)]
+                .map(|(head_len, pairs)| rope(random, pairing, head_len, pairs)),
+        );
     }
+    cases.extend([NormKind::Rms, NormKind::Layer].map(|kind| lopsided_norm(random, kind)));
     cases.push(gather(random));
     cases.extend(
         [(Lookup::Position, 9), (Lookup::TokenType, 2), (Lookup::TokenType, 1)]
@@ -54,6 +62,17 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
 fn input(g: &Builder, random: &mut Random, width: usize, limit: f32) -> Value {
     let values = random.values(ROWS * width, limit);
     g.embed(random.table(width, &values))
+}
+
+/// Rows of zeros, with an outlier, and far from zero, where the mean square less the squared mean would cancel.
+fn lopsided_norm(random: &mut Random, kind: NormKind) -> Case {
+    let width = 200;
+    let outlier = [random.values(width - 1, 1.0), vec![1e4]].concat();
+    let offset = Vec::from_iter(random.values(width, 1.0).iter().map(|x| x + 30.0));
+    let table = random.table(width, &[vec![0.0; width], outlier, offset].concat());
+    let norm = Norm { weight: random.values(width, 2.0), bias: None, epsilon: 1e-6 };
+    let name = format!("{kind:?} of zeros, an outlier and an offset").to_lowercase();
+    Case::new(OpKind::Norm, name, &[3], |g| g.gather_outputs(g.norm(g.embed(table), kind, norm)))
 }
 
 fn rope(random: &mut Random, pairing: Pairing, head_len: usize, pairs: usize) -> Case {

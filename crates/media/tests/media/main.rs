@@ -4,6 +4,7 @@ mod audio;
 mod bad_input;
 mod images;
 mod mel;
+mod remote;
 mod resize;
 
 use std::ops::Range;
