@@ -9,6 +9,11 @@ use chaski_text::{CHATML, ChatTemplate, EncodeOptions, RerankFormat, Result, Tok
 use crate::attachment::{check_vocabulary, media_tags};
 use crate::transcription::Transcriber;
 
+/// The source of a template that a user gives as Jinja or by its name. `None` for a name that is not built in.
+pub fn given_template(text: &str) -> Option<&str> {
+    if text == "chatml" { Some(CHATML) } else { text.contains('{').then_some(text) }
+}
+
 /// Makes prompts of text and chats, and text of a reply's tokens.
 pub struct Language {
     tokenizer: Arc<Tokenizer>,

@@ -18,15 +18,15 @@ mod transcription;
 pub use attachment::{Attachment, MediaError, Prompt};
 pub use chaski_media::{BuiltInDecoders, Decoders, RemoteDecoders};
 pub use error::{Error, Result};
-pub use language::Language;
+pub use language::{Language, given_template};
 pub use load::{About, Loaded, ProjectorFile, load, load_with};
 pub use memory::CacheMemory;
 pub use op_tests::{OpTestError, OpTests, op_tests};
 pub use options::LoadOptions;
-pub use overrides::RopeOptions;
+pub use overrides::{RopeOptions, typed_value};
 pub use sampling::{Integer, InvalidField, LogitBias, SamplerOrder, SamplingFields};
 pub use service::{
-    Answer, Arrival, Call, Decoding, Dictation, ErrorBody, Fault, FaultKind, LONGEST_UPLOAD, ModelCard, ROUTES, Report,
-    Route, Service, ServiceOptions, Update,
+    Answer, Arrival, Body, Call, Decoding, Dictation, ErrorBody, Fault, FaultKind, LONGEST_UPLOAD, ModelCard,
+    Operation, ROUTES, Report, Route, Service, ServiceOptions, Update,
 };
 pub use transcription::{Segment, Subtitles, Transcription, TranscriptionError, TranscriptionOptions};

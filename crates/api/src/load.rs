@@ -105,7 +105,7 @@ fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOptions) -
         weight_bytes,
         token_bytes: cache_bytes_per_token(&model.graph, options.cache_types),
     };
-    let is_chosen = options.context_size > 0 || model.speech.is_some();
+    let is_chosen = options.context_size > 0 && !options.fits_context || model.speech.is_some();
     let all_weight_bytes = weight_bytes + projector_file.map_or(0, |file| file.size().1);
     let limits = options.cache_memory.fit(limits(&model, options)?, is_chosen, about.token_bytes, all_weight_bytes)?;
     if limits.context_len > model.context_len && options.rope.factor.is_none() {

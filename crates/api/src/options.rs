@@ -1,4 +1,4 @@
-//! The one set of load options, which flags and the Rust API fill alike.
+//! The one set of load options, which flags, GLUE and the Rust API fill alike.
 
 use chaski_gguf::Value;
 use chaski_graph::{CacheTypes, Pooling};
@@ -17,6 +17,8 @@ const MAX_THREADS: usize = 1024;
 pub struct LoadOptions {
     /// The most tokens in a prompt and its reply; by default the model's own limit.
     pub context_size: usize,
+    /// Takes `context_size` for a bound only, below which the model's own limit and the memory decide.
+    pub fits_context: bool,
     /// The most tokens that are computed at once.
     pub batch_size: usize,
     /// By default one for each physical core.
@@ -45,7 +47,8 @@ pub struct LoadOptions {
 
 impl LoadOptions {
     pub(crate) fn context_len(&self, models_own: usize) -> Result<usize> {
-        chosen("context size", self.context_size, MAX_CONTEXT_SIZE, || models_own)
+        let size = if self.fits_context { self.context_size.min(models_own) } else { self.context_size };
+        chosen("context size", size, MAX_CONTEXT_SIZE, || models_own)
     }
 
     pub(crate) fn parallel_count(&self) -> Result<usize> {

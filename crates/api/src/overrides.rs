@@ -27,9 +27,47 @@ pub struct RopeOptions {
     pub beta_fast: Option<f32>,
 }
 
+impl RopeOptions {
+    /// What [`scaling`](Self::scaling) may be.
+    pub const SCALINGS: [&str; 3] = ["none", "linear", "yarn"];
+
+    /// Without the numbers, such as 0 and -1, that llama.cpp takes for "the model's own".
+    pub fn without_blanks(self) -> Self {
+        let given = |number: Option<f32>| number.filter(|&number| number > 0.0 || number.is_nan());
+        Self {
+            scaling: self.scaling,
+            factor: given(self.factor),
+            base: given(self.base),
+            original_context_len: self.original_context_len.filter(|&tokens| tokens > 0),
+            extrapolation_mix: self.extrapolation_mix.filter(|mix| !mix.is_sign_negative()),
+            // 1 was long llama.cpp's default, and there leaves YaRN's own magnitude in place.
+            attention_factor: given(self.attention_factor).filter(|&factor| factor != 1.0),
+            beta_slow: given(self.beta_slow),
+            beta_fast: given(self.beta_fast),
+        }
+    }
+
+    /// The factor for llama.cpp's frequency scale, unless that is blank.
+    pub fn factor_of(frequency_scale: f32) -> Option<f32> {
+        (frequency_scale > 0.0 || frequency_scale.is_nan()).then(|| frequency_scale.recip())
+    }
+}
+
+/// Reads a metadata value as llama.cpp's users write it: `int:1`, `float:0.5`, `bool:true` or `str:text`.
+pub fn typed_value(text: &str) -> Option<Value> {
+    match text.split_once(':')? {
+        ("int", number) => number.parse::<i64>().ok().map(Value::from),
+        ("float", number) => number.parse::<f32>().ok().map(Value::from),
+        ("bool", "true" | "1") => Some(true.into()),
+        ("bool", "false" | "0") => Some(false.into()),
+        ("str", text) => Some(text.to_owned().into()),
+        _ => None,
+    }
+}
+
 impl LoadOptions {
     /// The file as these options would have it.
-    pub(crate) fn overridden<'a>(&self, gguf: &'a Gguf) -> Cow<'a, Gguf> {
+    pub fn overridden<'a>(&self, gguf: &'a Gguf) -> Cow<'a, Gguf> {
         let mut gguf = Cow::Borrowed(gguf);
         self.overrides.iter().for_each(|(key, value)| gguf.to_mut().metadata.set(key, value.clone()));
         let architecture: String = gguf.metadata.get::<&str>("general.architecture").unwrap_or_default().into();

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use memmap2::Mmap;
 
 use crate::source::window;
-use crate::{Error, Gguf, Result, Source};
+use crate::{Error, Gguf, Result, Source, split_names};
 
 /// A file mapped read-only into memory.
 pub struct MappedFile(Mmap);
@@ -45,15 +45,6 @@ impl Source for MappedFile {
             let _ = unsafe { self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, offset as usize, len) };
         }
     }
-}
-
-/// The names of all parts, in order, if `name` ends like `-00002-of-00003.gguf`.
-pub fn split_names(name: &str) -> Option<Vec<String>> {
-    let number = |digits: &str| digits.parse::<u16>().ok().filter(|_| digits.len() == 5);
-    let (rest, count) = name.strip_suffix(".gguf")?.rsplit_once("-of-")?;
-    let (stem, index) = rest.rsplit_once('-')?;
-    let parts = 1..=number(count)?;
-    parts.contains(&number(index)?).then(|| parts.map(|part| format!("{stem}-{part:05}-of-{count}.gguf")).collect())
 }
 
 impl Gguf {

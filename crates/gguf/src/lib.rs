@@ -19,9 +19,9 @@ pub use block::Block;
 pub use block_type::{BlockType, Coding};
 pub use error::{Error, Result};
 #[cfg(not(target_family = "wasm"))]
-pub use file::{MappedFile, split_names};
+pub use file::MappedFile;
 pub use metadata::Metadata;
-pub use read::Gguf;
+pub use read::{Gguf, split_names};
 pub use source::Source;
 pub use tensor::{Tensor, TensorInfo};
 pub use value::{Array, FromValue, Value};

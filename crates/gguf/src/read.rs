@@ -99,6 +99,15 @@ impl Gguf {
     }
 }
 
+/// The names of all parts, in order, if `name` ends like `-00002-of-00003.gguf`.
+pub fn split_names(name: &str) -> Option<Vec<String>> {
+    let number = |digits: &str| digits.parse::<u16>().ok().filter(|_| digits.len() == 5);
+    let (rest, count) = name.strip_suffix(".gguf")?.rsplit_once("-of-")?;
+    let (stem, index) = rest.rsplit_once('-')?;
+    let parts = 1..=number(count)?;
+    parts.contains(&number(index)?).then(|| parts.map(|part| format!("{stem}-{part:05}-of-{count}.gguf")).collect())
+}
+
 /// A row of the header's table of tensors.
 pub(crate) struct Entry {
     pub info: TensorInfo,

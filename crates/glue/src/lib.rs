@@ -4,9 +4,17 @@
 //! Internal to chaski: this API may change in any release.
 
 mod codec;
+mod host;
+mod job;
+mod load;
 mod messages;
+mod request;
+mod session;
 #[cfg(test)]
 mod tests;
+mod wording;
 
 pub use codec::{DecodeError, FieldError, Kind};
+pub use host::Host;
 pub use messages::*;
+pub use session::Session;

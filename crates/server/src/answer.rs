@@ -117,7 +117,8 @@ pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'st
     result.await.map_err(|_| FaultKind::Internal.because("the request has hit a bug; please report it with the log"))
 }
 
-fn arrival() -> Arrival {
+/// The time, and random bits from the system.
+pub fn arrival() -> Arrival {
     let now = jiff::ZonedDateTime::now();
     let random = [0, 1].map(|part| RandomState::new().hash_one(part));
     Arrival { time: now.timestamp().as_second(), utc_offset: now.offset().seconds(), random }

@@ -17,5 +17,6 @@ mod signals;
 mod upload;
 
 pub use access::Access;
+pub use answer::arrival;
 pub use fetch::Reach;
 pub use server::{Options, Server};

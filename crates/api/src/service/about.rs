@@ -9,7 +9,6 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::body::Body;
-use super::files::MARKER;
 use super::route::{Handler, schema};
 use super::{Answer, Arrival, FaultKind, Result, Route, Service, ready, to_json};
 
@@ -144,7 +143,7 @@ fn props(service: &Arc<Service>, _: &Body, _: &Arrival) -> Result<Answer> {
         model_alias: service.name(),
         model_path: &service.options.path,
         modalities: Modalities { vision: language.takes(Modality::Image), audio: language.takes(Modality::Audio) },
-        media_marker: MARKER,
+        media_marker: service.media_marker(),
         chat_template: language.template_source(),
         bos_token: spelling(language.tokenizer().bos()),
         eos_token: spelling(language.tokenizer().eos()),

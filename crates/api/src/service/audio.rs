@@ -103,7 +103,7 @@ fn start(
     file: &[u8],
     translates: bool,
 ) -> Result<Dictation> {
-    let fields: AudioFields = Body(fields).fields()?;
+    let fields: AudioFields = Body::from(fields).fields()?;
     if fields.granularity.is_some_and(|granularity| granularity != "segment") {
         return Err(Fault::field("timestamp_granularities", "only segments have times; ask for `segment` alone"));
     }

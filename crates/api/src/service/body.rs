@@ -1,5 +1,8 @@
 //! A request's JSON object.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -11,27 +14,47 @@ const MAX_FIELDS_AND_LISTS: usize = 1 << 18;
 
 /// Several structs read their own fields from one body. Fields that none of them has are ignored.
 #[derive(Default)]
-pub struct Body(pub Value);
+pub struct Body {
+    /// The fields.
+    pub json: Value,
+    /// Files that came beside the JSON, which has a file's name in place of its base64.
+    enclosed: RefCell<BTreeMap<String, Vec<u8>>>,
+}
+
+impl From<Value> for Body {
+    fn from(json: Value) -> Self {
+        Self { json, ..Self::default() }
+    }
+}
 
 impl Body {
     /// `serde_json` limits the depth to 128.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         check_size(&[bytes])?;
         match serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)) {
-            Ok(object @ Value::Object(_)) => Ok(Self(object)),
+            Ok(object @ Value::Object(_)) => Ok(object.into()),
             Ok(_) => Err(FaultKind::BadRequest.because("the body must be a JSON object")),
             Err(cause) => Err(FaultKind::BadRequest.because(format_args!("the body is not valid JSON: {cause}"))),
         }
     }
 
-    /// A copy without a large field that has been read.
-    pub fn without(&self, field: &str) -> Self {
-        let others = self.0.as_object().into_iter().flatten().filter(|(name, _)| *name != field);
-        Self(others.map(|(name, value)| (name, value.clone())).collect())
+    /// Adds a file that the JSON may name once.
+    pub fn enclose(&mut self, name: String, file: Vec<u8>) {
+        self.enclosed.get_mut().insert(name, file);
     }
 
-    pub fn fields<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        serde_path_to_error::deserialize(&self.0).map_err(|error| {
+    pub(super) fn take_file(&self, name: &str) -> Option<Vec<u8>> {
+        self.enclosed.borrow_mut().remove(name)
+    }
+
+    /// A copy without a large field that has been read.
+    pub(super) fn without(&self, field: &str) -> Self {
+        let others = self.json.as_object().into_iter().flatten().filter(|(name, _)| *name != field);
+        Value::from_iter(others.map(|(name, value)| (name, value.clone()))).into()
+    }
+
+    pub(super) fn fields<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        serde_path_to_error::deserialize(&self.json).map_err(|error| {
             // A value of the wrong type is quoted, and may be as long as the body.
             let cause = format!("{:.300}", error.inner().to_string());
             match error.path().iter().len() {

@@ -101,7 +101,7 @@ struct EmbeddingRows<'a> {
     embedding: Vec<&'a [f32]>,
 }
 
-fn openai(service: &Arc<Service>, body: &Body, _: &Arrival) -> Result<Answer> {
+pub fn openai(service: &Arc<Service>, body: &Body, _: &Arrival) -> Result<Answer> {
     let mut request: EmbeddingRequest = body.fields()?;
     let usual = if service.limits.is_encoder { Pooling::Mean } else { Pooling::Last };
     let pooling = service.about.pooling.unwrap_or(usual);

@@ -10,11 +10,11 @@ use chaski_media::{Decoders, Modality};
 use chaski_text::Slot;
 use percent_encoding::percent_decode_str;
 
-use super::{Answer, Fault, FaultKind, Result, Service};
+use super::{Answer, Body, Fault, FaultKind, Result, Service};
 use crate::{Attachment, MediaError};
 
-/// Where a file goes in a raw prompt.
-pub const MARKER: &str = "<__media__>";
+/// llama-server's.
+const MARKER: &str = "<__media__>";
 /// Only files may fill the larger body that a request with media is allowed, since text takes far more memory.
 pub const MAX_TEXT_BYTES: usize = 16 << 20;
 const MAX_FILES: usize = 256;
@@ -45,9 +45,17 @@ impl Service {
         [Modality::Image, Modality::Audio].into_iter().filter(|&modality| self.language.takes(modality)).collect()
     }
 
-    /// Reads base64, a `data:` URL or a link. Without a `modality`, the bytes tell.
-    pub(super) fn file(&self, field: String, modality: Option<Modality>, text: &str) -> Result<File> {
-        let source = Source::parse(text.trim()).map_err(|cause| Fault::field(&field, cause))?;
+    /// Where a file goes in a raw prompt.
+    pub fn media_marker(&self) -> &str {
+        self.options.media_marker.as_deref().unwrap_or(MARKER)
+    }
+
+    /// Reads base64, a `data:` URL, a link or an enclosed file's name. Without a `modality`, the bytes tell.
+    pub(super) fn file(&self, body: &Body, field: String, modality: Option<Modality>, text: &str) -> Result<File> {
+        let (source, field) = match body.take_file(text) {
+            Some(bytes) => (Source::Bytes(bytes), text.to_owned()),
+            None => (Source::parse(text.trim()).map_err(|cause| Fault::field(&field, cause))?, field),
+        };
         let found = if let Source::Bytes(bytes) = &source { Modality::of(bytes) } else { None };
         let modality = modality.or(found).unwrap_or(Modality::Image);
         let slot = self.language.slot(modality).map_err(|cause| Fault::field(&field, cause))?;

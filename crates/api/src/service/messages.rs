@@ -82,7 +82,7 @@ struct InputAudio {
 impl Service {
     /// The chat, and the files of its image and audio parts.
     pub(super) fn chat(&self, body: &Body, arrival: &Arrival) -> Result<(Chat, Vec<File>)> {
-        let values = ["messages", "tools", "chat_template_kwargs"].map(|name| count_values(&body.0[name]));
+        let values = ["messages", "tools", "chat_template_kwargs"].map(|name| count_values(&body.json[name]));
         Fault::at_most(values.iter().sum(), MAX_CHAT_VALUES, "JSON values in its messages and tools")?;
         let fields: ChatFields = body.fields()?;
         if fields.messages.is_empty() {
@@ -99,19 +99,19 @@ impl Service {
         let (mut messages, mut files) = (Vec::new(), Vec::new());
         for (index, message) in fields.messages.iter().enumerate() {
             let name = format!("messages[{index}]");
-            let checked = message.for_template(&body.0["messages"][index], knows_developer);
+            let checked = message.for_template(&body.json["messages"][index], knows_developer);
             let mut shown = checked.map_err(|cause| Fault::field(&name, cause))?;
             let parts = if let Some(Content::Parts(parts)) = &message.content { &parts[..] } else { &[] };
             for (index, part) in parts.iter().enumerate() {
                 let name = format!("{name}.content[{index}]");
                 if let Some((modality, source)) = part.media().map_err(|cause| Fault::field(&name, cause))? {
-                    files.push(self.file(name, Some(modality), source)?);
+                    files.push(self.file(body, name, Some(modality), source)?);
                     shown["content"][index] = json!({"type": modality.to_string()});
                 }
             }
             messages.push(shown);
         }
-        let others = [&body.0["tools"], &body.0["chat_template_kwargs"]];
+        let others = [&body.json["tools"], &body.json["chat_template_kwargs"]];
         Fault::at_most(messages.iter().chain(others).map(count_bytes).sum(), MAX_TEXT_BYTES, "bytes of text")?;
         parse_arguments(&mut messages)?;
         let mut variables = self.options.template_variables.clone();

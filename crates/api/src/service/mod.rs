@@ -23,6 +23,7 @@ use serde_json::{Map, Value};
 
 pub use self::about::ModelCard;
 pub use self::audio::{Dictation, LONGEST_UPLOAD};
+pub use self::body::Body;
 pub use self::call::{Call, Report, Update};
 pub use self::fault::{ErrorBody, Fault, FaultKind};
 pub use self::files::Decoding;
@@ -65,6 +66,18 @@ pub struct ServiceOptions {
     pub reranking: bool,
     /// Whether the caller fetches what [`Decoding::link`] names. Otherwise links are refused.
     pub fetches_media: bool,
+    /// What stands for a file in a raw prompt, in place of `<__media__>`.
+    pub media_marker: Option<String>,
+}
+
+/// One of OpenAI's routes, for a caller without HTTP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "each is named after its route")]
+pub enum Operation {
+    Chat,
+    Completion,
+    Embedding,
+    Rerank,
 }
 
 /// What a request needs of the world outside.
@@ -115,8 +128,19 @@ impl Service {
         let (Handler::Json(handler) | Handler::JsonWithMedia(handler)) = route.handler else {
             panic!("{} takes an upload", route.paths[0])
         };
-        let body = if route.request.is_some() { body::Body::parse(body)? } else { body::Body::default() };
+        let body = if route.request.is_some() { Body::parse(body)? } else { Body::default() };
         handler(self, &body, arrival)
+    }
+
+    /// The same without [`ROUTES`], which would bring every route and its schemas into a browser's download.
+    pub fn perform(self: &Arc<Self>, operation: Operation, body: &Body, arrival: &Arrival) -> Result<Answer> {
+        let handler = match operation {
+            Operation::Chat => generation::chat::handler,
+            Operation::Completion => generation::completions::handler,
+            Operation::Embedding => embeddings::openai,
+            Operation::Rerank => rerank::handler,
+        };
+        handler(self, body, arrival)
     }
 
     /// The model's id.

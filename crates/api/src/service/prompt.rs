@@ -6,8 +6,8 @@ use chaski_text::{EncodeOptions, Passage, Token, Tokenizer};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::files::{MARKER, MAX_TEXT_BYTES};
-use super::{Answer, Decoding, Fault, MAX_TASKS, Result, Service};
+use super::files::MAX_TEXT_BYTES;
+use super::{Answer, Body, Decoding, Fault, MAX_TASKS, Result, Service};
 use crate::Attachment;
 
 /// One prompt, or a list of them. A list of strings alone is a list of prompts.
@@ -105,22 +105,24 @@ impl Service {
     /// Answers with `then`, once the prompts' files are decoded.
     pub(super) fn with_prompts(
         self: &Arc<Self>,
+        body: &Body,
         mut prompts: Vec<Prompt>,
         then: impl FnOnce(&Arc<Self>, Tokenizing) -> Result<Answer> + Send + 'static,
     ) -> Result<Answer> {
         Fault::at_most(prompts.iter().map(Prompt::text_len).sum(), MAX_TEXT_BYTES, "bytes of text")?;
-        let (mut files, is_list) = (Vec::new(), prompts.len() > 1);
+        let (mut files, is_list, marker) = (Vec::new(), prompts.len() > 1, self.media_marker());
         for (index, prompt) in prompts.iter_mut().enumerate() {
             let Prompt::Marked { prompt_string, multimodal_data } = prompt else { continue };
             let name = if is_list { format!("prompt[{index}]") } else { "prompt".to_owned() };
-            let (markers, sources) = (prompt_string.matches(MARKER).count(), multimodal_data.get_or_insert_default());
+            let (markers, sources) = (prompt_string.matches(marker).count(), multimodal_data.get_or_insert_default());
             if markers != sources.len() {
                 let cause =
-                    format!("it has {} files and {markers} markers; write {MARKER} once for each", sources.len());
+                    format!("it has {} files and {markers} markers; write {marker} once for each", sources.len());
                 return Err(Fault::field(name, cause));
             }
             for (index, source) in sources.iter_mut().enumerate() {
-                files.push(self.file(format!("{name}.multimodal_data[{index}]"), None, &std::mem::take(source))?);
+                let field = format!("{name}.multimodal_data[{index}]");
+                files.push(self.file(body, field, None, &std::mem::take(source))?);
             }
         }
         let service = self.clone();
@@ -138,7 +140,7 @@ impl Service {
         let (Prompt::Marked { prompt_string, .. }, [_, ..]) = (prompt, attachments) else {
             return prompt.tokens(language.tokenizer(), true, |text| language.text_prompt(text)).into();
         };
-        let mut passages = Vec::from_iter(prompt_string.split(MARKER).map(Passage::from));
+        let mut passages = Vec::from_iter(prompt_string.split(self.media_marker()).map(Passage::from));
         for (index, [before, after]) in attachments.iter().map(|attachment| attachment.slot.frame).enumerate() {
             passages[index].text.push_str(before);
             passages[index + 1].text.insert_str(0, after);

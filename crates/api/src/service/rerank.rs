@@ -116,7 +116,7 @@ struct RankedText<'a> {
     text: Option<&'a str>,
 }
 
-fn handler(service: &Arc<Service>, body: &Body, _: &Arrival) -> Result<Answer> {
+pub fn handler(service: &Arc<Service>, body: &Body, _: &Arrival) -> Result<Answer> {
     let (Some(reranker), Ok(format)) = (service.reranker, service.language.rerank_format()) else {
         return Err(FaultKind::NotImplemented.because("this server does not rerank; start it with --reranking"));
     };

@@ -7,7 +7,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::body::Body;
-use super::files::MARKER;
 use super::messages::ChatFields;
 use super::prompt::Prompt;
 use super::route::{Handler, schema};
@@ -122,5 +121,5 @@ fn apply_template(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Res
         texts[index] = texts[index].strip_suffix(before).unwrap_or(texts[index]);
         texts[index + 1] = texts[index + 1].strip_prefix(after).unwrap_or(texts[index + 1]);
     }
-    ready(&Rendered { prompt: texts.join(MARKER) })
+    ready(&Rendered { prompt: texts.join(service.media_marker()) })
 }

@@ -6,8 +6,10 @@ mod cache;
 mod chat;
 mod convert;
 mod flags;
+mod glue;
 mod input;
 mod inspect;
+mod memory;
 mod moments;
 mod op_tests;
 mod opened;
@@ -54,6 +56,8 @@ enum Command {
     Run(Box<run::Args>),
     /// Serve a model to OpenAI and llama-server clients, with a chat page
     Serve(Box<serve::Args>),
+    /// Answer wllama's GLUE messages on standard input and output, for a program that embeds the engine
+    Glue,
     /// Write down what is said in a recording, with a Whisper model
     Transcribe(transcribe::Args),
     /// Download a model, or its newest version, and print the path of its GGUF file
@@ -94,6 +98,7 @@ fn main() -> ExitCode {
     let result = match cli.command {
         Command::Run(args) => run::main(*args),
         Command::Serve(args) => serve::main(*args, cli.log_disable),
+        Command::Glue => glue::main(),
         Command::Transcribe(args) => transcribe::main(args),
         Command::Pull(model) => cache::pull(&model),
         Command::List => cache::list(),

@@ -1,13 +1,14 @@
 //! Everything that goes to standard error: notes, logs and progress bars.
 
 use std::io;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use chaski_hub::{Progress, Stage};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Registry, reload};
 
 /// `eprintln!`, without the panic when nobody is reading.
 macro_rules! note {
@@ -18,10 +19,25 @@ macro_rules! note {
 }
 pub(crate) use note;
 
+static LOG_FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
+
 pub fn show_logs(verbosity: u8) {
     let level = [Level::WARN, Level::INFO].get(usize::from(verbosity)).copied().unwrap_or(Level::DEBUG);
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).without_time().with_target(verbosity > 0);
-    tracing_subscriber::registry().with(lines.with_filter(Targets::new().with_target("chaski", level))).init();
+    let (filter, handle) = reload::Layer::new(own_logs(level.into()));
+    tracing_subscriber::registry().with(filter).with(lines).init();
+    LOG_FILTER.get_or_init(|| handle);
+}
+
+/// Has no effect where no logs are shown.
+pub fn set_log_level(level: LevelFilter) {
+    if let Some(filter) = LOG_FILTER.get() {
+        filter.reload(own_logs(level)).expect("the subscriber is never dropped");
+    }
+}
+
+fn own_logs(level: LevelFilter) -> Targets {
+    Targets::new().with_target("chaski", level)
 }
 
 /// Text from a file or a server, with line breaks and terminal controls made harmless.

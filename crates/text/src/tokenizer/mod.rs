@@ -107,6 +107,11 @@ impl Tokenizer {
         self.roles.adds_bos && self.roles.bos.is_some()
     }
 
+    /// Whether it expects [`eos`](Self::eos) after every text.
+    pub fn adds_eos(&self) -> bool {
+        self.roles.adds_eos && self.roles.eos.is_some()
+    }
+
     /// The tokens that end a reply, in ascending order.
     pub fn end_of_generation(&self) -> &[Token] {
         &self.roles.ends

@@ -36,7 +36,7 @@ struct LogprobFields {
     top_logprobs: Option<usize>,
 }
 
-fn handler(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Answer> {
+pub fn handler(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Answer> {
     let alternatives = match body.fields()? {
         LogprobFields { logprobs: Some(true), top_logprobs } => Some(top_logprobs.unwrap_or(0)),
         LogprobFields { top_logprobs: Some(1..), .. } => Err(Fault::field("top_logprobs", "needs \"logprobs\": true"))?,

@@ -41,7 +41,7 @@ struct TextFields {
     suffix: Option<String>,
 }
 
-fn handler(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Answer> {
+pub fn handler(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Answer> {
     let fields: TextFields = body.fields()?;
     if fields.suffix.is_some_and(|suffix| !suffix.is_empty()) {
         return Err(Fault::field("suffix", "not supported; write the model's fill-in tokens into the prompt"));
@@ -50,9 +50,9 @@ fn handler(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Ans
     let (echoes, prompts) = (fields.echo == Some(true), fields.prompt.into_list("prompt")?);
     let wishes = Wishes { alternatives, scores_prompt: echoes && alternatives.is_some() };
     let text = Text { echoes, echo_lens: vec![OnceCell::new(); prompts.len()] };
-    let (body, arrival) = (body.without("prompt"), *arrival);
-    service.with_prompts(prompts, move |service, prompts| {
-        service.generate((&body, &arrival), prompts, wishes, OpenAi::new(text, &arrival))
+    let (rest, arrival) = (body.without("prompt"), *arrival);
+    service.with_prompts(body, prompts, move |service, prompts| {
+        service.generate((&rest, &arrival), prompts, wishes, OpenAi::new(text, &arrival))
     })
 }
 

@@ -45,9 +45,9 @@ fn handler(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Ans
         Native { has_tokens: fields.return_tokens == Some(true), only: fields.response_fields.unwrap_or_default() };
     Fault::at_most(native.only.len(), MAX_RESPONSE_FIELDS, "response_fields")?;
     let alternatives = fields.logprobs.and_then(CountOrFlag::count).filter(|&count| count > 0);
-    let (body, arrival) = (body.without("prompt"), *arrival);
-    service.with_prompts(fields.prompt.into_list("prompt")?, move |service, prompts| {
-        service.generate((&body, &arrival), prompts, Wishes { alternatives, scores_prompt: false }, native)
+    let (rest, arrival) = (body.without("prompt"), *arrival);
+    service.with_prompts(body, fields.prompt.into_list("prompt")?, move |service, prompts| {
+        service.generate((&rest, &arrival), prompts, Wishes { alternatives, scores_prompt: false }, native)
     })
 }
 

@@ -1,11 +1,12 @@
 //! The flags that say how the server loads its model.
 
 use anyhow::{Context, Result};
-use chaski_api::{CacheMemory, LoadOptions, RopeOptions};
+use chaski_api::{CacheMemory, LoadOptions, RopeOptions, typed_value};
 use chaski_gguf::Value;
 use chaski_graph::{CacheType, CacheTypes, Pooling};
 
 use crate::flags::{SpeedFlags, non_negative};
+use crate::memory;
 
 /// A CPU is busy with this many, so more would only share its speed.
 const DEFAULT_PARALLEL: usize = 8;
@@ -61,7 +62,7 @@ struct MetadataFlags {
     override_kv: Vec<(String, Value)>,
 
     /// How RoPE is stretched
-    #[arg(long, value_name = "TYPE", value_parser = ["none", "linear", "yarn"])]
+    #[arg(long, value_name = "TYPE", value_parser = RopeOptions::SCALINGS)]
     rope_scaling: Option<String>,
 
     /// Stretch the context by X
@@ -104,7 +105,9 @@ impl Flags {
             parallel: self.parallel.and_then(non_negative).filter(|&count| count > 0).unwrap_or(DEFAULT_PARALLEL),
             cache_memory: match self.kv_memory {
                 Some(bytes) => CacheMemory::Bytes(bytes),
-                None => CacheMemory::Within(free_memory()?),
+                None => CacheMemory::Within(
+                    memory::free().context("cannot tell how much memory is free; give --kv-memory")?,
+                ),
             },
             cache_types: CacheTypes { keys: self.cache_type_k, values: self.cache_type_v },
             lock_weights: self.mlock || self.load_mode.as_ref().is_some_and(|mode| mode.contains("mlock")),
@@ -117,29 +120,19 @@ impl Flags {
 }
 
 impl MetadataFlags {
-    /// llama.cpp takes 0 or -1 for "the model's own".
     fn rope(&self) -> RopeOptions {
-        let given = |number: Option<f32>| number.filter(|&number| number > 0.0 || number.is_nan());
-        RopeOptions {
+        let rope = RopeOptions {
             scaling: self.rope_scaling.clone(),
-            factor: given(self.rope_freq_scale).map(f32::recip).or(given(self.rope_scale)),
-            base: given(self.rope_freq_base),
-            original_context_len: self.yarn_orig_ctx.filter(|&tokens| tokens > 0),
-            extrapolation_mix: self.yarn_ext_factor.filter(|mix| !mix.is_sign_negative()),
-            // 1 was long llama.cpp's default, and there leaves YaRN's own magnitude in place.
-            attention_factor: given(self.yarn_attn_factor).filter(|&factor| factor != 1.0),
-            beta_slow: given(self.yarn_beta_slow),
-            beta_fast: given(self.yarn_beta_fast),
-        }
+            factor: self.rope_freq_scale.and_then(RopeOptions::factor_of).or(self.rope_scale),
+            base: self.rope_freq_base,
+            original_context_len: self.yarn_orig_ctx,
+            extrapolation_mix: self.yarn_ext_factor,
+            attention_factor: self.yarn_attn_factor,
+            beta_slow: self.yarn_beta_slow,
+            beta_fast: self.yarn_beta_fast,
+        };
+        rope.without_blanks()
     }
-}
-
-/// What a container allows counts too. Its cached files can be dropped, so only its processes' own memory is taken.
-fn free_memory() -> Result<usize> {
-    let mut system = sysinfo::System::new().context("cannot tell how much memory is free; give --kv-memory")?;
-    system.refresh_memory();
-    let in_container = system.cgroup_limits().map_or(u64::MAX, |group| group.total_memory.saturating_sub(group.rss));
-    Ok(system.available_memory().min(in_container).try_into().unwrap_or(usize::MAX))
 }
 
 fn size(text: &str) -> Result<usize, &'static str> {
@@ -156,15 +149,6 @@ fn size(text: &str) -> Result<usize, &'static str> {
 }
 
 fn metadata_override(text: &str) -> Result<(String, Value), &'static str> {
-    let parsed = text.split_once('=').and_then(|(key, typed)| {
-        let value = match typed.split_once(':')? {
-            ("int", number) => Value::from(number.parse::<i64>().ok()?),
-            ("float", number) => Value::from(number.parse::<f32>().ok()?),
-            ("bool", flag) => Value::from(flag.parse::<bool>().ok()?),
-            ("str", text) => Value::from(text.to_owned()),
-            _ => return None,
-        };
-        Some((key.to_owned(), value))
-    });
+    let parsed = text.split_once('=').and_then(|(key, typed)| Some((key.to_owned(), typed_value(typed)?)));
     parsed.ok_or("write KEY=int:1, KEY=float:0.5, KEY=bool:true or KEY=str:text")
 }

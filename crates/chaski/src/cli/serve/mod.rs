@@ -8,8 +8,8 @@ mod network;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail, ensure};
-use chaski_api::{LoadOptions, ProjectorFile, Service, ServiceOptions};
+use anyhow::{Result, anyhow, bail};
+use chaski_api::{LoadOptions, ProjectorFile, Service, ServiceOptions, given_template};
 use chaski_engine::Engine;
 use chaski_server::Server;
 use indicatif::HumanBytes;
@@ -88,15 +88,11 @@ struct ServiceFlags {
 
 impl ServiceFlags {
     fn template(&self) -> Result<Option<String>> {
-        match self.chat_template.as_deref() {
-            None => input::read_prose(self.chat_template_file.as_deref()),
-            Some("chatml") => Ok(Some(chaski_text::CHATML.to_owned())),
-            Some(source) => {
-                let advice = "leave the flag out to use the model's own, or give --chat-template-file";
-                ensure!(source.contains('{'), "the only built-in template is chatml, not {source:?}; {advice}");
-                Ok(Some(source.to_owned()))
-            }
-        }
+        let Some(text) = &self.chat_template else { return input::read_prose(self.chat_template_file.as_deref()) };
+        let advice = "leave the flag out to use the model's own, or give --chat-template-file";
+        let source = given_template(text)
+            .ok_or_else(|| anyhow!("the only built-in template is chatml, not {text:?}; {advice}"))?;
+        Ok(Some(source.to_owned()))
     }
 }
 
@@ -142,6 +138,7 @@ fn service_options(name: String, flags: ServiceFlags, sampling: &SamplingFlags, 
         embeddings: flags.embeddings,
         reranking: flags.reranking,
         fetches_media,
+        media_marker: None,
     }
 }
 

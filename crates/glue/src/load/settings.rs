@@ -1,0 +1,195 @@
+//! What each field of `load_req` does.
+
+use std::str::FromStr;
+
+use chaski_api::{LoadOptions, RopeOptions, ServiceOptions, given_template, typed_value};
+use chaski_graph::{CacheTypes, UnknownChoice};
+use serde_json::{Map, Value};
+use tracing::level_filters::LevelFilter;
+
+use super::{Error, blame};
+use crate::LoadRequest;
+
+/// A request in the terms of the other crates.
+pub struct Settings {
+    pub model_paths: Vec<String>,
+    pub mmproj_path: Option<String>,
+    pub log_level: Option<LevelFilter>,
+    pub loading: LoadOptions,
+    pub service: ServiceOptions,
+}
+
+impl Settings {
+    pub fn new(request: LoadRequest) -> Result<Self, Error> {
+        #[rustfmt::skip]
+        let LoadRequest {
+            model_paths, mmproj_path, n_ctx_auto, use_mlock, n_ctx, n_threads, model_alias, log_level, embeddings,
+            n_batch, n_ubatch, n_parallel, pooling_type, rope_scaling_type, rope_freq_base, rope_freq_scale,
+            yarn_ext_factor, yarn_attn_factor, yarn_beta_fast, yarn_beta_slow, yarn_orig_ctx, cache_type_k,
+            cache_type_v, chat_template, default_template_kwargs_keys, default_template_kwargs_vals, reasoning,
+            image_min_tokens, image_max_tokens, n_keep, ctx_shift, lora_paths, lora_scales, lora_init_without_apply,
+            spec_draft_model, spec_draft_ngl, spec_draft_n_max, spec_draft_n_min, spec_draft_p_min, spec_draft_threads,
+            spec_draft_threads_batch, kv_overrides_keys, kv_overrides_vals, reasoning_budget_tokens,
+            reasoning_budget_message, reasoning_format, prefill_assistant,
+            // These have no effect, for the reasons in docs/glue.md.
+            use_mmap: _, n_gpu_layers: _, offload_kqv: _, kv_unified: _, flash_attn: _, swa_full: _,
+            n_ctx_checkpoints: _, checkpoint_min_step: _, jinja: _, warmup: _, no_kv_offload: _, mmproj_offload: _,
+            cont_batching: _, cache_idle_slots: _, n_cache_reuse: _, skip_chat_parsing: _,
+        } = request;
+
+        refuse(
+            "LoRA adapters",
+            &[
+                ("lora_paths", lora_paths.is_some_and(|paths| !paths.is_empty())),
+                ("lora_scales", lora_scales.is_some_and(|scales| !scales.is_empty())),
+                ("lora_init_without_apply", lora_init_without_apply == Some(true)),
+            ],
+        )?;
+        refuse(
+            "draft models",
+            &[
+                ("spec_draft_model", text(spec_draft_model).is_some()),
+                ("spec_draft_ngl", count(spec_draft_ngl).is_some()),
+                ("spec_draft_n_max", count(spec_draft_n_max).is_some()),
+                ("spec_draft_n_min", count(spec_draft_n_min).is_some()),
+                ("spec_draft_p_min", spec_draft_p_min > Some(0.0)),
+                ("spec_draft_threads", count(spec_draft_threads).is_some()),
+                ("spec_draft_threads_batch", count(spec_draft_threads_batch).is_some()),
+            ],
+        )?;
+        refuse(
+            "reasoning budgets",
+            &[
+                ("reasoning_budget_tokens", reasoning_budget_tokens >= Some(0)),
+                ("reasoning_budget_message", text(reasoning_budget_message).is_some()),
+            ],
+        )?;
+        let splits_reasoning = text(reasoning_format).is_some_and(|format| format != "none");
+        refuse("formats that take reasoning out of the content", &[("reasoning_format", splits_reasoning)])?;
+        refuse("replies that continue the last message", &[("prefill_assistant", prefill_assistant == Some(true))])?;
+
+        let rope = RopeOptions {
+            scaling: rope_scaling(rope_scaling_type)?,
+            factor: rope_freq_scale.and_then(RopeOptions::factor_of),
+            base: rope_freq_base,
+            original_context_len: yarn_orig_ctx.and_then(|tokens| tokens.try_into().ok()),
+            extrapolation_mix: yarn_ext_factor,
+            attention_factor: yarn_attn_factor,
+            beta_slow: yarn_beta_slow,
+            beta_fast: yarn_beta_fast,
+        };
+        let loading = LoadOptions {
+            context_size: count(Some(n_ctx)).unwrap_or(0),
+            fits_context: n_ctx_auto,
+            batch_size: [n_batch, n_ubatch].into_iter().filter_map(count).min().unwrap_or(0),
+            threads: count(Some(n_threads)).unwrap_or(0),
+            chat_template: text(chat_template).as_deref().map(template).transpose()?,
+            // The cache grows to a context for each.
+            parallel: count(n_parallel).unwrap_or(1),
+            cache_types: CacheTypes {
+                keys: choice("cache_type_k", text(cache_type_k))?.unwrap_or_default(),
+                values: choice("cache_type_v", text(cache_type_v))?.unwrap_or_default(),
+            },
+            lock_weights: use_mlock,
+            pooling: choice("pooling_type", constant(pooling_type, "llama_pooling_type_"))?,
+            rope: rope.without_blanks(),
+            overrides: overrides(pairs("kv_overrides", kv_overrides_keys, kv_overrides_vals)?)?,
+            image_min_tokens: count(image_min_tokens).unwrap_or(0),
+            image_max_tokens: count(image_max_tokens).unwrap_or(0),
+            ..LoadOptions::default()
+        };
+        let variables = pairs("default_template_kwargs", default_template_kwargs_keys, default_template_kwargs_vals)?;
+        let service = ServiceOptions {
+            names: Vec::from_iter(text(model_alias)),
+            path: model_paths.first().cloned().unwrap_or_default(),
+            checks_template: loading.chat_template.is_some(),
+            template_variables: template_variables(reasoning, variables),
+            context_shift: ctx_shift == Some(true),
+            keep: n_keep.unwrap_or(0).into(),
+            embeddings: embeddings == Some(true),
+            ..ServiceOptions::default()
+        };
+        Ok(Self { model_paths, mmproj_path: text(mmproj_path), log_level: log_level.map(level), loading, service })
+    }
+}
+
+/// Blames the first field that asks for features which are not built.
+fn refuse(features: &str, fields: &[(&str, bool)]) -> Result<(), Error> {
+    match fields.iter().find(|(_, asks)| *asks) {
+        Some((field, _)) => Err(blame(field, format_args!("{features} are not supported; leave the field out"))),
+        None => Ok(()),
+    }
+}
+
+/// 0 and -1 ask for the default.
+fn count(field: Option<i32>) -> Option<usize> {
+    field?.try_into().ok().filter(|&count| count > 0)
+}
+
+/// So does an empty text.
+fn text(field: Option<String>) -> Option<String> {
+    field.filter(|text| !text.is_empty())
+}
+
+/// A name that may be spelled as llama.cpp's constant.
+fn constant(field: Option<String>, prefix: &str) -> Option<String> {
+    let name = text(field)?.to_ascii_lowercase();
+    Some(name.strip_prefix(prefix).unwrap_or(&name).to_owned()).filter(|name| name != "unspecified")
+}
+
+fn choice<T: FromStr<Err = UnknownChoice>>(field: &str, name: Option<String>) -> Result<Option<T>, Error> {
+    name.map(|name| name.parse().map_err(|cause| blame(field, cause))).transpose()
+}
+
+fn rope_scaling(field: Option<String>) -> Result<Option<String>, Error> {
+    match constant(field, "llama_rope_scaling_type_") {
+        Some(name) if !RopeOptions::SCALINGS.contains(&&*name) => {
+            let known = RopeOptions::SCALINGS.join(", ");
+            Err(blame("rope_scaling_type", format_args!("{name:?} is unknown; choose from {known}")))
+        }
+        name => Ok(name),
+    }
+}
+
+fn template(text: &str) -> Result<String, Error> {
+    let advice = "give Jinja source, or leave the field out to use the model's own";
+    let unknown = || blame("chat_template", format_args!("the only built-in one is chatml, not {text:?}; {advice}"));
+    given_template(text).map(str::to_owned).ok_or_else(unknown)
+}
+
+/// A map, which comes as the two lists `NAME_keys` and `NAME_vals`.
+fn pairs(name: &str, keys: Option<Vec<String>>, values: Option<Vec<String>>) -> Result<Vec<(String, String)>, Error> {
+    let (keys, values) = (keys.unwrap_or_default(), values.unwrap_or_default());
+    if keys.len() != values.len() {
+        let cause = format!("it has {} items and {name}_keys has {}; give one for each", values.len(), keys.len());
+        return Err(blame(&format!("{name}_vals"), cause));
+    }
+    Ok(keys.into_iter().zip(values).collect())
+}
+
+fn overrides(pairs: Vec<(String, String)>) -> Result<Vec<(String, chaski_gguf::Value)>, Error> {
+    let advice = "write int:1, float:0.5, bool:true or str:text";
+    let typed = |(key, text): (String, String)| match typed_value(&text) {
+        Some(value) => Ok((key, value)),
+        None => Err(blame("kv_overrides_vals", format_args!("{text:?}, for {key}, cannot be read; {advice}"))),
+    };
+    pairs.into_iter().map(typed).collect()
+}
+
+/// A value is JSON, or else it is a string as it stands.
+fn template_variables(reasoning: Option<bool>, pairs: Vec<(String, String)>) -> Map<String, Value> {
+    let thinking = reasoning.map(|is_on| ("enable_thinking".to_owned(), is_on.into()));
+    let value = |text: String| serde_json::from_slice(text.as_bytes()).unwrap_or(Value::String(text));
+    thinking.into_iter().chain(pairs.into_iter().map(|(name, text)| (name, value(text)))).collect()
+}
+
+/// wllama's `LogLevel`. Its client sends 9999 for silence.
+fn level(number: i32) -> LevelFilter {
+    match number {
+        ..=1 => LevelFilter::DEBUG,
+        2 => LevelFilter::INFO,
+        3 => LevelFilter::WARN,
+        4 => LevelFilter::ERROR,
+        5.. => LevelFilter::OFF,
+    }
+}
