@@ -56,10 +56,10 @@ export class Connection {
   }
 
   /** Sends the request. If-Range would need a CORS preflight, so the caller compares versions itself. */
-  async send({ method = "GET", from }: { method?: string; from?: number | undefined } = {}): Promise<Response> {
+  async send({ method = "GET", range }: { method?: string; range?: string | undefined } = {}): Promise<Response> {
     const { url, token } = separateToken(this.#url);
     const headers = headersOf({ ...(token && { Authorization: `Bearer ${token}` }), ...this.#access.headers });
-    if (from !== undefined) headers.set("Range", `bytes=${from}-`);
+    if (range) headers.set("Range", `bytes=${range}`);
     // The HTTP cache would hold a second copy, and might answer with an old one.
     const answer = fetch(absolute(url), { method, headers, cache: "no-store", signal: this.#controller.signal });
     const unreachable = "the server cannot be reached, or does not allow this origin (CORS). Check the connection";
@@ -169,4 +169,17 @@ export async function probe(url: string, access: Access): Promise<Version> {
     });
   // Signed URLs and simple servers only know GET.
   return ask("HEAD").catch(() => ask("GET"));
+}
+
+/**
+ * Whether a server answers, but with ranges that cannot be read, as it does for a file that it stores compressed.
+ * To `fetch`, that looks like a lost connection.
+ */
+export async function hasBrokenRanges(url: string, access: Access): Promise<boolean> {
+  const readRange = async (connection: Connection) => {
+    await connection.send({ range: "1-64" });
+    await connection.read();
+  };
+  const succeeds = (work: Promise<unknown>) => work.then(() => true).catch(() => false);
+  return (await succeeds(probe(url, access))) && !(await succeeds(connect(url, access, readRange)));
 }

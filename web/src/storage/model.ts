@@ -1,9 +1,9 @@
 import { WllamaError } from "../errors.js";
 import type { DownloadOptions } from "./download.js";
-import { type CacheEntry, findEntry, GGUF_HEADER_BYTES, isWhole } from "./entries.js";
+import { type CacheEntry, describes, findEntry, GGUF_HEADER_BYTES, isWhole } from "./entries.js";
 import { fetchModel, urlsOf } from "./model-files.js";
 import type { ModelManager } from "./model-manager.js";
-import { shown, withoutToken } from "./urls.js";
+import { shown } from "./urls.js";
 
 export enum ModelValidationStatus {
   VALID = "valid",
@@ -53,13 +53,11 @@ export class Model {
   /** Deletes the files, but for a projector that another model uses. */
   async remove(): Promise<void> {
     const { cacheManager } = this.#manager;
-    const urls = new Set(urlsOf(this).map(withoutToken));
-    for (const { metadata } of await cacheManager.list()) {
-      const isOthers = !urlsOf(this).some((url) => withoutToken(url) === withoutToken(metadata.originalURL));
-      if (isOthers && metadata.mmprojURL) urls.delete(withoutToken(metadata.mmprojURL));
-    }
-    urls.add(withoutToken(this.url));
-    await cacheManager.deleteMany(({ metadata }) => urls.has(withoutToken(metadata.originalURL)));
+    const isOwn = ({ metadata }: CacheEntry) => urlsOf(this).some((url) => describes(metadata, url));
+    const others = (await cacheManager.list()).filter((entry) => !isOwn(entry));
+    const isShared = ({ metadata }: CacheEntry) =>
+      others.some(({ metadata: { mmprojURL } }) => mmprojURL && describes(metadata, mmprojURL));
+    await cacheManager.deleteMany((entry) => isOwn(entry) && !isShared(entry));
     this.size = -1;
   }
 

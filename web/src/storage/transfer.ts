@@ -4,8 +4,8 @@ import { WllamaError } from "../errors.js";
 import { checkSignal, pause } from "./concurrency.js";
 import { type Draft, type Held, TAIL_BYTES } from "./draft.js";
 import { GGUF_HEADER_BYTES, startsAsGguf } from "./entries.js";
-import type { Access, Connection, Version } from "./http.js";
-import { checkStatus, connect, describe, Interruption, isEncoded, sameValidator, sizesDiffer } from "./http.js";
+import { type Access, checkStatus, connect, type Connection, describe, hasBrokenRanges } from "./http.js";
+import { Interruption, isEncoded, sameValidator, sizesDiffer, type Version } from "./http.js";
 import type { DownloadProgressCallback } from "./progress.js";
 import { shown } from "./urls.js";
 
@@ -15,8 +15,6 @@ const RETRY_MILLISECONDS = [250, 500, 1000, 2000];
 const PATIENCE_MILLISECONDS = 45_000;
 /** How often one call may throw its bytes away and start again. */
 const MAX_RESTARTS = 3;
-/** After this many ranges without a readable byte, the file is asked for whole. */
-const MAX_UNREADABLE_RANGES = 3;
 /** How far reading may run ahead of the disk. A body that fails loses what has not been read from it. */
 const MAX_UNWRITTEN_BYTES = 8 << 20;
 
@@ -34,7 +32,6 @@ export class Transfer {
   /** The last body ended without an error, but no length confirmed that this was the file's end. */
   #seemsWhole = false;
   #restarts = 0;
-  #unreadableRanges = 0;
   #failures = 0;
   #lastGain = performance.now();
   #writes = Promise.resolve();
@@ -57,12 +54,19 @@ export class Transfer {
         checkSignal(this.#options.signal);
         if (whole) return { ...whole.version, size: whole.size };
       } catch (thrown) {
-        const delay = RETRY_MILLISECONDS[this.#failures++];
-        const isHopeless = this.#restarts > MAX_RESTARTS || performance.now() - this.#lastGain > PATIENCE_MILLISECONDS;
-        if (!(thrown instanceof Interruption) || delay === undefined || isHopeless) throw thrown;
-        await pause(delay, this.#options.signal);
+        if (!(thrown instanceof Interruption && (await this.#prepareRetry()))) throw thrown;
       }
     }
+  }
+
+  /** Waits for the next try. False if there is to be none. */
+  async #prepareRetry(): Promise<boolean> {
+    if (this.#restarts > MAX_RESTARTS || performance.now() - this.#lastGain > PATIENCE_MILLISECONDS) return false;
+    const delay = RETRY_MILLISECONDS[this.#failures++];
+    if (delay) await pause(delay, this.#options.signal);
+    else if (this.#held && this.#mayResume && (await hasBrokenRanges(this.#url, this.#options))) this.#giveUpResuming();
+    else return false;
+    return true;
   }
 
   /** Makes one request. Returns the file if it is whole, and undefined if it takes another. */
@@ -70,7 +74,7 @@ export class Transfer {
     const held = this.#mayResume ? this.#held : undefined;
     const overlap = held ? this.#overlap(held) : new Uint8Array();
     const from = held && held.size - overlap.length;
-    const response = await connection.send({ from });
+    const response = await connection.send({ range: held && `${from}-` });
     if (held && response.status === 416) return this.#giveUpResuming();
     checkStatus(this.#url, response);
 
@@ -84,8 +88,6 @@ export class Transfer {
 
     const isSame = sameValidator(held.version, version) !== false && !sizesDiffer(held.version, version);
     if (!isSame || start !== from || isEncoded(response)) return this.#giveUpResuming();
-    // A file that is stored compressed is served in ranges that cannot be decoded, and another origin does not say so.
-    if (response.type === "cors" && ++this.#unreadableRanges > MAX_UNREADABLE_RANGES) return this.#giveUpResuming();
     const again = await connection.take(overlap.length);
     if (overlap.some((byte, index) => byte !== again[index])) return this.#giveUpResuming();
     held.version.size ||= version.size;
@@ -141,7 +143,7 @@ export class Transfer {
     const loaded = (held.size += length);
     held.tail = Uint8Array.of(...held.tail, ...chunk.subarray(-TAIL_BYTES)).subarray(-TAIL_BYTES);
     this.#seemsWhole = false;
-    this.#failures = this.#unreadableRanges = 0;
+    this.#failures = 0;
     this.#lastGain = performance.now();
     this.#unwritten += length;
     this.#write(connection, async () => {
