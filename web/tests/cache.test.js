@@ -264,6 +264,24 @@ describe("outside a browser", () => {
     assert.deepEqual([await read(model), files.size], [digest(file.bytes), 2]);
   });
 
+  it("any mix of cuts, changes and servers ends in one whole version of the file", async (t) => {
+    const tryOne = async (seed) => {
+      const [, , , , tags, ranges, lengths, changes, ...cuts] = fakeGguf(`dice ${seed}`, 10);
+      const settings = { etag: tags % 2 ? '"v-1"' : "", knowsRanges: ranges % 4 > 0, sendsLength: lengths % 2 > 0 };
+      const stops = cuts.map((cut) => 300 + cut * 30).sort((one, other) => one - other);
+      const file = host(t, site, `/${seed}.gguf`, fakeGguf(seed, 9000), { ...settings, stops });
+      file.on("stopped", async () => {
+        if (changes % 3 === 0) Object.assign(file, { bytes: fakeGguf(-seed, 9000), etag: settings.etag && '"v-2"' });
+        (await file.stopped()).cutWhenSent();
+      });
+      const model = await inMemory().manager.downloadModel(file.url);
+      assert.equal(await read(model), digest(file.bytes), `seed ${seed}`);
+      return file.gets.some(({ range }) => range);
+    };
+    const resumed = await Promise.all(Array.from({ length: 60 }, (_, index) => tryOne(index + 1)));
+    assert.ok(resumed.includes(true));
+  });
+
   it("a site's own back end that fails ends the call", async (t) => {
     const { files, manager } = inMemory(1000);
     await assert.rejects(manager.downloadModel(host(t, site, "/model.gguf").url), /quota is full/);

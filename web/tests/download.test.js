@@ -1,9 +1,13 @@
 import assert from "node:assert/strict";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import path from "node:path";
 import { describe, it } from "node:test";
 import { gzipSync } from "node:zlib";
+import { chromium } from "playwright-core";
 import { abort, addHelpers, digest, fakeGguf, get, host, hostSplits, leavePartial } from "./downloads.js";
 import { listModels, openPage, SIZE, storedFiles } from "./downloads.js";
-import { describeBothSites, serve, useSite } from "./harness.js";
+import { describeBothSites, launchOptions, serve, useSite } from "./harness.js";
 
 const CUT = 100_000;
 /** The bytes that are fetched again, to compare them, where there is no ETag. */
@@ -216,6 +220,13 @@ describe("a download that meets", () => {
     assert.deepEqual(file.gets, [whole(CUT), rest(CUT)]);
   });
 
+  it("a server that never answers gives up", async (t) => {
+    const page = await openPage(t, site);
+    site.route(t, "/model.gguf", () => void page.clock.fastForward(30_000));
+    await page.clock.install();
+    assertFailed(await get(page, "/model.gguf"), /sent nothing for 30 seconds/);
+  });
+
   it("a server that stays down gives up, and keeps its part", async (t) => {
     const file = host(t, site, "/model.gguf", undefined, { stops: [CUT] });
     const page = await openPage(t, site);
@@ -312,5 +323,44 @@ describe("a download that meets", () => {
       document.head.append(Object.assign(document.createElement("meta"), policy));
     });
     assertFailed(await get(page, host(t, site, "/model.gguf").url), /worker-src blob:/);
+  });
+});
+
+describe("a file over 4 GB", () => {
+  const site = useSite();
+
+  it("is resumed and read at its end", async (t) => {
+    // A private context keeps OPFS in memory. On disk, the part that is held is a hole.
+    const profile = mkdtempSync(path.join(tmpdir(), "chaski-"));
+    const context = await chromium.launchPersistentContext(profile, launchOptions());
+    t.after(() => context.close().finally(() => rmSync(profile, { recursive: true })));
+    const [held, end] = [2 ** 32 + 5, fakeGguf(0)];
+    const size = held + end.length;
+    site.route(t, "/big.gguf", (request, response) => {
+      const headers = { ETag: '"v1"', "Content-Range": `bytes ${held}-${size - 1}/${size}` };
+      response.writeHead(request.headers.range === `bytes=${held}-` ? 206 : 400, headers).end(end);
+    });
+    const page = await context.newPage();
+    await addHelpers(page);
+    await page.goto(site.url);
+    const seen = await page.evaluate(
+      async ([url, held, size]) => {
+        const manager = new (await import("chaski")).ModelManager();
+        const name = await manager.cacheManager.getNameFromURL(url);
+        const root = await navigator.storage.getDirectory();
+        const folder = await root.getDirectoryHandle("cache-partial", { create: true });
+        const record = JSON.stringify({ originalURL: url, originalSize: size, etag: "v1" });
+        for (const [key, text, length] of [[name, "GGUF", held], [`__metadata__${name}`, record, record.length]]) {
+          const writable = await (await folder.getFileHandle(key, { create: true })).createWritable();
+          await writable.write(text);
+          await writable.truncate(length);
+          await writable.close();
+        }
+        const [file] = await (await manager.getModelOrDownload(url)).open();
+        return [file.size, await window.digest(file.slice(held))];
+      },
+      ["/big.gguf", held, size],
+    );
+    assert.deepEqual(seen, [size, digest(end)]);
   });
 });

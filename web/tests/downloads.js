@@ -67,6 +67,7 @@ export class Hosted extends EventEmitter {
     this.#stopped.push({
       closed: once(response, "close"),
       cut: () => response.destroy(),
+      cutWhenSent: () => response.write("", () => response.socket.end()),
       end: () => response.end(),
       finish() {
         record.sent += rest.length;

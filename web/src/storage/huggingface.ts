@@ -37,7 +37,7 @@ const MAX_PAGES = 20;
 /** Far more than a Git LFS pointer takes. */
 const MAX_POINTER_BYTES = 1024;
 
-/** The URLs of a model in a repo. No request is made if its files are named, or were looked up before and are cached. */
+/** The URLs of a model in a repo. Files that are named, or were found before and are cached, need no request. */
 export async function getHFModelSource(config: HuggingFaceParams, options: LookupOptions = {}): Promise<ModelSource> {
   if (!/^[\w.-]+(\/[\w.-]+)?$/.test(config.repo ?? "")) {
     throw new WllamaError(`Name a Hugging Face repo as in { repo: "user/model", quant: "Q4_K_M" }`, "download_error");

@@ -11,8 +11,8 @@ import { shown } from "./urls.js";
 
 /** The pauses between tries that bring no new byte. */
 const RETRY_MILLISECONDS = [250, 500, 1000, 2000];
-/** No further try starts after this long without a new byte. */
-const PATIENCE_MILLISECONDS = 45_000;
+/** No further try starts this long after the first that failed. */
+const PATIENCE_MILLISECONDS = 20_000;
 /** How often one call may throw its bytes away and start again. */
 const MAX_RESTARTS = 3;
 /** How far reading may run ahead of the disk. A body that fails loses what has not been read from it. */
@@ -33,7 +33,7 @@ export class Transfer {
   #seemsWhole = false;
   #restarts = 0;
   #failures = 0;
-  #lastGain = performance.now();
+  #giveUpAt = Infinity;
   #writes = Promise.resolve();
   #unwritten = 0;
 
@@ -61,7 +61,8 @@ export class Transfer {
 
   /** Waits for the next try. False if there is to be none. */
   async #prepareRetry(): Promise<boolean> {
-    if (this.#restarts > MAX_RESTARTS || performance.now() - this.#lastGain > PATIENCE_MILLISECONDS) return false;
+    if (this.#failures === 0) this.#giveUpAt = performance.now() + PATIENCE_MILLISECONDS;
+    if (this.#restarts > MAX_RESTARTS || performance.now() > this.#giveUpAt) return false;
     const delay = RETRY_MILLISECONDS[this.#failures++];
     if (delay) await pause(delay, this.#options.signal);
     else if (this.#held && this.#mayResume && (await hasBrokenRanges(this.#url, this.#options))) this.#giveUpResuming();
@@ -144,7 +145,6 @@ export class Transfer {
     held.tail = Uint8Array.of(...held.tail, ...chunk.subarray(-TAIL_BYTES)).subarray(-TAIL_BYTES);
     this.#seemsWhole = false;
     this.#failures = 0;
-    this.#lastGain = performance.now();
     this.#unwritten += length;
     this.#write(connection, async () => {
       await this.#draft.append(chunk);
