@@ -1,12 +1,15 @@
-// Where the package's wasm files are.
+// Where the package's wasm files are. The build puts them beside the module.
 
 /** Bundlers copy a file, and mend its address, only where it is named in just this form. */
-const BESIDE_THIS_MODULE = {
-  "engine.wasm": () => new URL("./engine.wasm", import.meta.url),
-  "engine-relaxed.wasm": () => new URL("./engine-relaxed.wasm", import.meta.url),
-  "decoders.wasm": () => new URL("./decoders.wasm", import.meta.url),
+const FILES = {
+  engine: () => new URL("./engine.wasm", import.meta.url),
+  relaxedEngine: () => new URL("./engine-relaxed.wasm", import.meta.url),
+  decoders: () => new URL("./decoders.wasm", import.meta.url),
 };
 
-export function locate(file: keyof typeof BESIDE_THIS_MODULE): Promise<URL> {
-  return Promise.resolve(BESIDE_THIS_MODULE[file]());
+/** Up to version 7, Vite's dev server runs a copy of the module from such a folder, and leaves the wasm behind. */
+const VITE_CACHE = /\/node_modules\/\.(vite|cache)\/(.*\/)?deps\//;
+
+export function locate(file: keyof typeof FILES): string {
+  return FILES[file]().href.replace(VITE_CACHE, "/node_modules/chaski/dist/");
 }

@@ -28,7 +28,7 @@ export async function compileEngine(
   if (!hasSimd()) {
     throw fault("this browser has no WebAssembly SIMD; use Chrome 96, Firefox 114, Safari 16.4 or newer");
   }
-  const url = path ?? (await locate(hasRelaxedSimd() ? "engine-relaxed.wasm" : "engine.wasm"));
+  const url = path ?? locate(hasRelaxedSimd() ? "relaxedEngine" : "engine");
   const bytes = await download(url, signal);
   const found = ascii(bytes.subarray(0, IMPORTS_WITHIN)).indexOf(MEMORY_IMPORT);
   if (found < 0) throw fault(`${String(url)} is not chaski's engine; serve the one in the package's dist/`);
@@ -42,7 +42,7 @@ export async function compileDecoders(
   path: string | URL | undefined,
   signal: AbortSignal,
 ): Promise<WebAssembly.Module> {
-  const url = path ?? (await locate("decoders.wasm"));
+  const url = path ?? locate("decoders");
   return compile(url, await download(url, signal));
 }
 
@@ -55,7 +55,7 @@ async function download(url: string | URL, signal: AbortSignal): Promise<Uint8Ar
     if (ascii(bytes.subarray(0, MAGIC.length)) === MAGIC) return bytes;
     throw new Error(`the server sent ${response.headers.get("Content-Type") ?? "a file"} that is not WebAssembly`);
   } catch (cause) {
-    const advice = "serve the wasm files of the package's dist/ there";
+    const advice = "serve the package's dist/*.wasm there, or under Vite list chaski in optimizeDeps.exclude";
     throw fault(`cannot fetch ${String(url)} (${messageOf(cause)}); ${advice}`);
   }
 }
