@@ -6,6 +6,7 @@ mod bad_input;
 mod commands;
 mod common;
 mod fixtures;
+mod glue;
 mod op_tests;
 mod real_model;
 mod run;

@@ -2,7 +2,7 @@
 
 mod access;
 mod cache;
-mod client;
+pub mod client;
 mod constraints;
 mod describing;
 mod embeddings;
@@ -19,7 +19,7 @@ mod media;
 mod openapi;
 mod process;
 mod prompts;
-mod requests;
+pub mod requests;
 mod rerank;
 mod streams;
 mod transcriptions;

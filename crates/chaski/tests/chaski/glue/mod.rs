@@ -1,0 +1,10 @@
+//! `chaski glue`, and through it the session that a browser has too.
+
+mod client;
+mod completions;
+mod fields;
+mod loading;
+mod media;
+mod memory;
+mod readings;
+mod stdio;
