@@ -9,7 +9,7 @@ export default [
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": ["error", { destructuring: "all" }] } },
   {
-    files: ["crates/server/page/*.js"],
+    files: ["crates/server/page/*.js", "web/demo/*.js"],
     languageOptions: { globals: globals.browser },
     rules: {
       "no-restricted-syntax": [

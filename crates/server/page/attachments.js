@@ -73,13 +73,14 @@ export function contentOf({ content, attachments = [] }, part) {
 }
 
 /**
- * The engine blames a file by its place in the request, and the user knows it by its name.
+ * The engine blames a file by its place in a message or, under GLUE, among all files. The user knows it by its name.
  * @param {string} complaint
  * @param {Turn[]} turns
  */
 export function withFileName(complaint, turns) {
-  return complaint.replace(/^messages\[(\d+)\]\.content\[(\d+)\][\w.]*/, (place, turn, index) => {
-    const file = turns[turn]?.attachments?.filter(({ url }) => url)[index];
+  return complaint.replace(/^(?:messages\[(\d+)\]\.content|files)\[(\d+)\][\w.]*/, (place, turn, index) => {
+    const holders = turn ? [turns[turn]] : turns;
+    const file = holders.flatMap((holder) => holder?.attachments ?? []).filter(({ url }) => url)[index];
     return file ? `The file “${file.name}”` : place;
   });
 }

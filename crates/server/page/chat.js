@@ -3,7 +3,7 @@
 /** @import { Responder, Turn } from "./responder.js" */
 /** @import { Attachment, Message } from "./session.js" */
 import { withFileName } from "./attachments.js";
-import { byId, isDialogOpen } from "./dom.js";
+import { byId, isDialogOpen, messageOf } from "./dom.js";
 import { save, session } from "./session.js";
 import { show, viewOf } from "./transcript.js";
 import { Tray } from "./tray.js";
@@ -49,6 +49,7 @@ export function start(answerer) {
 
 /** Names the responder's model once it has loaded, and offers to attach what it takes. */
 export function showModel() {
+  error.textContent = "";
   connect(null).catch(report);
 }
 
@@ -160,7 +161,7 @@ function showControls() {
  * @param {Turn[]} turns those of the request that met it
  */
 function report(fault, turns = []) {
-  error.textContent = withFileName(fault instanceof Error ? fault.message : String(fault), turns);
+  error.textContent = withFileName(messageOf(fault), turns);
 }
 
 /**

@@ -31,3 +31,11 @@ export function byId(id, kind) {
 export function isDialogOpen() {
   return Boolean(document.querySelector("dialog[open]"));
 }
+
+/**
+ * The text to show for whatever was thrown.
+ * @param {unknown} fault
+ */
+export function messageOf(fault) {
+  return fault instanceof Error ? fault.message : String(fault);
+}

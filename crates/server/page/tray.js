@@ -2,7 +2,7 @@
 
 /** @import { Attachment } from "./session.js" */
 import { kindOf, preview, read } from "./attachments.js";
-import { byId, element, isDialogOpen } from "./dom.js";
+import { byId, element, isDialogOpen, messageOf } from "./dom.js";
 
 const NOUNS = { image: "images", audio: "audio" };
 /** With the formats named, a phone converts its HEIC photos as they are picked. */
@@ -99,7 +99,7 @@ export class Tray {
           list.append(this.#item(attachment));
           added.push(file.name);
         } catch (fault) {
-          refusals.push(`“${file.name}” was not attached. ${fault instanceof Error ? fault.message : fault}`);
+          refusals.push(`“${file.name}” was not attached. ${messageOf(fault)}`);
         }
       }
       if (this.reading === reading) this.reading = undefined;
