@@ -46,7 +46,7 @@ fn the_declaration_is_wllamas() {
         (id.to_string(), fields.collect())
     }));
     let listed = include_str!("../../../../tests/fixtures/glue/glue-messages.json");
-    assert_eq!(declared, serde_json::from_str(listed).unwrap());
+    assert_eq!(Value::Object(declared), serde_json::from_str::<Value>(listed).unwrap());
 }
 
 #[test]
