@@ -6,9 +6,10 @@ use std::str::FromStr;
 use chaski_graph::{Backend, Error, Graph, Result};
 
 use crate::backend::{Cpu, Options};
-use crate::simd::Portable;
 #[cfg(target_arch = "x86_64")]
 use crate::simd::{Avx2, Avx512};
+#[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
+use crate::simd::{Relaxed, prefers_wide_sums};
 
 /// The environment variable that forces an instruction set.
 const VARIABLE: &str = "CHASKI_CPU";
@@ -23,6 +24,10 @@ enum Proof {
     Avx512(Avx512),
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
+    #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
+    Relaxed { wide: bool },
+    /// A module with relaxed SIMD runs only where there is some, so it leaves these kernels out.
+    #[cfg(not(all(target_arch = "wasm32", feature = "relaxed-simd")))]
     Portable,
 }
 
@@ -34,6 +39,11 @@ impl Isa {
             Avx512::detect().map(Proof::Avx512),
             #[cfg(target_arch = "x86_64")]
             Avx2::detect().map(Proof::Avx2),
+            #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
+            Some(Proof::Relaxed { wide: prefers_wide_sums() }),
+            #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
+            Some(Proof::Relaxed { wide: !prefers_wide_sums() }),
+            #[cfg(not(all(target_arch = "wasm32", feature = "relaxed-simd")))]
             Some(Proof::Portable),
         ];
         detected.into_iter().flatten().map(Self).collect()
@@ -54,7 +64,12 @@ impl Isa {
             Proof::Avx512(simd) => Box::new(Cpu::new(simd, graph, options)?),
             #[cfg(target_arch = "x86_64")]
             Proof::Avx2(simd) => Box::new(Cpu::new(simd, graph, options)?),
-            Proof::Portable => Box::new(Cpu::new(Portable, graph, options)?),
+            #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
+            Proof::Relaxed { wide: true } => Box::new(Cpu::new(Relaxed::<true>, graph, options)?),
+            #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
+            Proof::Relaxed { wide: false } => Box::new(Cpu::new(Relaxed::<false>, graph, options)?),
+            #[cfg(not(all(target_arch = "wasm32", feature = "relaxed-simd")))]
+            Proof::Portable => Box::new(Cpu::new(crate::simd::Portable, graph, options)?),
         })
     }
 }
@@ -78,6 +93,9 @@ impl fmt::Display for Isa {
             Proof::Avx512(_) => "avx512",
             #[cfg(target_arch = "x86_64")]
             Proof::Avx2(_) => "avx2",
+            #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
+            Proof::Relaxed { wide } => ["relaxed-dot2", "relaxed-dot4"][usize::from(wide)],
+            #[cfg(not(all(target_arch = "wasm32", feature = "relaxed-simd")))]
             Proof::Portable => "portable",
         })
     }

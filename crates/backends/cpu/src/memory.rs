@@ -5,12 +5,15 @@ use std::io;
 use bytemuck::{Pod, Zeroable};
 use chaski_graph::{Error, Result};
 
-/// One aligned cache line, which is also one vector.
+/// One aligned cache line.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
 pub struct Line([u8; 64]);
 
 impl Line {
+    /// How many numbers of 32 bits it holds.
+    pub const WORDS: usize = 16;
+
     /// The line as an array of smaller things.
     #[inline(always)]
     pub fn view<T: Pod>(&self) -> &T {

@@ -11,7 +11,7 @@ use half::slice::HalfFloatSliceExt;
 
 use crate::matrix::PANEL_ROWS;
 use crate::memory::Line;
-use crate::simd::{Floats, LANES, Simd};
+use crate::simd::{Floats, Simd};
 
 /// The most dimensions in a tile, which is also the length of a quantized block.
 pub const TILE_LEN: usize = PANEL_ROWS;
@@ -79,18 +79,20 @@ impl Tiling {
         let (bits, zero) = (coding.bits, simd.splat(coding.zero.into()));
         let mask = simd.splat_int((1 << bits) - 1);
         for (tile, columns) in tiles.chunks(self.lines(TILE_LEN)).zip(panel.chunks_mut(TILE_LEN)) {
-            let [low, high] = tile[0].view::<[[f16; LANES]; 2]>();
-            let lane_scales = [simd.load_f16(low), simd.load_f16(high)];
-            let column_scales: Column = bytemuck::cast([lane_scales[0].to_array(), lane_scales[1].to_array()]);
+            let mut scales: Column = [0.0; PANEL_ROWS];
+            for lane in (0..PANEL_ROWS).step_by(S::LANES) {
+                simd.load_f16(&tile[0].view::<[f16; PANEL_ROWS]>()[lane..]).store(&mut scales[lane..]);
+            }
             for (index, column) in columns.iter_mut().enumerate() {
-                let scales = match self.token_is {
-                    TokenIs::Lane => lane_scales,
-                    TokenIs::Column => [simd.splat(column_scales[index]); 2],
-                };
-                for (half, out) in column.as_chunks_mut().0.iter_mut().enumerate() {
-                    let (line, shift) = field(bits, index, half);
-                    let codes = simd.to_floats((simd.load_ints(&tile[1 + line]) >> shift) & mask);
-                    *out = ((codes - zero) * scales[half]).to_array();
+                for lane in (0..PANEL_ROWS).step_by(S::LANES) {
+                    let scales = match self.token_is {
+                        TokenIs::Lane => simd.load(&scales[lane..]),
+                        TokenIs::Column => simd.splat(scales[index]),
+                    };
+                    let (line, shift) = field(bits, index, lane / Line::WORDS);
+                    let words = &tile[1 + line].view::<[i32; Line::WORDS]>()[lane % Line::WORDS..];
+                    let codes = simd.to_floats((simd.load_ints(words) >> shift) & mask);
+                    ((codes - zero) * scales).store(&mut column[lane..]);
                 }
             }
         }
@@ -113,8 +115,8 @@ impl Tiling {
         let bits = self.coding().bits;
         for (dimension, &code) in codes.iter().enumerate() {
             let (column, lane) = if self.token_is == TokenIs::Lane { (dimension, slot) } else { (slot, dimension) };
-            let (line, shift) = field(bits, column, lane / LANES);
-            let word = &mut lines[line].view_mut::<[u32; LANES]>()[lane % LANES];
+            let (line, shift) = field(bits, column, lane / Line::WORDS);
+            let word = &mut lines[line].view_mut::<[u32; Line::WORDS]>()[lane % Line::WORDS];
             *word = *word & !(((1 << bits) - 1) << shift) | u32::from(code) << shift;
         }
     }

@@ -196,20 +196,20 @@ impl<'a, W> WeightedValues<'a, W> {
 
 impl<S: Simd, W: Stored> Product<S> for WeightedValues<'_, W> {
     #[inline(always)]
-    fn tile<const HALVES: usize, const ROWS: usize>(
+    fn tile<const VECTORS: usize, const ROWS: usize>(
         &self,
         simd: S,
-        first_half: usize,
+        first_lane: usize,
         first_row: usize,
-    ) -> [[S::Floats; HALVES]; ROWS] {
+    ) -> tiles::Sums<S, VECTORS, ROWS> {
         let column_lines = PANEL_ROWS * size_of::<W>() / size_of::<Line>();
-        let mut sums = [[simd.splat(0.0); HALVES]; ROWS];
+        let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
         for (page, panel) in self.panels.iter().enumerate() {
             let start = page * PAGE_LEN;
             let slots = self.tokens.start.saturating_sub(start)..PAGE_LEN.min(self.tokens.end - start);
             let weights = &self.weights[start + slots.start..];
             let values = &panel[slots.start * column_lines..slots.end * column_lines];
-            FloatProduct::<W>::new(values, weights, SEGMENT_LEN).accumulate(simd, first_half, first_row, &mut sums);
+            FloatProduct::<W>::new(values, weights, SEGMENT_LEN).accumulate(simd, first_lane, first_row, &mut sums);
         }
         sums
     }

@@ -5,20 +5,21 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 use half::{bf16, f16};
 
-use super::tiles::{Product, input_rows, prefetch_after};
+use super::tiles::{Product, Sums, input_rows, prefetch_after};
+use crate::matrix::PANEL_ROWS;
 use crate::memory::Line;
-use crate::simd::{Floats, LANES, Simd, unroll};
+use crate::simd::{Floats, Simd, unroll};
 
 /// A type that float weights are stored in.
 pub trait Stored: Pod {
-    fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> S::Floats;
+    fn load<S: Simd>(simd: S, values: &[Self]) -> S::Floats;
 }
 
 macro_rules! stored {
     ($($type:ty => $load:ident),*) => {$(
         impl Stored for $type {
             #[inline(always)]
-            fn load<S: Simd>(simd: S, values: &[Self; LANES]) -> S::Floats {
+            fn load<S: Simd>(simd: S, values: &[Self]) -> S::Floats {
                 simd.$load(values)
             }
         }
@@ -43,24 +44,24 @@ impl<'a, W: Stored> FloatProduct<'a, W> {
 
     /// Adds a tile's products to `sums`, column by column.
     #[inline(always)]
-    pub fn accumulate<S: Simd, const HALVES: usize, const ROWS: usize>(
+    pub fn accumulate<S: Simd, const VECTORS: usize, const ROWS: usize>(
         &self,
         simd: S,
-        first_half: usize,
+        first_lane: usize,
         first_row: usize,
-        sums: &mut [[S::Floats; HALVES]; ROWS],
+        sums: &mut Sums<S, VECTORS, ROWS>,
     ) {
-        assert!(first_half <= 2 - HALVES);
-        let columns: &[[[W; LANES]; 2]] = bytemuck::cast_slice(self.panel);
+        assert!(first_lane <= PANEL_ROWS - VECTORS * S::LANES);
+        let columns: &[[W; PANEL_ROWS]] = bytemuck::cast_slice(self.panel);
         let rows = input_rows::<_, ROWS>(&self.inputs[first_row * self.stride..], self.stride, columns.len());
         for (index, column) in columns.iter().enumerate() {
-            if HALVES == 2 {
+            if VECTORS * S::LANES == PANEL_ROWS {
                 prefetch_after(simd, bytemuck::cast_slice(column));
             }
-            unroll!(for half in 0..HALVES {
-                let weights = W::load(simd, &column[first_half + half]);
+            unroll!(for vector in 0..VECTORS {
+                let weights = W::load(simd, &column[first_lane + vector * S::LANES..]);
                 unroll!(for row in 0..ROWS {
-                    sums[row][half] = weights.mul_add(simd.splat(rows[row][index]), sums[row][half]);
+                    sums[row][vector] = weights.mul_add(simd.splat(rows[row][index]), sums[row][vector]);
                 });
             });
         }
@@ -69,14 +70,14 @@ impl<'a, W: Stored> FloatProduct<'a, W> {
 
 impl<S: Simd, W: Stored> Product<S> for FloatProduct<'_, W> {
     #[inline(always)]
-    fn tile<const HALVES: usize, const ROWS: usize>(
+    fn tile<const VECTORS: usize, const ROWS: usize>(
         &self,
         simd: S,
-        first_half: usize,
+        first_lane: usize,
         first_row: usize,
-    ) -> [[S::Floats; HALVES]; ROWS] {
-        let mut sums = [[simd.splat(0.0); HALVES]; ROWS];
-        self.accumulate(simd, first_half, first_row, &mut sums);
+    ) -> Sums<S, VECTORS, ROWS> {
+        let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
+        self.accumulate(simd, first_lane, first_row, &mut sums);
         sums
     }
 }

@@ -12,6 +12,8 @@ pub struct ShortBlock {
     pub scale: f32,
     /// The sum of the codes, which pays for the weights' offset or minimum.
     pub sum: i32,
+    /// The sum of those below zero.
+    pub negative_sum: i32,
 }
 
 /// 256 inputs, for the K types.
@@ -38,7 +40,8 @@ impl InputBlock for ShortBlock {
     #[inline(always)]
     fn new(values: &[f32]) -> Self {
         let (scale, codes) = round::<32>(values);
-        Self { quads: cast(codes), scale, sum: sum(&codes).into() }
+        let negative_sum = codes.iter().map(|&code| i16::from(code.min(0))).sum::<i16>().into();
+        Self { quads: cast(codes), scale, sum: sum(&codes).into(), negative_sum }
     }
 }
 

@@ -4,7 +4,7 @@ use chaski_graph::{Norm, NormKind, Pairing, Position, Rope, Unary};
 
 use super::math;
 use crate::pool::Pool;
-use crate::simd::{Floats, LANES, Simd};
+use crate::simd::{Floats, Simd};
 
 /// The fewest values that are worth a task. Less than this stays on the calling thread.
 pub const TASK_LEN: usize = 1 << 14;
@@ -80,21 +80,22 @@ pub fn unary<S: Simd>(function: Unary, x: &[f32], out: &mut [f32]) {
 /// Normalises one group.
 #[inline(always)]
 pub fn norm<S: Simd>(simd: S, kind: NormKind, Norm { weight, bias, epsilon }: &Norm, x: &[f32], out: &mut [f32]) {
-    let (vectors, tail) = x[..weight.len()].as_chunks::<LANES>();
+    let vectors = x[..weight.len()].chunks_exact(S::LANES);
+    let tail = vectors.remainder();
     let mut mean = 0.0;
     if kind == NormKind::Layer {
         let mut sums = simd.splat(0.0);
-        for vector in vectors {
+        for vector in vectors.clone() {
             sums = sums + simd.load(vector);
         }
-        mean = (sums.to_array().iter().sum::<f32>() + tail.iter().sum::<f32>()) / weight.len() as f32;
+        mean = (simd.reduce(sums, |a, b| a + b) + tail.iter().sum::<f32>()) / weight.len() as f32;
     }
     let mut squares = simd.splat(0.0);
     for vector in vectors {
         let centred = simd.load(vector) - simd.splat(mean);
         squares = centred.mul_add(centred, squares);
     }
-    let total = squares.to_array().iter().sum::<f32>() + tail.iter().map(|x| (x - mean) * (x - mean)).sum::<f32>();
+    let total = simd.reduce(squares, |a, b| a + b) + tail.iter().map(|x| (x - mean) * (x - mean)).sum::<f32>();
     let scale = (total / weight.len() as f32 + epsilon).sqrt().recip();
     for ((out, x), weight) in out.iter_mut().zip(x).zip(weight) {
         *out = (x - mean) * scale * weight;

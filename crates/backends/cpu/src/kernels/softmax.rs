@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::math;
-use crate::simd::{Floats, LANES, Simd};
+use crate::simd::{Floats, Simd};
 
 /// One query's softmax over the segments so far.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -30,31 +30,21 @@ impl Softmax {
         scores[visible.end..].fill(f32::NEG_INFINITY);
 
         let mut highest = simd.splat(f32::MIN);
-        for vector in scores.as_chunks().0 {
+        for vector in scores.chunks_exact(S::LANES) {
             highest = highest.max(simd.load(vector));
         }
-        let highest = reduce(highest.to_array(), |a, b| if a > b { a } else { b });
+        let highest = simd.reduce(highest, |a, b| if a > b { a } else { b });
         for score in &mut *scores {
             *score = math::exp::<S>(*score - highest);
         }
         let mut total = simd.splat(0.0);
-        for vector in scores.as_chunks().0 {
+        for vector in scores.chunks_exact(S::LANES) {
             total = total + simd.load(vector);
         }
 
         let overall = self.highest.max(highest);
         self.merge = [math::exp::<S>(self.highest - overall), math::exp::<S>(highest - overall)];
-        self.total = self.total * self.merge[0] + reduce(total.to_array(), |a, b| a + b) * self.merge[1];
+        self.total = self.total * self.merge[0] + simd.reduce(total, |a, b| a + b) * self.merge[1];
         self.highest = overall;
     }
-}
-
-#[inline(always)]
-fn reduce(mut lanes: [f32; LANES], combine: impl Fn(f32, f32) -> f32) -> f32 {
-    for half in [8, 4, 2, 1] {
-        for lane in 0..half {
-            lanes[lane] = combine(lanes[lane], lanes[lane + half]);
-        }
-    }
-    lanes[0]
 }

@@ -14,7 +14,6 @@ use half::f16;
 use super::PANEL_ROWS;
 use super::planes::Planes;
 use crate::memory::Line;
-use crate::simd::LANES;
 
 /// The number of codes that are packed together.
 pub const CHUNK_LEN: usize = 32;
@@ -91,7 +90,7 @@ impl Layout {
         if self.coding.has_min {
             record[1].view_mut::<[f16; PANEL_ROWS]>()[row] = block.min;
         }
-        let (half, lane) = (&mut record[self.half_start(row / LANES)..][..self.half_lines()], row % LANES);
+        let (half, lane) = (&mut record[self.half_start(row / Line::WORDS)..][..self.half_lines()], row % Line::WORDS);
         let mut factors = [0; 32];
         for (factor, &scale) in factors.iter_mut().zip(&block.group_scales) {
             *factor = self.scale_bias.wrapping_add_signed(scale);
@@ -112,7 +111,7 @@ impl Layout {
         if self.coding.has_min {
             block.min = record[1].view::<[f16; PANEL_ROWS]>()[row];
         }
-        let (half, lane) = (&record[self.half_start(row / LANES)..], row % LANES);
+        let (half, lane) = (&record[self.half_start(row / Line::WORDS)..], row % Line::WORDS);
         if self.groups > 1 {
             let mut factors = [0; 32];
             self.factors.unpack(half, lane, &mut factors);

@@ -13,12 +13,13 @@ use chaski_gguf::{Block, BlockType, Tensor};
 use chaski_graph::Result;
 pub(crate) use layout::with_format;
 pub use layout::{CHUNK_LEN, Format, Layout};
+pub use planes::Planes;
 
 use crate::memory::{Arena, Line};
 use crate::pool::Pool;
-use crate::simd::{LANES, Simd};
+use crate::simd::Simd;
 
-pub const PANEL_ROWS: usize = 2 * LANES;
+pub const PANEL_ROWS: usize = 2 * Line::WORDS;
 
 /// A thread repacks this much of a file before it lets go of those pages.
 const REPACK_BYTES: usize = 1 << 20;

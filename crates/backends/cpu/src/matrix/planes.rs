@@ -4,7 +4,7 @@
 //! lines, and for widths that are no power of two its remaining bits into a second.
 
 use crate::memory::Line;
-use crate::simd::{LANES, Simd};
+use crate::simd::Simd;
 
 /// How `quads` quads of `bits`-wide numbers are stored.
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ impl Planes {
             }
         }
         for (line, word) in lines[..self.lines()].iter_mut().zip(words) {
-            line.view_mut::<[u32; LANES]>()[lane] = word;
+            line.view_mut::<[u32; Line::WORDS]>()[lane] = word;
         }
     }
 
@@ -60,26 +60,26 @@ impl Planes {
         for (quad, bytes) in numbers.as_chunks_mut().0[..self.quads].iter_mut().enumerate() {
             let mut word = 0;
             for Field { line, shift, place, mask } in self.fields(quad) {
-                word |= lines[line].view::<[u32; LANES]>()[lane] >> shift << place & mask;
+                word |= lines[line].view::<[u32; Line::WORDS]>()[lane] >> shift << place & mask;
             }
             *bytes = word.to_le_bytes();
         }
     }
 
-    /// One quad of all 16 rows.
+    /// One quad of each row from `lane` on.
     #[inline(always)]
-    pub fn load<S: Simd>(self, simd: S, lines: &[Line], quad: usize) -> S::Ints {
+    pub fn load<S: Simd>(self, simd: S, lines: &[Line], lane: usize, quad: usize) -> S::Ints {
         let [low, high] = self.fields(quad);
-        let low = low.load(simd, lines);
-        if high.mask == 0 { low } else { low | high.load(simd, lines) }
+        let low = low.load(simd, lines, lane);
+        if high.mask == 0 { low } else { low | high.load(simd, lines, lane) }
     }
 }
 
 impl Field {
     #[inline(always)]
-    fn load<S: Simd>(&self, simd: S, lines: &[Line]) -> S::Ints {
+    fn load<S: Simd>(&self, simd: S, lines: &[Line], lane: usize) -> S::Ints {
         let Self { line, shift, place, mask } = *self;
-        let stored = simd.load_ints(&lines[line]);
+        let stored = simd.load_ints(&lines[line].view::<[i32; Line::WORDS]>()[lane..]);
         let moved = if shift >= place { stored >> (shift - place) } else { stored << (place - shift) };
         moved & simd.splat_int(mask.cast_signed())
     }

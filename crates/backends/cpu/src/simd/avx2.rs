@@ -5,8 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 use half::{bf16, f16};
 
-use super::{Floats, Ints, LANES, Simd, operators};
-use crate::memory::Line;
+use super::{Floats, Ints, Simd, first, operators};
 
 /// Proof that the processor has AVX2, FMA and F16C.
 #[derive(Clone, Copy, Debug)]
@@ -71,8 +70,8 @@ impl Floats for F32x16 {
     }
 
     #[inline(always)]
-    fn to_array(self) -> [f32; LANES] {
-        cast(self.0)
+    fn store(self, out: &mut [f32]) {
+        out[..16].copy_from_slice(&cast::<_, [f32; 16]>(self.0));
     }
 }
 
@@ -96,9 +95,9 @@ impl Simd for Avx2 {
     type Floats = F32x16;
     type Ints = I32x16;
 
+    const LANES: usize = 16;
     const REGISTERS: usize = 8;
     const NARROW_SUMS: bool = true;
-    const SIGNED_BIAS: i32 = 0;
 
     #[inline(always)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -122,19 +121,19 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn load(self, values: &[f32; LANES]) -> F32x16 {
-        F32x16(cast(*values))
+    fn load(self, values: &[f32]) -> F32x16 {
+        F32x16(cast(first::<16, _>(values)))
     }
 
     #[inline(always)]
-    fn load_f16(self, values: &[f16; LANES]) -> F32x16 {
-        let halves: [__m128i; 2] = cast(*values);
+    fn load_f16(self, values: &[f16]) -> F32x16 {
+        let halves: [__m128i; 2] = cast(first::<16, _>(values));
         both!(F32x16, |i| _mm256_cvtph_ps(halves[i]))
     }
 
     #[inline(always)]
-    fn load_bf16(self, values: &[bf16; LANES]) -> F32x16 {
-        let halves: [__m128i; 2] = cast(*values);
+    fn load_bf16(self, values: &[bf16]) -> F32x16 {
+        let halves: [__m128i; 2] = cast(first::<16, _>(values));
         both!(F32x16, |i| _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(halves[i]))))
     }
 
@@ -144,8 +143,8 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn load_ints(self, line: &Line) -> I32x16 {
-        I32x16(*line.view())
+    fn load_ints(self, words: &[i32]) -> I32x16 {
+        I32x16(cast(first::<16, _>(words)))
     }
 
     #[inline(always)]

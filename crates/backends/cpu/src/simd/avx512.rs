@@ -5,8 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 use half::{bf16, f16};
 
-use super::{Floats, Ints, LANES, Simd, operators};
-use crate::memory::Line;
+use super::{Floats, Ints, Simd, first, operators};
 
 /// Proof that the processor has AVX-512 F, BW, VL and VNNI.
 #[derive(Clone, Copy, Debug)]
@@ -62,8 +61,8 @@ impl Floats for F32x16 {
     }
 
     #[inline(always)]
-    fn to_array(self) -> [f32; LANES] {
-        cast(self.0)
+    fn store(self, out: &mut [f32]) {
+        out[..16].copy_from_slice(&cast::<_, [f32; 16]>(self.0));
     }
 }
 
@@ -78,9 +77,9 @@ impl Simd for Avx512 {
     type Floats = F32x16;
     type Ints = I32x16;
 
+    const LANES: usize = 16;
     const REGISTERS: usize = 32;
     const NARROW_SUMS: bool = false;
-    const SIGNED_BIAS: i32 = 128;
 
     #[inline(always)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -104,18 +103,21 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn load(self, values: &[f32; LANES]) -> F32x16 {
-        F32x16(cast(*values))
+    fn load(self, values: &[f32]) -> F32x16 {
+        F32x16(cast(first::<16, _>(values)))
     }
 
     #[inline(always)]
-    fn load_f16(self, values: &[f16; LANES]) -> F32x16 {
-        vector!(F32x16, _mm512_cvtph_ps(cast(*values)))
+    fn load_f16(self, values: &[f16]) -> F32x16 {
+        vector!(F32x16, _mm512_cvtph_ps(cast(first::<16, _>(values))))
     }
 
     #[inline(always)]
-    fn load_bf16(self, values: &[bf16; LANES]) -> F32x16 {
-        vector!(F32x16, _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(cast(*values)))))
+    fn load_bf16(self, values: &[bf16]) -> F32x16 {
+        vector!(
+            F32x16,
+            _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(cast(first::<16, _>(values)))))
+        )
     }
 
     #[inline(always)]
@@ -124,8 +126,8 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn load_ints(self, line: &Line) -> I32x16 {
-        I32x16(*line.view())
+    fn load_ints(self, words: &[i32]) -> I32x16 {
+        I32x16(cast(first::<16, _>(words)))
     }
 
     #[inline(always)]
@@ -158,6 +160,11 @@ impl Simd for Avx512 {
     #[inline(always)]
     fn dot_signed(self, total: I32x16, weights: I32x16, inputs: I32x16) -> I32x16 {
         self.dot(total, vector!(I32x16, _mm512_xor_si512(weights.0, _mm512_set1_epi8(i8::MIN))), inputs)
+    }
+
+    #[inline(always)]
+    fn signed_excess(sum: i32, _negative_sum: i32) -> i32 {
+        128 * sum
     }
 
     #[inline(always)]

@@ -1,5 +1,5 @@
-//! The few vector operations that the kernels are written over. A vector has 16 lanes of 32 bits on every instruction
-//! set, so that all of them share one layout of the weights.
+//! The few vector operations that the kernels are written over. A vector has 16 lanes of 32 bits, or 4. It reads a whole
+//! line or a part of one, so that all instruction sets share one layout of the weights.
 //!
 //! A value of a [`Simd`] type proves that the processor has its instructions, and vectors can only be made through one.
 //! That is why every intrinsic in this module is sound, and why the kernels need no `unsafe`.
@@ -9,6 +9,8 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod portable;
+#[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
+mod relaxed;
 
 use std::ops::{Add, BitAnd, BitOr, Mul, Shl, Shr, Sub};
 
@@ -17,22 +19,24 @@ use half::{bf16, f16};
 #[cfg(target_arch = "x86_64")]
 pub use self::{avx2::Avx2, avx512::Avx512};
 pub use portable::Portable;
+#[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
+pub use relaxed::{Relaxed, prefers_wide_sums};
 
 use crate::memory::Line;
-
-pub const LANES: usize = 16;
 
 /// An instruction set.
 pub trait Simd: Copy + Send + Sync + 'static {
     type Floats: Floats;
     type Ints: Ints;
 
+    /// The lanes of a vector. Loads and stores take that many items from the start of their slice.
+    const LANES: usize;
     /// How many vectors fit in the registers.
     const REGISTERS: usize;
+    /// Whether [`dot`](Self::dot) must widen its operands first, which pays when each input meets several vectors.
+    const WIDENS_BYTES: bool = false;
     /// Whether [`dot`](Self::dot) sums in two 16-bit halves of a lane, which the caller must keep from overflowing.
     const NARROW_SUMS: bool;
-    /// What [`dot_signed`](Self::dot_signed) adds to each weight, for the caller to take out again.
-    const SIGNED_BIAS: i32;
 
     /// Runs `kernel` in a function that is compiled for this instruction set. It must be `#[inline(always)]`, and so
     /// must everything that it calls.
@@ -42,11 +46,11 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn mul_add(a: f32, b: f32, c: f32) -> f32;
 
     fn splat(self, value: f32) -> Self::Floats;
-    fn load(self, values: &[f32; LANES]) -> Self::Floats;
-    fn load_f16(self, values: &[f16; LANES]) -> Self::Floats;
-    fn load_bf16(self, values: &[bf16; LANES]) -> Self::Floats;
+    fn load(self, values: &[f32]) -> Self::Floats;
+    fn load_f16(self, values: &[f16]) -> Self::Floats;
+    fn load_bf16(self, values: &[bf16]) -> Self::Floats;
     fn splat_int(self, value: i32) -> Self::Ints;
-    fn load_ints(self, line: &Line) -> Self::Ints;
+    fn load_ints(self, words: &[i32]) -> Self::Ints;
     fn to_floats(self, ints: Self::Ints) -> Self::Floats;
 
     /// Adds to each lane of `partial` the products of four unsigned weights, below 128, with four signed inputs.
@@ -59,8 +63,27 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn factor(self, pairs: Self::Ints, high: bool) -> Self::Ints;
     /// Adds to each lane of `total` the products of four signed weights with four inputs, none of which is -128.
     fn dot_signed(self, total: Self::Ints, weights: Self::Ints, inputs: Self::Ints) -> Self::Ints;
+    /// How much too high [`dot_signed`](Self::dot_signed) is over some inputs, for the caller to take out again. It
+    /// follows from their sum, and from that of the negative ones.
+    #[inline(always)]
+    fn signed_excess(_sum: i32, _negative_sum: i32) -> i32 {
+        0
+    }
     /// Adds to each lane of `total` the products of two pairs of signed 16-bit numbers.
     fn dot_pairs(self, total: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+
+    /// Combines the lanes, in a fixed order.
+    #[inline(always)]
+    fn reduce(self, vector: Self::Floats, combine: impl Fn(f32, f32) -> f32) -> f32 {
+        let mut lanes = [0.0; Line::WORDS];
+        vector.store(&mut lanes);
+        for half in [8, 4, 2, 1].into_iter().filter(|&half| half < Self::LANES) {
+            for lane in 0..half {
+                lanes[lane] = combine(lanes[lane], lanes[lane + half]);
+            }
+        }
+        lanes[0]
+    }
 
     /// Starts to fetch a cache line. Any address is allowed.
     #[inline(always)]
@@ -73,15 +96,15 @@ pub trait Simd: Copy + Send + Sync + 'static {
     }
 }
 
-/// 16 floats.
+/// A vector of floats.
 pub trait Floats: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> {
     /// `self × a + b`.
     fn mul_add(self, a: Self, b: Self) -> Self;
     fn max(self, other: Self) -> Self;
-    fn to_array(self) -> [f32; LANES];
+    fn store(self, out: &mut [f32]);
 }
 
-/// 16 integers of 32 bits. Shifts fill with zeros.
+/// A vector of integers of 32 bits. Shifts fill with zeros.
 pub trait Ints:
     Copy
     + Sub<Output = Self>
@@ -92,6 +115,12 @@ pub trait Ints:
 {
     /// Subtracts each 16-bit half by itself.
     fn sub_pairs(self, other: Self) -> Self;
+}
+
+/// The items that fill a vector.
+#[inline(always)]
+fn first<const LANES: usize, T: Copy>(items: &[T]) -> [T; LANES] {
+    *items.first_chunk().expect("enough for a vector")
 }
 
 /// Implements operators, each from an expression in `a` and `b`.
