@@ -326,7 +326,7 @@ impl Engine {
                 emit(id, Event::Progress { computed_tokens: job.table.computed });
             }
             rows.for_each(|row| job.take_output(row, self.limits.context_len, &mut |event| emit(id, event)));
-            job.owed = ((self.clock)() - start).saturating_sub(step_time.max(FREE_CHOOSING));
+            job.charge(((self.clock)() - start).saturating_sub(step_time.max(FREE_CHOOSING)));
         }
     }
 

@@ -12,6 +12,9 @@ use crate::pages::{Pages, Table};
 use crate::reply::Reply;
 use crate::{Error, Event, FinishReason, Limits, Readout, Shift, Task, TaskId};
 
+/// How much a job may overrun before it owes anything. A busy system stalls any thread now and then.
+const GRACE: Duration = Duration::from_millis(200);
+
 pub struct Job {
     pub id: TaskId,
     /// The prompt, and the reply so far.
@@ -23,6 +26,8 @@ pub struct Job {
     pub scheduled: usize,
     /// How long it is to sit out, for the time that its last token took to choose.
     pub owed: Duration,
+    /// What is left of its [`GRACE`].
+    grace: Duration,
     pub started: bool,
     pub ended: bool,
     /// Whether the reply has a token, after which the task's own prompt is read.
@@ -67,6 +72,7 @@ impl Job {
             table: Table::default(),
             scheduled: 0,
             owed: Duration::ZERO,
+            grace: GRACE,
             started: false,
             ended: false,
             is_replying: false,
@@ -75,6 +81,11 @@ impl Job {
             second_start,
             goal,
         }
+    }
+
+    /// Notes that choosing a token took this much too long.
+    pub fn charge(&mut self, overrun: Duration) {
+        (self.owed, self.grace) = (overrun.saturating_sub(self.grace), self.grace.saturating_sub(overrun));
     }
 
     pub fn generates(&self) -> bool {

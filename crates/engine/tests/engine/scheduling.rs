@@ -143,12 +143,12 @@ impl Constraint for Dawdling {
 #[test]
 fn a_costly_constraint_slows_only_its_own_reply() {
     let mut rig = Rig::new(LIMITS);
-    // Each step then takes a millisecond, and the constraint is 20 over what is free.
+    // Each step then takes a millisecond, and the constraint is 20 over what is free. Ten tokens use up its grace.
     rig.engine = rig.engine.with_clock(|| spend(1));
     let slow = rig.add(Request { constraint: Some(Box::new(Dawdling)), ..greedy(&[1], 50) });
     let other = rig.add(greedy(&[2], 100));
     (0..100).for_each(|_| _ = rig.step());
-    assert_eq!([slow, other].map(|id| rig.outcomes[&id].tokens.len()), [5, 100]);
-    assert_eq!(rig.finish(), 45);
+    assert_eq!([slow, other].map(|id| rig.outcomes[&id].tokens.len()), [15, 100]);
+    assert_eq!(rig.finish(), 35);
     assert_eq!(rig.outcomes[&slow], Rig::new(LIMITS).run(greedy(&[1], 50)));
 }
