@@ -16,7 +16,7 @@ const PACKAGES = ["--package=chaski-wasm-engine", "--package=chaski-wasm-decoder
 
 // Threads need a standard library built with atomics, which only cargo's unstable options give. All builds have the
 // same flags and packages, so that what they share is compiled once.
-const UNSTABLE = ["-Zbuild-std=std,panic_abort", "-Zbuild-std-features=", "-Ztrim-paths"];
+const UNSTABLE = ["-Zbuild-std=std,panic_abort", "-Zbuild-std-features=optimize_for_size", "-Ztrim-paths"];
 const env = {
   ...process.env,
   RUSTC_BOOTSTRAP: "1",

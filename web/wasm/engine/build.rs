@@ -7,6 +7,7 @@ fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     if std::env::var("CARGO_CFG_TARGET_FAMILY").is_ok_and(|family| family == "wasm") {
         let link = |argument: &str| println!("cargo::rustc-link-arg-cdylib={argument}");
+        link("--compress-relocations");
         link("--import-memory");
         link("--shared-memory");
         link(&format!("--max-memory={}", 1u64 << 32));

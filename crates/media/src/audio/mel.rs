@@ -1,8 +1,12 @@
 //! Whisper's log-mel spectrogram.
 
 use std::f64::consts::TAU;
+use std::sync::Arc;
 
-use realfft::RealFftPlanner;
+use rustfft::algorithm::butterflies::{Butterfly5, Butterfly16};
+use rustfft::algorithm::{GoodThomasAlgorithmSmall, MixedRadixSmall};
+use rustfft::num_complex::Complex64;
+use rustfft::{Fft, FftDirection};
 
 use super::SAMPLE_RATE;
 
@@ -30,18 +34,17 @@ impl Mel {
         let mut values = vec![SILENCE; len / HOP * bins];
         let bands = bands(bins);
         let hann: Vec<f64> = (0..WINDOW).map(|i| 0.5 - 0.5 * (TAU * i as f64 / WINDOW as f64).cos()).collect();
-        let fft = RealFftPlanner::<f64>::new().plan_fft_forward(WINDOW);
-        let (mut window, mut spectrum, mut scratch) =
-            (fft.make_input_vec(), fft.make_output_vec(), fft.make_scratch_vec());
+        let fft = window_fft();
+        let [mut window, mut spectrum] = [[Complex64::ZERO; WINDOW]; 2];
 
         // Later frames see only padding.
         let sounding = (samples.len() + WINDOW / 2).div_ceil(HOP);
         for (frame, values) in values.chunks_exact_mut(bins.max(1)).take(sounding).enumerate() {
             for (i, (value, hann)) in window.iter_mut().zip(&hann).enumerate() {
                 let index = reflect((frame * HOP + i).abs_diff(WINDOW / 2), len);
-                *value = hann * samples.get(index).map_or(0.0, |&sample| f64::from(sample));
+                *value = samples.get(index).map_or(0.0, |&sample| hann * f64::from(sample)).into();
             }
-            fft.process_with_scratch(&mut window, &mut spectrum, &mut scratch).expect("the plan made the buffers");
+            fft.process_outofplace_with_scratch(&mut window, &mut spectrum, &mut []);
             for (value, band) in values.iter_mut().zip(&bands) {
                 let power: f64 = band.iter().map(|&(line, weight)| weight * spectrum[line].norm_sqr()).sum();
                 *value = (power.log10() as f32).max(SILENCE);
@@ -59,6 +62,13 @@ impl Mel {
     pub fn frames(&self) -> usize {
         self.values.len().checked_div(self.bins).unwrap_or(0)
     }
+}
+
+/// The transform of 16 × 5 × 5 points. A planner would bring every other algorithm into a browser's download.
+fn window_fft() -> impl Fft<f64> {
+    let five = Arc::new(Butterfly5::new(FftDirection::Forward));
+    let twenty_five = Arc::new(MixedRadixSmall::new(five.clone(), five));
+    GoodThomasAlgorithmSmall::new(Arc::new(Butterfly16::new(FftDirection::Forward)), twenty_five)
 }
 
 /// Mirrors an index that is past the end of `len` samples.

@@ -1,6 +1,6 @@
 //! Small changes to a template's source that make MiniJinja read it as Jinja does. Line numbers stay the same.
 
-use regex_automata::meta::Regex;
+use regex_automata::nfa::thompson::pikevm::PikeVM;
 
 const GENERATION_TAG: &str = r"\{%[-+]?\s*(?:end)?(generation)\s*[-+]?%\}";
 /// The end of what a `for` loops over, where that is a variable, a field, or a simple call on one.
@@ -16,9 +16,9 @@ pub(super) fn prepare(source: &str) -> String {
 
 /// Replaces the first group of each match.
 fn replace_group(source: &str, pattern: &str, replacement: &str) -> String {
-    let regex = Regex::new(pattern).expect("the pattern is valid");
+    let regex = PikeVM::new(pattern).expect("the pattern is valid");
     let (mut result, mut copied) = (String::new(), 0);
-    for group in regex.captures_iter(source).filter_map(|captures| captures.get_group(1)) {
+    for group in regex.captures_iter(&mut regex.create_cache(), source).filter_map(|captures| captures.get_group(1)) {
         result.extend([&source[copied..group.start], replacement]);
         copied = group.end;
     }
