@@ -15,4 +15,4 @@ export enum LogLevel {
 }
 
 /** The console without its debug lines. */
-export const LoggerWithoutDebug = { ...console, debug: () => {} };
+export const LoggerWithoutDebug: Omit<Console, "debug"> & { debug: () => void } = { ...console, debug: () => {} };

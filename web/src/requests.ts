@@ -4,7 +4,6 @@ import { WllamaError } from "./errors.js";
 import type { JobRequest } from "./jobs.js";
 import type { ChatCompletionMessageContent, ChatCompletionParams } from "./types/chat.js";
 import type { RawCompletionParams } from "./types/completion.js";
-import type { SamplingParams } from "./types/generation.js";
 import type { LoadModelParams } from "./types/load.js";
 import type { EmbeddingContent, EmbeddingCreateParams, RerankParams } from "./types/retrieval.js";
 
@@ -20,12 +19,13 @@ export function chatRequest(options: ChatCompletionParams, presets: Presets): Jo
     Array.isArray(message?.content) ? { ...message, content: media.detach(message.content) } : message,
   );
   const chat_template_kwargs = { ...presets.default_template_kwargs, ...options.chat_template_kwargs };
-  const body = { ...withSampling(options, presets), messages, chat_template_kwargs };
+  const body = { ...options, seed: presets.seed ?? options.seed, messages, chat_template_kwargs };
   return { _name: "cmpl_req", is_chat: true, data_json: toJson(body), files: media.files };
 }
 
 export function completionRequest(options: RawCompletionParams, presets: Presets): JobRequest {
-  return { _name: "cmpl_req", is_chat: false, data_json: toJson(withSampling(options, presets)), files: [] };
+  const body = { ...options, seed: presets.seed ?? options.seed };
+  return { _name: "cmpl_req", is_chat: false, data_json: toJson(body), files: [] };
 }
 
 export function embeddingRequest(options: EmbeddingCreateParams, presets: Presets): JobRequest {
@@ -42,31 +42,12 @@ export function embeddingRequest(options: EmbeddingCreateParams, presets: Preset
   return { _name: "embd_req", data_json: toJson({ ...options, input: flat }), files: media.files };
 }
 
-export function rerankRequests({ query, documents, top_n = 0 }: RerankParams): JobRequest[] {
-  if (top_n !== null && !(top_n >= 0)) refuse("top_n must be 0 or more");
+export function rerankRequests({ query, documents, top_n }: RerankParams): JobRequest[] {
+  if (!((top_n ?? 0) >= 0)) refuse("top_n must be 0 or more");
   return list("documents", documents).map((document) => ({
     _name: "rrnk_req",
     data_json: toJson({ query, document }),
   }));
-}
-
-/** Adds the engine's names for the settings that wllama's types spell otherwise. */
-function withSampling(options: SamplingParams, { seed = options.seed }: Presets): object {
-  const { logit_bias } = options;
-  const given = Object.entries(options).filter(([, value]) => value !== undefined);
-  return {
-    temperature: options.temp,
-    typical_p: options.typ_p,
-    repeat_last_n: options.penalty_last_n,
-    repeat_penalty: options.penalty_repeat,
-    frequency_penalty: options.penalty_freq,
-    presence_penalty: options.penalty_present,
-    ...Object.fromEntries(given),
-    logit_bias: Array.isArray(logit_bias)
-      ? logit_bias.map((entry) => (entry?.token === undefined ? entry : [entry.token, entry.bias]))
-      : logit_bias,
-    seed,
-  };
 }
 
 /** The files of one request, in the order of their markers. */

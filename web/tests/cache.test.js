@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { describe, it } from "node:test";
+import { describe } from "node:test";
 import { CacheManager, isValidGgufFile, ModelManager } from "../dist/index.js";
 import { abort, digest, fakeGguf, get, host, hostSplits, leavePartial } from "./downloads.js";
-import { listModels, openPage, SIZE, storedFiles } from "./downloads.js";
+import { it, listModels, openPage, SIZE, storedFiles } from "./downloads.js";
 import { useSite } from "./harness.js";
 
 const digests = (...files) => files.map(({ bytes }) => digest(bytes));

@@ -2,11 +2,11 @@ import assert from "node:assert/strict";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import path from "node:path";
-import { describe, it } from "node:test";
+import { describe } from "node:test";
 import { gzipSync } from "node:zlib";
 import { chromium } from "playwright-core";
 import { abort, addHelpers, digest, fakeGguf, get, host, hostSplits, leavePartial } from "./downloads.js";
-import { listModels, openPage, SIZE, storedFiles } from "./downloads.js";
+import { it, listModels, openPage, SIZE, storedFiles } from "./downloads.js";
 import { describeBothSites, launchOptions, serve, useSite } from "./harness.js";
 
 const CUT = 100_000;

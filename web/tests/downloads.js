@@ -2,6 +2,11 @@
 
 import { createHash } from "node:crypto";
 import { EventEmitter, once } from "node:events";
+import { it as declare } from "node:test";
+import { PATIENCE } from "./calls.js";
+
+/** A test that fails if it hangs. */
+export const it = (name, body) => declare(name, PATIENCE, body);
 
 export const SIZE = 300_000;
 

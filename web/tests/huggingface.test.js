@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { describe, it } from "node:test";
-import { addHelpers, digest, fakeGguf, storedFiles } from "./downloads.js";
+import { describe } from "node:test";
+import { addHelpers, digest, fakeGguf, it, storedFiles } from "./downloads.js";
 import { useSite } from "./harness.js";
 
 const HUB = "https://huggingface.co";

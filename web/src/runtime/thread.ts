@@ -29,7 +29,7 @@ export class Thread {
       event.preventDefault();
       this.#fail(event instanceof ErrorEvent ? `a worker of the engine failed: ${event.message}` : refusal("refused"));
     };
-    this.#ready = new Promise((resolve, reject) => {
+    this.#ready = new Promise((resolve) => {
       this.#worker.onmessage = ({ data }: MessageEvent<Report | Status>) => {
         if (data.kind === "alive") {
           clearTimeout(silence);
@@ -41,12 +41,12 @@ export class Thread {
       end.signal.addEventListener("abort", () => {
         clearTimeout(silence);
         this.#worker.terminate();
-        reject(end.signal.reason as Error);
+        resolve();
       });
     });
   }
 
-  /** Gives the worker its role, and waits until it has taken it up. */
+  /** Gives the worker its role, and waits until it has taken it up or the runtime has ended. */
   begin(role: EngineRole | HelperRole, ports: MessagePort[]): Promise<void> {
     this.#worker.postMessage(role, ports);
     return this.#ready;

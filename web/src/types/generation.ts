@@ -32,7 +32,7 @@ export interface SamplingParams {
   mirostat_tau?: number | undefined;
   mirostat_eta?: number | undefined;
 
-  /** No effect. */
+  /** The samplers to run, in order. */
   samplers_sequence?: string[] | undefined;
   /** No effect. */
   n_prev?: number | undefined;
