@@ -29,9 +29,9 @@ pub enum Error {
          types with -ctk and -ctv, or raise --kv-memory",
         mebibytes(*.needed), mebibytes(*.allowed)
     )]
-    CacheMemory { context_len: usize, needed: usize, allowed: usize },
+    CacheMemory { context_len: usize, needed: u64, allowed: u64 },
 }
 
-fn mebibytes(bytes: usize) -> f64 {
+fn mebibytes(bytes: u64) -> f64 {
     bytes as f64 / f64::from(1 << 20)
 }

@@ -36,7 +36,8 @@ impl CacheMemory {
         let context_len = if is_chosen { limits.context_len } else { limits.context_len.min(room.max(PAGE_LEN)) };
         let whole_pages = context_len.next_multiple_of(PAGE_LEN);
         if whole_pages > room {
-            return Err(Error::CacheMemory { context_len, needed: whole_pages.saturating_mul(token_bytes), allowed });
+            let needed = (whole_pages as u64).saturating_mul(token_bytes as u64);
+            return Err(Error::CacheMemory { context_len, needed, allowed: allowed as u64 });
         }
         let cache_len = match self {
             Self::Within(_) => room.min(whole_pages.saturating_mul(limits.parallel)),

@@ -46,6 +46,14 @@ pub struct LoadOptions {
 }
 
 impl LoadOptions {
+    /// Refuses the sizes and counts that no model could be loaded with.
+    pub fn check(&self) -> Result<()> {
+        self.context_len(MAX_CONTEXT_SIZE)?;
+        self.parallel_count()?;
+        self.image_tokens()?;
+        self.thread_count().map(drop)
+    }
+
     pub(crate) fn context_len(&self, models_own: usize) -> Result<usize> {
         let size = if self.fits_context { self.context_size.min(models_own) } else { self.context_size };
         chosen("context size", size, MAX_CONTEXT_SIZE, || models_own)

@@ -19,6 +19,8 @@ pub enum Error {
     PastEnd { what: String, size: u64 },
     #[error("{0}; the file is damaged, so download or convert it again")]
     Damaged(String),
+    #[error("out of memory: tensor {0:?} is too large for 32-bit addresses; choose a smaller model")]
+    TooLarge(String),
     #[error("tensor {tensor:?} has the unsupported type {name}; use a file made of {}", BlockType::names())]
     UnsupportedType { tensor: String, name: String },
     #[error("metadata key {0:?} is missing; convert the model again")]

@@ -56,6 +56,9 @@ impl Gguf {
         for (index, part) in parts.into_iter().enumerate() {
             let count = part.metadata.optional("split.count")?.unwrap_or(1usize).max(1);
             let number = part.metadata.optional("split.no")?.unwrap_or(0u32) as usize;
+            if count > given {
+                return Err(Error::Split(format!("only {given} of the model's {count} parts can be found")));
+            }
             if (number, count) != (index, given) {
                 let (number, index) = (number.saturating_add(1), index + 1);
                 return Err(Error::Split(format!("part {number} of {count} was given as part {index} of {given}")));

@@ -27,8 +27,10 @@ impl TensorInfo {
         if info.shape.len() > Self::MAX_DIMENSIONS {
             return Err(damaged("with too many dimensions"));
         }
-        if info.shape.iter().try_fold(size_of::<f32>(), |bytes, &len| bytes.checked_mul(len.max(1))).is_none() {
-            return Err(damaged("which is impossibly large"));
+        let floats =
+            info.shape.iter().try_fold(size_of::<f32>() as u64, |bytes, &len| bytes.checked_mul(len.max(1) as u64));
+        if usize::try_from(floats.ok_or_else(|| damaged("which is impossibly large"))?).is_err() {
+            return Err(Error::TooLarge(info.name));
         }
         if !info.width().is_multiple_of(block_type.block_len()) {
             return Err(damaged(&format!("whose rows are not whole {block_type} blocks")));

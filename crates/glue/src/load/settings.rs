@@ -98,6 +98,7 @@ impl Settings {
             image_max_tokens: count(image_max_tokens).unwrap_or(0),
             ..LoadOptions::default()
         };
+        loading.check().map_err(|cause| blame("load_req", cause))?;
         let variables = pairs("default_template_kwargs", default_template_kwargs_keys, default_template_kwargs_vals)?;
         let service = ServiceOptions {
             names: Vec::from_iter(text(model_alias)),

@@ -86,7 +86,7 @@ fn changed(fixture: &str, change: Change) -> LoadRequest {
 
 #[test]
 fn a_value_that_cannot_be_used_is_named() {
-    let cases: [(Change, &[&str]); 9] = [
+    let cases: [(Change, &[&str]); 11] = [
         (|load| load.cache_type_k = Some("q5_1".into()), &["cache_type_k", "q5_1", "q8_0"]),
         (|load| load.cache_type_v = Some("q4_1".into()), &["cache_type_v", "q4_1"]),
         (|load| load.pooling_type = Some("max".into()), &["pooling_type", "max", "mean"]),
@@ -98,7 +98,9 @@ fn a_value_that_cannot_be_used_is_named() {
             |load| (load.kv_overrides_keys, load.kv_overrides_vals) = (strings(&["a.b"]), strings(&["1"])),
             &["kv_overrides_vals", "a.b", "int:1"],
         ),
-        (|load| load.n_threads = 99999, &["thread count", "99999"]),
+        (|load| load.n_threads = 99999, &["load_req", "thread count", "99999"]),
+        (|load| load.n_batch = Some(99999), &["load_req", "batch size", "99999"]),
+        (|load| load.image_max_tokens = Some(i32::MAX), &["load_req", "tokens for an image"]),
     ];
     let mut glue = Glue::start();
     cases.into_iter().for_each(|(change, words)| glue.refuses(changed("qwen3", change), words));
@@ -183,4 +185,15 @@ fn a_reply_goes_past_the_context_only_with_ctx_shift() {
     let [ended, shifted, kept] = [answer(None, None), answer(Some(true), None), answer(Some(true), Some(-1))];
     assert_eq!([&ended, &shifted, &kept].map(|answer| &answer["usage"]["completion_tokens"]), [40, 100, 100]);
     assert_ne!(shifted["choices"], kept["choices"]);
+}
+
+#[test]
+fn replies_share_their_steps_only_with_n_parallel() {
+    let mut glue = Glue::start();
+    let [apart, together] = [None, Some(2)].map(|n_parallel| {
+        glue.load(LoadRequest { n_parallel, ..loading(&model("qwen3")) });
+        glue.begin(completion(&request(json!({"prompt": [[11], [12]], "max_tokens": 20}))));
+        (1..).find(|_| !glue.poll().has_more).unwrap()
+    });
+    assert!(apart >= 40 && together < 30, "{apart} and {together} polls");
 }

@@ -75,7 +75,7 @@ fn the_parts_of_a_split_model_may_come_in_any_order_or_by_one_name() {
         glue.load(of(paths));
         glue.assert_is("qwen3");
     }
-    glue.refuses(of(&names[..2]), &["part 1 of 3", "give each part"]);
+    glue.refuses(of(&names[..2]), &["only 2 of the model's 3 parts", "give each part"]);
     glue.refuses(of(&[names[0], names[0], names[1]]), &["give each part"]);
     glue.refuses(of(&[names[0], &model("llama")]), &["llama/model.gguf", "no part of a split model"]);
 }
