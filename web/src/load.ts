@@ -3,11 +3,13 @@
 import type { Message } from "./connection.js";
 import { messageOf, WllamaError } from "./errors.js";
 import { encode } from "./glue/codec.js";
+import { MESSAGES } from "./glue/messages.js";
 import { LogLevel } from "./logger.js";
 import type { ModelFiles } from "./model-files.js";
 import type { LoadedContextInfo, LoadModelParams } from "./types/load.js";
 
 const DEFAULT_CONTEXT = 1024;
+const MAX_INT = 2 ** 31 - 1;
 /** What every audio encoder hears. */
 const AUDIO_RATE = 16_000;
 
@@ -17,7 +19,8 @@ export function defaultThreads(): number {
 }
 
 /** Most parameters have the name of their field, and the codec takes only the fields that it knows. */
-export function loadRequest(params: LoadModelParams, { parts, projector }: ModelFiles, threads: number): Uint8Array {
+export function loadRequest(given: LoadModelParams, { parts, projector }: ModelFiles, threads: number): Uint8Array {
+  const params = coerced(given);
   const { kv_overrides, lora_adapters } = params;
   try {
     return encode({
@@ -40,6 +43,19 @@ export function loadRequest(params: LoadModelParams, { parts, projector }: Model
   } catch (cause) {
     throw new WllamaError(messageOf(cause), "load_error");
   }
+}
+
+/** wllama takes "512" from a form, 512.5, Infinity or 1 for true, so its users' programs give them. */
+function coerced(params: LoadModelParams): LoadModelParams {
+  const values: Record<string, unknown> = { ...params };
+  for (const [name, type] of MESSAGES.load_req) {
+    const value = values[name];
+    if (value === undefined || value === null) continue;
+    if (type === "bool") values[name] = Boolean(value);
+    if (type === "float" && !Number.isNaN(Number(value))) values[name] = Number(value);
+    if (type === "int") values[name] = Math.trunc(Math.min(Number(value), MAX_INT));
+  }
+  return values;
 }
 
 export function contextInfo(loaded: Message<"load_res">): LoadedContextInfo {

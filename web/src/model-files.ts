@@ -2,16 +2,15 @@
 
 import { messageOf, WllamaError } from "./errors.js";
 
-/** A projector, or a later part of a split model, says what it is within its first few keys. */
+/** A projector says what it is within its first few keys. */
 const HEAD_BYTES = 1 << 17;
-/** Keys as GGUF stores them, with their length and their value's type. */
+/** The key and its value as GGUF stores them, with their lengths and the value's type. */
 const PROJECTOR = `${stored("general.architecture")}\x08\0\0\0${stored("clip")}`;
-const PART_NUMBER = `${stored("split.no")}\x02\0\0\0`;
 
 export interface ModelFiles {
   /** By name. The engine's errors quote the names. */
   files: Map<string, Blob>;
-  /** The names of the model's parts, in order. */
+  /** The names of the model's parts, which the engine puts in order. */
   parts: string[];
   projector: string | undefined;
 }
@@ -24,20 +23,17 @@ export async function sortFiles(blobs: Blob[]): Promise<ModelFiles> {
     files.set(name && !files.has(name) ? name : `file ${index + 1}`, blob);
   }
   const found = await Promise.all(Array.from(files, ([name, blob]) => identify(name, blob)));
-  const parts = found.filter(({ isProjector }) => !isProjector).sort((a, b) => a.part - b.part);
+  const parts = found.filter(({ isProjector }) => !isProjector);
   const projectors = found.filter(({ isProjector }) => isProjector).map(({ name }) => name);
   if (projectors.length > 1) refuse(`${projectors.join(" and ")} are each a projector; give only one`);
   if (parts.length === 0) refuse(`${projectors[0] ? "a projector alone" : "no file"} was given; add the model's GGUF`);
   return { files, parts: parts.map(({ name }) => name), projector: projectors[0] };
 }
 
-async function identify(name: string, blob: Blob): Promise<{ name: string; isProjector: boolean; part: number }> {
-  const reading = blob.slice(0, HEAD_BYTES).arrayBuffer();
-  const head = new Uint8Array(await reading.catch((cause) => refuse(`cannot read ${name}: ${messageOf(cause)}`)));
-  const text = new TextDecoder("latin1").decode(head);
-  const key = text.indexOf(PART_NUMBER);
-  const [low = 0, high = 0] = key < 0 ? [] : head.subarray(key + PART_NUMBER.length);
-  return { name, isProjector: text.includes(PROJECTOR), part: low + high * 0x100 };
+async function identify(name: string, blob: Blob): Promise<{ name: string; isProjector: boolean }> {
+  const reading = blob.slice(0, HEAD_BYTES).text();
+  const head = await reading.catch((cause) => refuse(`cannot read ${name}: ${messageOf(cause)}`));
+  return { name, isProjector: head.includes(PROJECTOR) };
 }
 
 function stored(text: string): string {

@@ -7,6 +7,9 @@ import type { RawCompletionParams } from "./types/completion.js";
 import type { LoadModelParams } from "./types/load.js";
 import type { EmbeddingContent, EmbeddingCreateParams, RerankParams } from "./types/retrieval.js";
 
+/** Far above any logit. */
+const SURE_BIAS = 1e6;
+
 /** What a load fixes for all later requests. */
 export interface Presets extends Pick<LoadModelParams, "seed" | "default_template_kwargs"> {
   /** Stands for a file in a request's text. */
@@ -85,11 +88,14 @@ function list<T>(name: string, value: T[]): T[] {
   return Array.isArray(value) ? value : refuse(`${name} must be a list`);
 }
 
-function toJson(body: object): string {
+function toJson(body: { logit_bias?: unknown; [field: string]: unknown }): string {
   // A string that was cut in the middle of an emoji would make JSON that the engine refuses.
   const mend = (_: string, value: unknown) =>
     typeof value === "string" ? value.replace(/\p{Surrogate}/gu, "\ufffd") : value;
-  return JSON.stringify({ ...body, abortSignal: undefined }, mend);
+  // JSON has no infinities. `false` bans a token.
+  const bound = (_: string, bias: unknown) => (bias === -Infinity ? false : bias === Infinity ? SURE_BIAS : bias);
+  const logit_bias: unknown = JSON.parse(JSON.stringify(body.logit_bias ?? null, bound)) ?? undefined;
+  return JSON.stringify({ ...body, logit_bias, abortSignal: undefined }, mend);
 }
 
 function refuse(cause: string): never {

@@ -30,13 +30,13 @@ const NO_TOKEN = -1;
 export class Wllama {
   cacheManager: CacheManager;
   modelManager: ModelManager;
-  readonly #config: WllamaConfig & { logger: WllamaLogger };
-  readonly #slot = new ModelSlot();
+  private readonly config: WllamaConfig & { logger: WllamaLogger };
+  private readonly slot = new ModelSlot();
 
   /** `paths` is where wllama's wasm was; leave it out. To host chaski's wasm elsewhere, set `config.wasm`. */
   constructor(paths?: Partial<AssetsPathConfig>, config: WllamaConfig = {}) {
     const { logger = console, parallelDownloads, allowOffline } = config;
-    this.#config = { ...config, logger };
+    this.config = { ...config, logger };
     this.cacheManager = config.cacheManager ?? config.modelManager?.cacheManager ?? new CacheManager();
     this.modelManager =
       config.modelManager ??
@@ -48,7 +48,10 @@ export class Wllama {
     }
   }
 
-  /** Vue leaves objects with a tag of their own out of its proxies, through which private fields cannot be read. */
+  /**
+   * No `#field` can be read through a proxy. So this class has none, and the tag keeps Vue from wrapping its parts.
+   * @internal
+   */
   get [Symbol.toStringTag](): string {
     return "Wllama";
   }
@@ -60,25 +63,25 @@ export class Wllama {
 
   /** Loads a GGUF file, or the parts of a split one, with its projector if it has one. They may be in any order. */
   async loadModel(blobsOrModel: Blob[] | Model, params: LoadModelParams = {}): Promise<void> {
-    return this.#load(params, async () => (blobsOrModel instanceof Model ? blobsOrModel.open() : [...blobsOrModel]));
+    return this.load(params, async () => (blobsOrModel instanceof Model ? blobsOrModel.open() : [...blobsOrModel]));
   }
 
   /** Loads a model from the cache, after downloading it if need be. For a split model, give its first part. */
   async loadModelFromUrl(source: ModelSource | string, params: DownloadAndLoadParams = {}): Promise<void> {
-    return this.#load(params, (signal) => this.#download(source, { ...params, signal }));
+    return this.load(params, (signal) => this.download(source, { ...params, signal }));
   }
 
   /** The same for a model in a Hugging Face repository. */
   async loadModelFromHF(model: HuggingFaceParams, params: DownloadAndLoadParams = {}): Promise<void> {
-    return this.#load(params, async (signal) => {
+    return this.load(params, async (signal) => {
       const options = { ...params, signal, cacheManager: this.modelManager.cacheManager };
-      return this.#download(await getHFModelSource(model, options), options);
+      return this.download(await getHFModelSource(model, options), options);
     });
   }
 
   /** Unloads the model or stops its load, and frees its memory. Unfinished calls reject. */
   async exit(): Promise<void> {
-    this.#slot.empty();
+    this.slot.empty();
   }
 
   /** Replies to a chat: whole, or with `stream` through `onData` or an iterator. */
@@ -86,7 +89,7 @@ export class Wllama {
   createChatCompletion(options: ChatCompletionParams & StreamParams<ChatCompletionChunk>): Promise<void>;
   createChatCompletion(options: ChatCompletionParams & Streamed): Promise<AsyncIterable<ChatCompletionChunk>>;
   createChatCompletion(options: ChatCompletionParams): Promise<unknown> {
-    return deliver(options, this.#config.logger, (sink) => this.#slot.require().chat(options, sink));
+    return deliver(options, this.config.logger, (sink) => this.slot.require().chat(options, sink));
   }
 
   /** Continues a text, in the same three ways. */
@@ -94,7 +97,7 @@ export class Wllama {
   createCompletion(options: RawCompletionParams & StreamParams<RawCompletionChunk>): Promise<void>;
   createCompletion(options: RawCompletionParams & Streamed): Promise<AsyncIterable<RawCompletionChunk>>;
   createCompletion(options: RawCompletionParams): Promise<unknown> {
-    return deliver(options, this.#config.logger, (sink) => this.#slot.require().complete(options, sink));
+    return deliver(options, this.config.logger, (sink) => this.slot.require().complete(options, sink));
   }
 
   /** Asks a chat model that takes audio to write down a recording, in the same three ways. */
@@ -102,17 +105,17 @@ export class Wllama {
   createTranscription(options: TranscriptionParams & StreamParams<TranscriptionChunk>): Promise<void>;
   createTranscription(options: TranscriptionParams & Streamed): Promise<AsyncIterable<TranscriptionChunk>>;
   createTranscription(options: TranscriptionParams): Promise<unknown> {
-    return deliver(options, this.#config.logger, (sink) => this.#slot.require().transcribe(options, sink));
+    return deliver(options, this.config.logger, (sink) => this.slot.require().transcribe(options, sink));
   }
 
   /** Needs a load with `embeddings: true`. */
   async createEmbedding(options: Retrieval.EmbeddingCreateParams): Promise<Retrieval.CreateEmbeddingResponse> {
-    return this.#slot.require().embed(options);
+    return this.slot.require().embed(options);
   }
 
   /** Orders documents by how well they answer a query. Needs `embeddings: true` and `pooling_type: "rank"`. */
   async createRerank(options: Retrieval.RerankParams): Promise<Retrieval.RerankResponse> {
-    return this.#slot.require().rerank(options);
+    return this.slot.require().rerank(options);
   }
 
   /** Always rejects. */
@@ -134,55 +137,55 @@ export class Wllama {
     return unsupported("System One", "ask createChatCompletion() with a JSON schema");
   }
 
-  /** Checks the kernels against the reference interpreter, with the arguments of `chaski test-backend-ops`. */
+  /** Checks the kernels against the reference interpreter, on one thread. It takes `--device` and `-o`. */
   testBackendOps(args: string[] = []): Promise<{ retcode: number; success: boolean }> {
-    return testOps(this.#config, args);
+    return testOps(this.config, args);
   }
 
   isModelLoaded(): boolean {
-    return this.#slot.model !== undefined;
+    return this.slot.model !== undefined;
   }
 
   // Without a model, the tokens are -1.
 
   getBOS(): number {
-    return this.#slot.model?.info.token_bos ?? NO_TOKEN;
+    return this.slot.model?.info.token_bos ?? NO_TOKEN;
   }
 
   getEOS(): number {
-    return this.#slot.model?.info.token_eos ?? NO_TOKEN;
+    return this.slot.model?.info.token_eos ?? NO_TOKEN;
   }
 
   getEOT(): number {
-    return this.#slot.model?.info.token_eot ?? NO_TOKEN;
+    return this.slot.model?.info.token_eot ?? NO_TOKEN;
   }
 
   getDecoderStartToken(): number {
-    return this.#slot.model?.info.token_decoder_start ?? NO_TOKEN;
+    return this.slot.model?.info.token_decoder_start ?? NO_TOKEN;
   }
 
   /** Whether the token ends a reply. */
   isTokenEOG(token: number): boolean {
-    return [this.getEOS(), this.getEOT(), ...(this.#slot.model?.info.list_tokens_eog ?? [])].includes(token);
+    return [this.getEOS(), this.getEOT(), ...(this.slot.model?.info.list_tokens_eog ?? [])].includes(token);
   }
 
   // Without a model, these throw.
 
   getLoadedContextInfo(): LoadedContextInfo {
-    return structuredClone(this.#info);
+    return structuredClone(this.info);
   }
 
   getModelMetadata(): ModelMetadata {
-    const { n_vocab: nVocab, n_ctx_train: nCtxTrain, n_embd: nEmbd, n_layer: nLayer, metadata } = this.#info;
+    const { n_vocab: nVocab, n_ctx_train: nCtxTrain, n_embd: nEmbd, n_layer: nLayer, metadata } = this.info;
     return { hparams: { nVocab, nCtxTrain, nEmbd, nLayer }, meta: { ...metadata } };
   }
 
   getChatTemplate(): string | null {
-    return this.#info.metadata["tokenizer.chat_template"] ?? null;
+    return this.info.metadata["tokenizer.chat_template"] ?? null;
   }
 
   getNumThreads(): number {
-    return this.#slot.require().connection.threads;
+    return this.slot.require().connection.threads;
   }
 
   isMultithread(): boolean {
@@ -190,19 +193,19 @@ export class Wllama {
   }
 
   isEncoderDecoderArchitecture(): boolean {
-    return this.#info.has_encoder;
+    return this.info.has_encoder;
   }
 
   mustAddBosToken(): boolean {
-    return this.#info.add_bos_token;
+    return this.info.add_bos_token;
   }
 
   mustAddEosToken(): boolean {
-    return this.#info.add_eos_token;
+    return this.info.add_eos_token;
   }
 
   supportInputModality(modality: "image" | "audio"): boolean {
-    const info = this.#info;
+    const info = this.info;
     if (modality === "image" || modality === "audio") return info[`has_${modality}_input`];
     throw new WllamaError(`Unsupported modality: ${String(modality)}; ask for "image" or "audio"`);
   }
@@ -223,18 +226,18 @@ export class Wllama {
 
   /** `wasmPath` is the engine of `config.wasm`, or empty if chaski finds its own. */
   getWorkerResources(): { wasmPath: string; compat: boolean } {
-    return { wasmPath: String(this.#config.wasm?.engine ?? ""), compat: false };
+    return { wasmPath: String(this.config.wasm?.engine ?? ""), compat: false };
   }
 
-  get #info(): LoadedContextInfo {
-    return this.#slot.require().info;
+  private get info(): LoadedContextInfo {
+    return this.slot.require().info;
   }
 
-  #load({ signal, ...params }: DownloadAndLoadParams, open: (signal: AbortSignal) => Promise<Blob[]>): Promise<void> {
-    return this.#slot.fill(signal, async (life) => LoadedModel.load(life, this.#config, await open(life), params));
+  private load({ signal, ...params }: DownloadAndLoadParams, open: (signal: AbortSignal) => Promise<Blob[]>): Promise<void> {
+    return this.slot.fill(signal, async (life) => LoadedModel.load(life, this.config, await open(life), params));
   }
 
-  async #download(source: ModelSource | string, params: DownloadAndLoadParams): Promise<Blob[]> {
+  private async download(source: ModelSource | string, params: DownloadAndLoadParams): Promise<Blob[]> {
     const fetch = (params.useCache ?? true) ? "getModelOrDownload" : "downloadModel";
     const model = await this.modelManager[fetch](typeof source === "string" ? { url: source } : source, params);
     return model.open();

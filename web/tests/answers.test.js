@@ -149,6 +149,24 @@ describeBothSites("answers", (site) => {
     }
   });
 
+  test("takes infinite biases in each form", async (inPage) => {
+    const { steps, prompt } = expected("text/llama");
+    const [[best], [second], [third]] = steps[0].top;
+    const chosen = await inPage(
+      async ({ load }, { prompt, best, third }) => {
+        const wllama = await load("text/llama");
+        const forms = (token, bias) => [{ [token]: bias }, [[token, bias]], [{ token, bias }]];
+        const choose = async (logit_bias) => {
+          const options = { prompt, logit_bias, max_tokens: 1, temperature: 0, logprobs: 1 };
+          return (await wllama.createCompletion(options)).choices[0].logprobs.content[0].id;
+        };
+        return Promise.all([...forms(best, -Infinity), ...forms(third, Infinity)].map(choose));
+      },
+      { prompt, best, third },
+    );
+    assert.deepEqual(chosen, [second, second, second, third, third, third]);
+  });
+
   test("transcribes as a chat about the recording", async (inPage) => {
     const { chat, whole, chunks } = await inPage(async ({ load, bytes }) => {
       const [wllama, file] = [await load("media/qwen25omni"), await bytes("media/qwen25omni/audio.wav")];

@@ -220,6 +220,54 @@ describe("a download that meets", () => {
     assert.deepEqual(file.gets, [whole(CUT), rest(CUT)]);
   });
 
+  it("a dead worker says so, and leaves the file to the next call", async (t) => {
+    const file = host(t, site, "/model.gguf", undefined, { stops: [CUT] });
+    const page = await openPage(t, site);
+    await page.evaluate(() => {
+      window.Worker = class extends Worker {
+        constructor(...args) {
+          super(...args);
+          window.firstWorker ??= this;
+        }
+      };
+    });
+    const result = get(page, file.url);
+    const connection = await file.stopped(page, CUT);
+    await page.evaluate(() => window.firstWorker.terminate());
+    connection.finish();
+    assertFailed(await result, /worker died/);
+    assertGot(await get(page, file.url), file);
+  });
+
+  it("a progress callback that throws rejects with what it threw", async (t) => {
+    const { url } = host(t, site, "/model.gguf");
+    const isOwn = await (await openPage(t, site)).evaluate(async (url) => {
+      const own = new Error("mine");
+      const progressCallback = () => {
+        throw own;
+      };
+      const manager = new (await import("chaski")).ModelManager();
+      return own === (await manager.downloadModel(url, { progressCallback }).catch((thrown) => thrown));
+    }, url);
+    assert.ok(isOwn);
+  });
+
+  it("a record that is being rewritten still lists it", async (t) => {
+    const page = await openPage(t, site);
+    const file = host(t, site, "/model.gguf");
+    await get(page, file.url);
+    const urls = await page.evaluate(async () => {
+      const cache = new (await import("chaski")).CacheManager();
+      const [[{ name, metadata }], urls] = [await cache.list(), new Set()];
+      let isWriting = true;
+      const writes = Array.from({ length: 20 }, () => cache.writeMetadata(name, metadata));
+      const writing = Promise.all(writes).finally(() => (isWriting = false));
+      while (isWriting) urls.add((await cache.list())[0].metadata.originalURL);
+      return writing.then(() => [...urls]);
+    });
+    assert.deepEqual(urls, [file.url]);
+  });
+
   it("a server that never answers gives up", async (t) => {
     const page = await openPage(t, site);
     site.route(t, "/model.gguf", () => void page.clock.fastForward(30_000));

@@ -151,6 +151,16 @@ describe("a fault at the start", () => {
     });
   }
 
+  test("a download of the wasm that stalls", async (inPage, t) => {
+    site.route(t, ENGINE, (_, response) => response.write(engine().subarray(0, 4)));
+    const hurry = () => {
+      const setTimer = setTimeout;
+      globalThis.setTimeout = (expire, delay) => setTimer(expire, delay / 100);
+    };
+    const settings = { prepare: (page) => page.addInitScript(hurry) };
+    assert.match(await inPage(failToLoad, null, settings), /cannot fetch .* sent nothing for 30 seconds/);
+  });
+
   test("a wrong MIME type is no fault", async (inPage, t) => {
     site.route(t, ENGINE, (_, response) => response.writeHead(200, { "Content-Type": "text/plain" }).end(engine()));
     assert.equal(await inPage(failToLoad), "no failure");

@@ -59,6 +59,10 @@ describeBothSites("a large model", (site) => {
     assert.deepEqual(wide.reply.choices, narrow.reply.choices);
   });
 
+  it("is refused for its size, not as damaged, if one tensor is past 4 GB", PATIENCE, async (t) => {
+    assert.match((await complete(t, 2 ** 24)).failure, /out of memory: tensor .* too large/);
+  });
+
   it("is refused past 4 GB, with the bytes that it needs", PATIENCE, async (t) => {
     const { failure } = await complete(t, 2 ** 22);
     assert.ok(Number(/(\d+) bytes/.exec(failure)?.[1]) > 4 * GIB, failure);

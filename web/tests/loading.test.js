@@ -170,6 +170,27 @@ describeBothSites("loading", (site) => {
     assert.deepEqual(outcomes, [...pair, ...pair, ...pair]);
   });
 
+  test("takes numbers and switches as loosely as wllama does", async (inPage) => {
+    const contexts = await inPage(async ({ load }) => {
+      const others = { n_gpu_layers: Infinity, flash_attn: "auto", rope_freq_base: "10000" };
+      const loaded = [await load("text/llama", { n_ctx: "96", ...others }), await load("text/llama", { n_ctx: 64.5 })];
+      return loaded.map((wllama) => wllama.getLoadedContextInfo().n_ctx);
+    });
+    assert.deepEqual(contexts, [96, 64]);
+  });
+
+  test("works behind a proxy, and keeps Vue from making one", async (inPage) => {
+    const found = await inPage(async ({ chaski, SHORT }) => {
+      const [wllama, cache] = [new Proxy(new chaski.Wllama(), {}), new Proxy(new chaski.CacheManager(), {})];
+      const manager = new chaski.ModelManager({ cacheManager: cache });
+      const model = new Proxy(await manager.downloadModel("/fixtures/text/llama/model.gguf"), {});
+      await wllama.loadModel(model);
+      const { usage } = await wllama.createCompletion(SHORT);
+      return [usage.completion_tokens, ...[wllama, cache, model].map(String)];
+    });
+    assert.deepEqual(found, [8, "[object Wllama]", "[object CacheManager]", "[object Model]"]);
+  });
+
   test("says why a load fails, and then loads", async (inPage) => {
     const work = async ({ chaski, blob, failure, recorder }) => {
       const wllama = new chaski.Wllama(undefined, { logger: recorder() });

@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import path from "node:path";
 import { describe, it } from "node:test";
 import * as theirs from "@wllama/wllama";
@@ -84,7 +85,11 @@ describe("the exports", () => {
 
   it("resolve the paths that wllama's users import", () => {
     const resolve = (subpath) => import.meta.resolve(`chaski${subpath}`);
-    for (const subpath of ["/esm", "/esm/index.js", "/esm/index.min.js"]) assert.equal(resolve(subpath), resolve(""));
+    for (const subpath of ["/esm", "/esm/index", "/esm/index.js", "/esm/index.min.js", "/esm/types/types"]) {
+      assert.equal(resolve(subpath), resolve(""));
+    }
+    assert.equal(resolve("/esm/wasm-from-cdn"), resolve("/esm/wasm-from-cdn.js"));
+    assert.equal(createRequire(import.meta.url).resolve("chaski"), path.join(WEB, "dist/index.js"));
     for (const subpath of ["/esm/wasm/wllama.wasm", "/src/wasm/wllama.wasm", "/esm/multi-thread/wllama.wasm"]) {
       assert.ok(WebAssembly.validate(readFileSync(new URL(resolve(subpath)))));
     }

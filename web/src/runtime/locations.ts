@@ -1,5 +1,7 @@
 // Where the package's wasm files are. The build puts them beside the module.
 
+import { fault } from "./fault.js";
+
 /** Bundlers copy a file, and mend its address, only where it is named in just this form. */
 const FILES = {
   engine: () => new URL("./engine.wasm", import.meta.url),
@@ -11,5 +13,9 @@ const FILES = {
 const VITE_CACHE = /\/node_modules\/\.(vite|cache)\/(.*\/)?deps\//;
 
 export function locate(file: keyof typeof FILES): string {
-  return FILES[file]().href.replace(VITE_CACHE, "/node_modules/chaski/dist/");
+  try {
+    return FILES[file]().href.replace(VITE_CACHE, "/node_modules/chaski/dist/");
+  } catch {
+    throw fault("this bundle has no import.meta.url to find the wasm by; give its URLs in config.wasm");
+  }
 }

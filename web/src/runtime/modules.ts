@@ -1,5 +1,6 @@
 // Chooses, fetches and compiles the wasm files.
 
+import { whenAborted } from "../abort.js";
 import { messageOf } from "../errors.js";
 import { fault } from "./fault.js";
 import { hasRelaxedSimd, hasSimd } from "./features.js";
@@ -13,6 +14,7 @@ export interface WasmPaths {
   decoders?: string | URL | undefined;
 }
 
+const STALL_SECONDS = 30;
 const MAGIC = "\0asm";
 /** How the engine's import of its memory begins. Flags follow, and then the least number of pages. */
 const MEMORY_IMPORT = "\x03env\x06memory\x02";
@@ -48,15 +50,31 @@ export async function compileDecoders(
 
 /** The whole file, so that the type which the server gives it does not matter. */
 async function download(url: string | URL, signal: AbortSignal): Promise<Uint8Array<ArrayBuffer>> {
+  const stop = new AbortController();
+  const unlisten = whenAborted(signal, () => stop.abort());
+  let silence: number | undefined;
+  const awaitMore = () => {
+    clearTimeout(silence);
+    const stalled = () => stop.abort(new Error(`the server sent nothing for ${STALL_SECONDS} seconds`));
+    silence = setTimeout(stalled, STALL_SECONDS * 1000);
+  };
   try {
-    const response = await fetch(url, { signal });
+    awaitMore();
+    const response = await fetch(url, { signal: stop.signal });
     if (!response.ok) throw new Error(`HTTP ${response.status}`);
-    const bytes = new Uint8Array(await response.arrayBuffer());
+    const pieces = [];
+    for (let reader = response.body?.getReader(), piece; (piece = (await reader?.read())?.value); awaitMore()) {
+      pieces.push(piece);
+    }
+    const bytes = new Uint8Array(await new Blob(pieces).arrayBuffer());
     if (ascii(bytes.subarray(0, MAGIC.length)) === MAGIC) return bytes;
     throw new Error(`the server sent ${response.headers.get("Content-Type") ?? "a file"} that is not WebAssembly`);
   } catch (cause) {
-    const advice = "serve the package's dist/*.wasm there, or under Vite list chaski in optimizeDeps.exclude";
-    throw fault(`cannot fetch ${String(url)} (${messageOf(cause)}); ${advice}`);
+    const advice = "serve the package's dist/*.wasm there, or give their URLs in config.wasm";
+    throw fault(`cannot fetch ${String(url)} (${messageOf(stop.signal.reason ?? cause)}); ${advice}`);
+  } finally {
+    clearTimeout(silence);
+    unlisten();
   }
 }
 

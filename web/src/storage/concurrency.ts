@@ -1,5 +1,6 @@
 // Turns, pools and pauses, all of which end when their signal aborts.
 
+import { whenAborted } from "../abort.js";
 import { WllamaAbortError } from "../errors.js";
 
 /** Throws if the signal has aborted: its reason, if the caller gave one. */
@@ -9,16 +10,9 @@ export function checkSignal(signal: AbortSignal | undefined): void {
   throw reason instanceof DOMException && reason.name === "AbortError" ? new WllamaAbortError() : reason;
 }
 
-/** Calls `listener` when the signal aborts, or at once if it has. Returns a function that stops listening. */
-export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
-  if (signal?.aborted) listener();
-  signal?.addEventListener("abort", listener);
-  return () => signal?.removeEventListener("abort", listener);
-}
-
 async function waitFor(event: Promise<unknown>, signal: AbortSignal | undefined): Promise<void> {
   let stopListening = () => {};
-  await Promise.race([event, new Promise<void>((resolve) => (stopListening = onAbort(signal, resolve)))]);
+  await Promise.race([event, new Promise<void>((resolve) => (stopListening = whenAborted(signal, resolve)))]);
   stopListening();
   checkSignal(signal);
 }
@@ -72,7 +66,7 @@ export async function inParallel<T>(
   work: (item: T, signal: AbortSignal) => Promise<unknown>,
 ): Promise<void> {
   const stop = new AbortController();
-  const stopListening = onAbort(signal, () => stop.abort());
+  const stopListening = whenAborted(signal, () => stop.abort());
   const queue = items.values();
   const failures: unknown[] = [];
   const workOn = async () => {

@@ -87,7 +87,7 @@ async function fetchAll(backend: StorageBackend, targets: Target[], options: Rep
     work().catch((thrown: unknown) => {
       checkSignal(options.signal);
       isFull ||= isQuotaError(thrown);
-      throw explain(url, thrown, progress.totalOf(url));
+      throw progress.threw(thrown) ? thrown : explain(url, thrown, progress.totalOf(url));
     });
   try {
     await inParallel(targets, options.parallelDownloads, options.signal, (target, signal) =>

@@ -1,6 +1,7 @@
 // The cache's layout: each file lies beside a JSON record of where it came from. See docs/browser-cache.md.
 
 import type { StorageBackend, StorageFileHint } from "./backend.js";
+import { exclusively } from "./concurrency.js";
 import type { Version } from "./http.js";
 import { resolvedIfRelative, withoutToken } from "./urls.js";
 
@@ -34,19 +35,26 @@ export interface CacheEntryMetadata {
   resolvedURL?: string | undefined;
 }
 
-export async function readMetadata(backend: StorageBackend, name: string): Promise<CacheEntryMetadata | null> {
-  const record = await backend.read(METADATA_PREFIX + name);
-  try {
-    const metadata = JSON.parse((await record?.text()) ?? "null") as CacheEntryMetadata | null;
-    return typeof metadata?.originalURL === "string" ? metadata : null;
-  } catch {
-    // The page that was writing it has been closed.
-    return null;
-  }
+/** A record is emptied before it is written, so its readers and writers take turns. */
+function withRecord<T>(name: string, work: (key: string) => Promise<T>): Promise<T> {
+  return exclusively([METADATA_PREFIX + name], undefined, () => work(METADATA_PREFIX + name));
+}
+
+export function readMetadata(backend: StorageBackend, name: string): Promise<CacheEntryMetadata | null> {
+  return withRecord(name, async (key) => {
+    const record = await backend.read(key);
+    try {
+      const metadata = JSON.parse((await record?.text()) ?? "null") as CacheEntryMetadata | null;
+      return typeof metadata?.originalURL === "string" ? metadata : null;
+    } catch {
+      // The page that was writing it has been closed.
+      return null;
+    }
+  });
 }
 
 export function writeMetadata(backend: StorageBackend, name: string, metadata: CacheEntryMetadata): Promise<void> {
-  return backend.write(METADATA_PREFIX + name, new Blob([JSON.stringify(metadata)]).stream());
+  return withRecord(name, (key) => backend.write(key, new Blob([JSON.stringify(metadata)]).stream()));
 }
 
 export async function listEntries(backend: StorageBackend): Promise<CacheEntry[]> {

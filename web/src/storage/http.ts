@@ -1,7 +1,8 @@
 // Requests that cannot hang, and what their answers say about a file.
 
+import { whenAborted } from "../abort.js";
 import { WllamaError } from "../errors.js";
-import { checkSignal, onAbort } from "./concurrency.js";
+import { checkSignal } from "./concurrency.js";
 import { absolute, separateToken, shown } from "./urls.js";
 
 const STALL_SECONDS = 30;
@@ -52,7 +53,7 @@ export class Connection {
   constructor(url: string, access: Access) {
     this.#url = url;
     this.#access = access;
-    this.#stopListening = onAbort(access.signal, () => this.#controller.abort());
+    this.#stopListening = whenAborted(access.signal, () => this.#controller.abort());
   }
 
   /** Sends the request. If-Range would need a CORS preflight, so the caller compares versions itself. */

@@ -5,7 +5,7 @@ import { CacheManager } from "./cache-manager.js";
 import { checkSignal } from "./concurrency.js";
 import { type CacheEntry, findEntry, isWhole } from "./entries.js";
 import { type Access, checkStatus, connect, Interruption } from "./http.js";
-import { urlsOf } from "./model-files.js";
+import { urlsOf } from "./model-download.js";
 import type { ModelSource } from "./model-manager.js";
 import { HUGGING_FACE, sha1, splitUrls, withoutToken } from "./urls.js";
 

@@ -4,7 +4,7 @@ import { CacheManager } from "./cache-manager.js";
 import type { DownloadOptions } from "./download.js";
 import { findEntry } from "./entries.js";
 import { Model, ModelValidationStatus } from "./model.js";
-import { fetchModel } from "./model-files.js";
+import { fetchModel } from "./model-download.js";
 import { isValidGgufFile, shown, splitUrls } from "./urls.js";
 
 export interface ModelSource {

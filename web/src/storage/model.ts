@@ -1,7 +1,7 @@
 import { WllamaError } from "../errors.js";
 import type { DownloadOptions } from "./download.js";
 import { type CacheEntry, describes, findEntry, GGUF_HEADER_BYTES, isWhole } from "./entries.js";
-import { fetchModel, urlsOf } from "./model-files.js";
+import { fetchModel, urlsOf } from "./model-download.js";
 import type { ModelManager } from "./model-manager.js";
 import { shown } from "./urls.js";
 
@@ -20,18 +20,23 @@ export class Model {
   size = 0;
   /** The files that are stored, in the order of their URLs. */
   files: CacheEntry[] = [];
-  readonly #manager: ModelManager;
+  private readonly manager: ModelManager;
 
   constructor(modelManager: ModelManager, url: string, mmprojUrl?: string, savedFiles: CacheEntry[] = []) {
-    this.#manager = modelManager;
+    this.manager = modelManager;
     this.url = url;
     this.mmprojUrl = mmprojUrl;
-    this.#findFiles(savedFiles);
+    this.findFiles(savedFiles);
+  }
+
+  /** See the tag of `Wllama`. @internal */
+  get [Symbol.toStringTag](): string {
+    return "Model";
   }
 
   /** The files, for `loadModel`. They are read from disk only when used. */
   async open(): Promise<Blob[]> {
-    const blobs = await Promise.all(this.files.map(({ name }) => this.#manager.cacheManager.open(name)));
+    const blobs = await Promise.all(this.files.map(({ name }) => this.manager.cacheManager.open(name)));
     if (this.validate() === ModelValidationStatus.VALID && blobs.every((blob) => blob !== null)) return blobs;
     const state = this.size === -1 ? "has been deleted from" : "is not whole in";
     throw new WllamaError(`${shown(this.url)} ${state} the cache. Call refresh() to download it`, "load_error");
@@ -46,13 +51,13 @@ export class Model {
 
   /** Downloads the files that are missing or have changed on the server, or with `useCache: false` all of them. */
   async refresh(options: DownloadOptions & { useCache?: boolean } = {}): Promise<void> {
-    await fetchModel(this.#manager, this, options.useCache === false ? "all" : "changed", options);
-    this.#findFiles(await this.#manager.cacheManager.list());
+    await fetchModel(this.manager, this, options.useCache === false ? "all" : "changed", options);
+    this.findFiles(await this.manager.cacheManager.list());
   }
 
   /** Deletes the files, but for a projector that another model uses. */
   async remove(): Promise<void> {
-    const { cacheManager } = this.#manager;
+    const { cacheManager } = this.manager;
     const isOwn = ({ metadata }: CacheEntry) => urlsOf(this).some((url) => describes(metadata, url));
     const others = (await cacheManager.list()).filter((entry) => !isOwn(entry));
     const isShared = ({ metadata }: CacheEntry) =>
@@ -61,7 +66,7 @@ export class Model {
     this.size = -1;
   }
 
-  #findFiles(entries: CacheEntry[]): void {
+  private findFiles(entries: CacheEntry[]): void {
     this.files = urlsOf(this).flatMap((url) => findEntry(entries, url) ?? []);
     this.files.sort((one, other) => one.metadata.originalURL.localeCompare(other.metadata.originalURL));
     this.size = this.files.reduce((sum, { metadata }) => sum + metadata.originalSize, 0);

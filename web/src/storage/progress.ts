@@ -11,6 +11,7 @@ export class Progress {
   readonly #callback: DownloadProgressCallback | undefined;
   readonly #files = new Map<string, { loaded: number; total: number }>();
   #reported = { loaded: -1, total: -1, time: -Infinity };
+  #failure: unknown;
 
   constructor(callback: DownloadProgressCallback | undefined) {
     this.#callback = callback;
@@ -43,7 +44,17 @@ export class Progress {
     const sum = this.#sum();
     if (sum.loaded === this.#reported.loaded && sum.total === this.#reported.total) return;
     this.#reported = { ...sum, time: performance.now() };
-    this.#callback?.(sum);
+    try {
+      this.#callback?.(sum);
+    } catch (thrown) {
+      this.#failure = thrown;
+      throw thrown;
+    }
+  }
+
+  /** Whether this is what the callback threw. */
+  threw(thrown: unknown): boolean {
+    return thrown === this.#failure;
   }
 
   #sum(): { loaded: number; total: number } {
