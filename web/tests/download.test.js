@@ -6,7 +6,7 @@ import { describe } from "node:test";
 import { gzipSync } from "node:zlib";
 import { chromium } from "playwright-core";
 import { abort, addHelpers, digest, fakeGguf, get, host, hostSplits, leavePartial } from "./downloads.js";
-import { it, listModels, openPage, SIZE, storedFiles } from "./downloads.js";
+import { it, listModels, openPage, SIZE, storedFiles, untilWaiting } from "./downloads.js";
 import { describeBothSites, launchOptions, serve, useSite } from "./harness.js";
 
 const CUT = 100_000;
@@ -87,9 +87,7 @@ describeBothSites("a download", (site) => {
     await tab.goto(site.url);
     const results = [get(page, file.url), get(page, file.url), get(tab, file.url)];
     const connection = await file.stopped(page, CUT);
-    await page.evaluate(async () => {
-      while ((await navigator.locks.query()).pending.length < 2);
-    });
+    await untilWaiting(page, 2);
     connection.finish();
     for (const result of results) assertGot(await result, file);
     assert.deepEqual(file.gets, [whole(SIZE)]);
@@ -353,9 +351,7 @@ describe("a download that meets", () => {
     await tab.evaluate((url) => void window.get(url), file.url);
     await file.stopped(page, CUT);
     const waiting = get(page, file.url);
-    await page.evaluate(async () => {
-      while ((await navigator.locks.query()).pending.length < 1);
-    });
+    await untilWaiting(page, 1);
     await abort(page);
     assert.equal((await waiting).kind, "AbortError");
     const result = get(page, file.url);

@@ -120,6 +120,14 @@ function untilPartial(page, ending, size) {
   );
 }
 
+/** Until so many downloads wait for another. The lock by which a writer's death shows is always waited for. */
+export function untilWaiting(page, count) {
+  return page.evaluate(async (count) => {
+    const isDownload = ({ name }) => !name.startsWith("chaski-writer-");
+    while ((await navigator.locks.query()).pending.filter(isDownload).length < count);
+  }, count);
+}
+
 /** Runs in the page, before its scripts. */
 function helpers() {
   window.digest = async (blob) => {

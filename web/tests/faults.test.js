@@ -197,7 +197,7 @@ describe("a fault at the start", () => {
     const { prepare } = rigged(() => close());
     const work = async ({ load, failure }) => {
       const setTimer = setTimeout;
-      globalThis.setTimeout = (expire) => setTimer(expire);
+      globalThis.setTimeout = (expire, delay) => setTimer(expire, globalThis.workers.length > 0 ? 0 : delay);
       return failure(load("text/llama"));
     };
     assert.match(await inPage(work, null, { prepare }), /cannot start a worker \(it did not answer/);
