@@ -12,7 +12,7 @@ pub struct ShortBlock {
     pub scale: f32,
     /// The sum of the codes, which pays for the weights' offset or minimum.
     pub sum: i32,
-    /// The sum of those below zero.
+    /// The sum of those below zero. Only relaxed SIMD needs it, so other builds leave it at zero.
     pub negative_sum: i32,
 }
 
@@ -40,7 +40,8 @@ impl InputBlock for ShortBlock {
     #[inline(always)]
     fn new(values: &[f32]) -> Self {
         let (scale, codes) = round::<32>(values);
-        let negative_sum = codes.iter().map(|&code| i16::from(code.min(0))).sum::<i16>().into();
+        let negatives = codes.iter().map(|&code| i16::from(code.min(0)));
+        let negative_sum = if cfg!(feature = "relaxed-simd") { negatives.sum::<i16>().into() } else { 0 };
         Self { quads: cast(codes), scale, sum: sum(&codes).into(), negative_sum }
     }
 }
