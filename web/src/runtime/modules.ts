@@ -2,6 +2,7 @@
 
 import { whenAborted } from "../abort.js";
 import { messageOf } from "../errors.js";
+import { watchForStall } from "../stall.js";
 import { fault } from "./fault.js";
 import { hasRelaxedSimd, hasSimd } from "./features.js";
 import { locate } from "./locations.js";
@@ -14,7 +15,6 @@ export interface WasmPaths {
   decoders?: string | URL | undefined;
 }
 
-const STALL_SECONDS = 30;
 const MAGIC = "\0asm";
 /** How the engine's import of its memory begins. Flags follow, and then the least number of pages. */
 const MEMORY_IMPORT = "\x03env\x06memory\x02";
@@ -52,20 +52,12 @@ export async function compileDecoders(
 async function download(url: string | URL, signal: AbortSignal): Promise<Uint8Array<ArrayBuffer>> {
   const stop = new AbortController();
   const unlisten = whenAborted(signal, () => stop.abort());
-  let silence: number | undefined;
-  const awaitMore = () => {
-    clearTimeout(silence);
-    const stalled = () => stop.abort(new Error(`the server sent nothing for ${STALL_SECONDS} seconds`));
-    silence = setTimeout(stalled, STALL_SECONDS * 1000);
-  };
+  const watched = <T>(step: Promise<T>) => watchForStall(step, (cause) => stop.abort(new Error(cause)));
   try {
-    awaitMore();
-    const response = await fetch(url, { signal: stop.signal });
+    const response = await watched(fetch(url, { signal: stop.signal }));
     if (!response.ok) throw new Error(`HTTP ${response.status}`);
-    const pieces = [];
-    for (let reader = response.body?.getReader(), piece; (piece = (await reader?.read())?.value); awaitMore()) {
-      pieces.push(piece);
-    }
+    const [reader, pieces] = [response.body?.getReader(), [] as BlobPart[]];
+    for (let piece; reader && (piece = (await watched(reader.read())).value); ) pieces.push(piece);
     const bytes = new Uint8Array(await new Blob(pieces).arrayBuffer());
     if (ascii(bytes.subarray(0, MAGIC.length)) === MAGIC) return bytes;
     throw new Error(`the server sent ${response.headers.get("Content-Type") ?? "a file"} that is not WebAssembly`);
@@ -73,7 +65,6 @@ async function download(url: string | URL, signal: AbortSignal): Promise<Uint8Ar
     const advice = "serve the package's dist/*.wasm there, or give their URLs in config.wasm";
     throw fault(`cannot fetch ${String(url)} (${messageOf(stop.signal.reason ?? cause)}); ${advice}`);
   } finally {
-    clearTimeout(silence);
     unlisten();
   }
 }

@@ -2,10 +2,9 @@
 
 import { whenAborted } from "../abort.js";
 import { WllamaError } from "../errors.js";
+import { watchForStall } from "../stall.js";
 import { checkSignal } from "./concurrency.js";
 import { absolute, separateToken, shown } from "./urls.js";
-
-const STALL_SECONDS = 30;
 
 export interface Access {
   /** Sent with every request, such as `Authorization`. */
@@ -103,17 +102,14 @@ export class Connection {
   }
 
   async #watch<T>(step: Promise<T>, failure: string): Promise<T> {
-    const timer = setTimeout(() => {
-      failure = `the server sent nothing for ${STALL_SECONDS} seconds. Try again`;
-      this.#controller.abort();
-    }, STALL_SECONDS * 1000);
     try {
-      return await step;
+      return await watchForStall(step, (cause) => {
+        failure = `${cause}. Try again`;
+        this.#controller.abort();
+      });
     } catch {
       checkSignal(this.#access.signal);
       throw new Interruption(this.#url, failure);
-    } finally {
-      clearTimeout(timer);
     }
   }
 }
