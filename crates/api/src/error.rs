@@ -25,6 +25,11 @@ pub enum Error {
     #[error("the {name} is {value}; it must be at most {limit}")]
     Option { name: &'static str, value: usize, limit: usize },
     #[error(
+        "out of memory: the weights need {weight_bytes} bytes, but {free} can be had; choose a smaller model, or a smaller \
+         type such as Q4_0"
+    )]
+    WeightMemory { weight_bytes: u64, free: usize },
+    #[error(
         "a context of {context_len} tokens needs {:.1} MiB of cache, but {:.1} MiB can be had; lower -c, choose smaller \
          types with -ctk and -ctv, or raise --kv-memory",
         mebibytes(*.needed), mebibytes(*.allowed)

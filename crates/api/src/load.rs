@@ -1,11 +1,12 @@
 //! From a GGUF file to a running engine.
 
-use chaski_cpu::{Isa, Threads, cache_bytes_per_token};
+use chaski_cpu::cache_bytes_per_token;
 use chaski_engine::{Encoder, Engine, Limits};
 use chaski_gguf::Gguf;
 use chaski_graph::Pooling;
 use chaski_models::{Logits, Model, Projector};
 
+use crate::placement::{Graphs, Placed, place};
 use crate::transcription::Transcriber;
 use crate::{Error, Language, LoadOptions, Result};
 
@@ -24,7 +25,7 @@ pub struct Loaded {
 /// Facts about a loaded model.
 #[derive(Clone, Debug)]
 pub struct About {
-    /// What computes, such as `CPU (avx2)`.
+    /// What computes, such as `CPU (avx2)` or `opencl:0 (NAME) for 20 of 32 layers`.
     pub device: String,
     /// The number of threads that compute.
     pub threads: usize,
@@ -60,25 +61,34 @@ impl ProjectorFile {
 
 /// Checks the whole file before it reads any weights.
 pub fn load(gguf: &Gguf, options: &LoadOptions) -> Result<Loaded> {
-    assemble(gguf, None, options)
+    load_with(gguf, None, options)
 }
 
 /// The same, for a model that may take images or audio.
 pub fn load_with(gguf: &Gguf, projector: Option<ProjectorFile>, options: &LoadOptions) -> Result<Loaded> {
-    let Some(ProjectorFile { name, opened, is_named }) = projector else { return load(gguf, options) };
-    let opened = opened.map_err(|cause| Error::Projector(cause.into()));
-    match opened.and_then(|projector| assemble(gguf, Some(&projector), options)) {
-        Err(Error::Projector(cause)) if !is_named => {
-            tracing::warn!("the model takes only text, since its projector cannot be used: {name}: {cause}");
-            load(gguf, options)
-        }
-        outcome => outcome,
-    }
+    pollster::block_on(load_async(gguf, projector, options))
 }
 
-fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOptions) -> Result<Loaded> {
+/// The same, for a browser, where a thread cannot wait for a GPU.
+pub async fn load_async(gguf: &Gguf, projector: Option<ProjectorFile>, options: &LoadOptions) -> Result<Loaded> {
+    if let Some(ProjectorFile { name, opened, is_named }) = projector {
+        let outcome = match opened {
+            Ok(projector) => assemble(gguf, Some(&projector), options).await,
+            Err(cause) => Err(Error::Projector(cause.into())),
+        };
+        match outcome {
+            Err(Error::Projector(cause)) if !is_named => {
+                tracing::warn!("the model takes only text, since its projector cannot be used: {name}: {cause}");
+            }
+            outcome => return outcome,
+        }
+    }
+    assemble(gguf, None, options).await
+}
+
+async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOptions) -> Result<Loaded> {
     let gguf = options.overridden(gguf);
-    let model = Model::new(&gguf)?;
+    let mut model = Model::new(&gguf)?;
     let image_tokens = options.image_tokens()?;
     let projector = projector_file.map(|file| Projector::new(file, &model, image_tokens));
     let (projector, encoders) = projector.transpose().map_err(Error::Projector)?.unzip();
@@ -91,10 +101,21 @@ fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOptions) -
         let transcriber = Transcriber::new(&gguf.metadata, language.tokenizer().clone(), listener, model.context_len)?;
         language.transcriber = Some(transcriber.into());
     }
-    let isa = Isa::from_env()?;
     let (weight_count, weight_bytes) = gguf.size();
+    let (limits, is_context_chosen) =
+        (limits(&model, options)?, options.context_size > 0 && !options.fits_context || model.speech.is_some());
+    let encoders = Vec::from_iter(encoders.into_iter().flatten().chain(model.speech.take().map(|(graph, _)| graph)));
+    let graphs = Graphs {
+        model: &model.graph,
+        encoders: &encoders,
+        has_projector: projector_file.is_some(),
+        weight_bytes: weight_bytes + projector_file.map_or(0, |file| file.size().1),
+        limits,
+        is_context_chosen,
+    };
+    let Placed { backend, encoders: backends, limits, device } = place(graphs, options).await?;
     let about = About {
-        device: format!("CPU ({isa})"),
+        device,
         threads: options.thread_count()?,
         trained_context_len: model.context_len,
         pooling: options
@@ -105,19 +126,12 @@ fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOptions) -
         weight_bytes,
         token_bytes: cache_bytes_per_token(&model.graph, options.cache_types),
     };
-    let is_chosen = options.context_size > 0 && !options.fits_context || model.speech.is_some();
-    let all_weight_bytes = weight_bytes + projector_file.map_or(0, |file| file.size().1);
-    let limits = options.cache_memory.fit(limits(&model, options)?, is_chosen, about.token_bytes, all_weight_bytes)?;
     if limits.context_len > model.context_len && options.rope.factor.is_none() {
         let (trained, context) = (model.context_len, limits.context_len);
         tracing::warn!("the model was made for {trained} tokens, and may ramble in a context of {context}");
     }
-    let LoadOptions { cache_types, lock_weights, .. } = *options;
-    let cpu_options = chaski_cpu::Options { threads: Threads::start(about.threads)?, cache_types, lock_weights };
-    let backend = |graph: &_| isa.load(graph, cpu_options.clone());
-    let encoders = encoders.into_iter().flatten().chain(model.speech.map(|(graph, _)| graph));
-    let encoders = encoders.map(|graph| Ok(Encoder { backend: backend(&graph)?, graph })).collect::<Result<_>>()?;
-    let engine = Engine::new(backend(&model.graph)?, limits).with_encoders(encoders, &model.graph);
+    let encoders = encoders.into_iter().zip(backends).map(|(graph, backend)| Encoder { graph, backend }).collect();
+    let engine = Engine::new(backend, limits).with_encoders(encoders, &model.graph);
     let (device, context, batch) = (&about.device, limits.context_len, limits.batch_len);
     tracing::info!(device, threads = about.threads, context, batch, "loaded the model");
     Ok(Loaded { engine, language, limits, about })

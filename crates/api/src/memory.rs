@@ -24,13 +24,14 @@ impl CacheMemory {
     /// Fills in the cache's sizes. A context that does not fit is shortened, unless the user chose it.
     pub(crate) fn fit(self, limits: Limits, is_chosen: bool, token_bytes: usize, weight_bytes: u64) -> Result<Limits> {
         let allowed = match self {
+            Self::Within(free) if weight_bytes > free as u64 => return Err(Error::WeightMemory { weight_bytes, free }),
             _ if token_bytes == 0 => return Ok(limits),
             Self::OneContext => {
                 return Ok(Limits { cache_len: limits.context_len, spare_len: SPARE_BYTES / token_bytes, ..limits });
             }
             Self::Bytes(bytes) => bytes,
             // The rest is for activations, requests and other programs.
-            Self::Within(free) => (free as u64).saturating_sub(weight_bytes) as usize / 4 * 3,
+            Self::Within(free) => (free - weight_bytes as usize) / 4 * 3,
         };
         let room = allowed / token_bytes / PAGE_LEN * PAGE_LEN;
         let context_len = if is_chosen { limits.context_len } else { limits.context_len.min(room.max(PAGE_LEN)) };

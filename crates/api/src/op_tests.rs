@@ -1,40 +1,48 @@
 //! `test-backend-ops`: the back ends against the scalar interpreter.
 
 use chaski_cpu::{Isa, Options, Threads};
+use chaski_devices::{Api, DeviceChoice, Gpu, HAS_GPUS, Kind};
 use chaski_graph::cases::{self, Device, Tally};
 use chaski_graph::{OpKind, UnknownChoice};
 
 use crate::LoadOptions;
 
 /// llama.cpp's names for the ops that ours do the work of.
-const GGML_OPS: [(OpKind, &[&str]); 6] = [
+const GGML_OPS: [(OpKind, &[&str]); 7] = [
     (OpKind::Embed, &["GET_ROWS"]),
     (OpKind::Linear, &["MUL_MAT"]),
     (OpKind::Norm, &["RMS_NORM"]),
     (OpKind::Unary, &["SCALE", "TANH", "SILU", "GELU", "GELU_ERF", "GELU_QUICK"]),
     (OpKind::Glu, &["SWIGLU", "GEGLU", "GEGLU_QUICK"]),
     (OpKind::Attention, &["FLASH_ATTN_EXT", "SOFT_MAX"]),
+    (OpKind::TopK, &["ARGSORT"]),
 ];
 
 /// What to test. Names may be in any case.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct OpTests {
-    /// A back end such as `cpu`, or one device of it such as `cpu:avx2`; by default all that the machine has.
+    /// A back end such as `cpu`, or one device of it such as `cpu:avx2` or `opencl:0`. By default it is the CPU and every real GPU.
     pub device: Option<String>,
     /// Lists of ops, separated by commas; by default all.
     pub ops: Vec<String>,
+    /// Texts, one of which a case's name must contain; by default all cases.
+    pub params: Vec<String>,
 }
 
 /// Why the op tests cannot start.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages document the variants")]
 pub enum OpTestError {
-    #[error("the op tests take no argument {0:?}; give --device DEVICE or -o OP")]
+    #[error("the op tests take no argument {0:?}; give --device DEVICE, -o OP or -p TEXT")]
     Argument(String),
     #[error("{0} has no value; give one after it")]
     NoValue(String),
     #[error("the device {name:?} is missing; choose from {known}")]
     Device { name: String, known: String },
+    #[error("no case of these ops has any of {0:?} in its name; leave -p out to see the names")]
+    NoCase(Vec<String>),
+    #[error(transparent)]
+    Gpu(chaski_graph::Error),
     #[error(transparent)]
     Op(#[from] UnknownChoice),
     #[error(transparent)]
@@ -65,6 +73,7 @@ impl OpTests {
             match flag {
                 "--device" | "-dev" | "-b" => tests.device = Some(value()?.to_owned()),
                 "--op" | "-o" => tests.ops.push(value()?.to_owned()),
+                "--params" | "-p" => tests.params.push(value()?.to_owned()),
                 _ if arg == "test" => {}
                 _ => return Err(OpTestError::Argument(arg.to_owned())),
             }
@@ -75,38 +84,52 @@ impl OpTests {
     /// Writes the table, a line at a time. Zero `threads` means the default.
     pub async fn run(&self, threads: usize, write: impl FnMut(&str)) -> Result<Tally, OpTestError> {
         let threads = LoadOptions { threads, ..LoadOptions::default() }.thread_count()?;
-        let mut devices = devices(&Threads::start(threads).map_err(crate::Error::Backend)?);
-        if let Some(name) = &self.device {
-            devices = chosen(devices, name)?;
-        }
+        let devices = devices(self.device.as_deref(), &Threads::start(threads).map_err(crate::Error::Backend)?)?;
         let ops = self.ops.iter().flat_map(|list| list.split(',')).map(op).collect::<Result<Vec<_>, _>>()?;
         let mut cases = cases::all();
         cases.retain(|case| ops.is_empty() || ops.contains(&case.op));
+        if !self.params.is_empty() {
+            let params = Vec::from_iter(self.params.iter().map(|text| text.to_lowercase()));
+            cases.retain(|case| params.iter().any(|text| case.name.to_lowercase().contains(text)));
+            if cases.is_empty() {
+                return Err(OpTestError::NoCase(self.params.clone()));
+            }
+        }
         Ok(cases::report(&cases, &devices, write).await)
     }
 }
 
-/// All that the machine has, each named `BACKEND:WHICH`.
-fn devices(threads: &Threads) -> Vec<Device> {
+fn devices(name: Option<&str>, threads: &Threads) -> Result<Vec<Device>, OpTestError> {
     let cpu = |isa: Isa| {
         let threads = threads.clone();
         Device::new(format!("cpu:{isa}"), move |graph, cache_types| {
             isa.load(graph, Options { threads: threads.clone(), cache_types, lock_weights: false })
         })
     };
-    Isa::available().into_iter().map(cpu).collect()
+    let mut cpus = Vec::from_iter(Isa::available().into_iter().map(cpu));
+    let Some(name) = name else {
+        let gpus = Api::ALL.into_iter().filter(|_| HAS_GPUS).flat_map(|api| api.gpus().unwrap_or_default());
+        cpus.extend(gpus.filter(|found| found.info().kind != Kind::Software).filter_map(gpu));
+        return Ok(cpus);
+    };
+    if let Ok(choice) = name.parse::<DeviceChoice>() {
+        return Ok(match (choice, choice.gpu().map_err(OpTestError::Gpu)?) {
+            (DeviceChoice::Gpu(api, None), _) => api.gpus().unwrap_or_default().iter().filter_map(gpu).collect(),
+            (_, Some(found)) => Vec::from_iter(gpu(found)),
+            (_, None) => cpus,
+        });
+    }
+    let known = Vec::from_iter(cpus.iter().map(|device| &device.name[..])).join(", ");
+    let known = format!("cpu, {known}, opencl[:N], webgpu[:N]");
+    cpus.retain(|device| name.eq_ignore_ascii_case(&device.name));
+    if cpus.is_empty() { Err(OpTestError::Device { name: name.to_owned(), known }) } else { Ok(cpus) }
 }
 
-fn chosen(mut devices: Vec<Device>, name: &str) -> Result<Vec<Device>, OpTestError> {
-    let backend = |device: &Device| device.name.split(':').next().unwrap_or_default().to_owned();
-    let mut known = Vec::from_iter(devices.iter().map(backend));
-    known.dedup();
-    known.extend(devices.iter().map(|device| device.name.clone()));
-    devices.retain(|device| name.eq_ignore_ascii_case(&device.name) || name.eq_ignore_ascii_case(&backend(device)));
-    if devices.is_empty() {
-        return Err(OpTestError::Device { name: name.to_owned(), known: known.join(", ") });
-    }
-    Ok(devices)
+fn gpu(gpu: &'static Gpu) -> Option<Device> {
+    let load = move |graph, cache_types, cache_len| async move {
+        gpu.load(&graph, chaski_devices::Options { cache_types, cache_len, batch_len: 0 }).await
+    };
+    HAS_GPUS.then(|| Device::gpu(gpu.name.to_string(), load))
 }
 
 fn op(name: &str) -> Result<OpKind, UnknownChoice> {

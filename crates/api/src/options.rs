@@ -1,5 +1,6 @@
 //! The one set of load options, which flags, GLUE and the Rust API fill alike.
 
+use chaski_devices::Offload;
 use chaski_gguf::Value;
 use chaski_graph::{CacheTypes, Pooling};
 use chaski_models::{ImageTokens, MAX_IMAGE_TOKENS};
@@ -23,6 +24,8 @@ pub struct LoadOptions {
     pub batch_size: usize,
     /// By default one for each physical core.
     pub threads: usize,
+    /// What goes on a GPU.
+    pub offload: Offload,
     /// A Jinja template to use in place of the model's own.
     pub chat_template: Option<String>,
     /// The most replies that are generated at once; by default as many as a batch has rows.

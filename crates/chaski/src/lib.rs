@@ -25,7 +25,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! On one machine, the same prompt and options give the same reply, unless it is sampled without a seed. Threads, batch
+//! On one machine's CPU, the same prompt and options give the same reply, unless it is sampled without a seed. Threads, batch
 //! size, the cache and other requests make no difference. (Some chat templates put today's date in the prompt.)
 //!
 //! Logs go to [`tracing`].

@@ -4,13 +4,17 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::sync::Arc;
 
+use chaski_devices::Layers;
 use chaski_hub::{Hub, Stage};
+
+use crate::{Error, ErrorKind, Result};
 
 /// How to load a model. A size or count of zero means the default.
 #[derive(Clone, Default)]
 pub struct LoadOptions {
-    pub(crate) inner: chaski_api::LoadOptions,
+    inner: chaski_api::LoadOptions,
     pub(crate) projector: ProjectorChoice,
+    device: Option<String>,
     offline: bool,
     on_progress: Option<Arc<ProgressCallback>>,
 }
@@ -45,14 +49,14 @@ impl LoadOptions {
         Self::default()
     }
 
-    /// The most tokens in a prompt and its reply. The default is the model's own limit. Memory is taken only as the
-    /// context fills.
+    /// The most tokens in a prompt and its reply. The default is the model's own limit. On the CPU, memory is taken
+    /// only as the context fills. A GPU takes it at once, and by default has as long a context as fits.
     pub fn context_size(mut self, tokens: usize) -> Self {
         self.inner.context_size = tokens;
         self
     }
 
-    /// The most tokens that are computed at once; 512 by default. It changes speed and memory, never the result.
+    /// The most tokens that are computed at once; 512 by default. On the CPU it never changes the result.
     pub fn batch_size(mut self, tokens: usize) -> Self {
         self.inner.batch_size = tokens;
         self
@@ -61,6 +65,30 @@ impl LoadOptions {
     /// The number of threads; by default one for each physical core. It never changes the result.
     pub fn threads(mut self, threads: usize) -> Self {
         self.inner.threads = threads;
+        self
+    }
+
+    /// What the model runs on: `auto`, `cpu`, `opencl[:N]` or `webgpu[:N]`. The default is `CHASKI_DEVICE`, or else
+    /// `auto`, which is a real GPU if there is one.
+    pub fn device(self, name: impl Into<String>) -> Self {
+        Self { device: Some(name.into()), ..self }
+    }
+
+    /// How many layers go on the GPU. `None` is as many as fit, which is the default without `CHASKI_GPU_LAYERS`.
+    pub fn gpu_layers(mut self, layers: impl Into<Option<usize>>) -> Self {
+        self.inner.offload.layers = Some(layers.into().map_or(Layers::Fitting, Layers::Count));
+        self
+    }
+
+    /// Leaves the cache and attention on the CPU, which saves the GPU's memory and costs much speed.
+    pub fn cache_on_cpu(mut self, on_cpu: bool) -> Self {
+        self.inner.offload.keeps_cache = on_cpu;
+        self
+    }
+
+    /// Leaves the projector on the CPU.
+    pub fn projector_on_cpu(mut self, on_cpu: bool) -> Self {
+        self.inner.offload.keeps_projector = on_cpu;
         self
     }
 
@@ -105,6 +133,12 @@ impl LoadOptions {
         Self { on_progress: Some(Arc::new(callback)), ..self }
     }
 
+    pub(crate) fn checked(&self) -> Result<chaski_api::LoadOptions> {
+        let (mut inner, device) = (self.inner.clone(), self.device.as_deref().map(str::parse).transpose());
+        inner.offload.device = device.map_err(|cause| Error::unnamed(ErrorKind::InvalidInput, cause))?;
+        Ok(inner)
+    }
+
     pub(crate) fn hub(&self) -> chaski_hub::Result<Hub> {
         let callback = self.on_progress.clone();
         Ok(Hub::from_env()?.offline(self.offline).with_progress(
@@ -122,6 +156,7 @@ impl fmt::Debug for LoadOptions {
         f.debug_struct("LoadOptions")
             .field("inner", &self.inner)
             .field("projector", &self.projector)
+            .field("device", &self.device)
             .field("offline", &self.offline)
             .finish_non_exhaustive()
     }

@@ -11,11 +11,12 @@ use crate::{Error, ErrorKind, LoadOptions, Result};
 
 /// The model's file, and what was loaded.
 pub fn load(name: &OsStr, options: &LoadOptions) -> Result<(PathBuf, Loaded)> {
+    let inner = options.checked()?;
     let (path, projector) = fetch(name, options).map_err(|cause| Error::unnamed(ErrorKind::Fetch, cause))?;
     let gguf = Gguf::open(&path).map_err(|cause| Error::new(ErrorKind::Model, &path, cause))?;
     let is_named = matches!(options.projector, ProjectorChoice::Named(_));
     let file = projector.as_ref().map(|path| ProjectorFile::open(path, is_named));
-    let loaded = chaski_api::load_with(&gguf, file, &options.inner).map_err(|cause| match (&cause, &projector) {
+    let loaded = chaski_api::load_with(&gguf, file, &inner).map_err(|cause| match (&cause, &projector) {
         (chaski_api::Error::Projector(_), Some(projector)) => Error::loading(projector, cause),
         _ => Error::loading(&path, cause),
     })?;

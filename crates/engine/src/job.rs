@@ -142,12 +142,17 @@ impl Job {
             Given { start: rows.start, width, values }
         });
         let (outputs, wants) = self.outputs();
+        let best = match &self.goal {
+            Goal::Reply(reply) if self.wanted.start + 1 == self.content.len() => reply.logits_needed(),
+            _ => None,
+        };
         batch.push(Share {
             tokens: &self.content.tokens[past..][..self.scheduled],
             past,
             pages: &self.table.pages,
             outputs,
             wants,
+            best,
             second_text: self.second_start.map(|start| self.in_batch(start..start).start),
             given: given.unwrap_or_default(),
             spans: self.span().map(|span| self.in_batch(span)).as_slice(),

@@ -30,6 +30,12 @@ impl Reply {
         }
     }
 
+    /// How many of the highest logits decide the next token, if nothing else is read of them.
+    pub fn logits_needed(&self) -> Option<usize> {
+        let reads_all = self.constraint.is_some() || self.logprobs.is_some() && !self.logprobs_after_sampling;
+        self.sampler.logits_needed().filter(|_| !reads_all)
+    }
+
     /// The event for a token that the prompt already has.
     pub fn score(&self, logits: &[f32], token: Token) -> Event {
         Event::Scored(Logprobs::new(logits, token, self.logprobs.unwrap_or(0)))

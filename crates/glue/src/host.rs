@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chaski_api::{Arrival, Decoders};
+use chaski_devices::DeviceChoice;
 use chaski_gguf::Source;
 use tracing::level_filters::LevelFilter;
 
@@ -21,6 +22,9 @@ pub trait Host {
 
     /// The bytes that weights and a cache can take, asked when no model is loaded.
     fn free_memory(&self) -> usize;
+
+    /// What models run on, unless that is left to the environment.
+    fn device(&self) -> Option<DeviceChoice>;
 
     /// What decodes images and audio.
     fn decoders(&self) -> &dyn Decoders;

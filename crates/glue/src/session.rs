@@ -47,7 +47,7 @@ impl<H: Host> Session<H> {
 
     async fn answer(&mut self, message: &[u8]) -> Result<Message, Error> {
         Ok(match Message::decode(message)? {
-            Message::LoadRequest(request) => self.load(request)?.into(),
+            Message::LoadRequest(request) => self.load(request).await?.into(),
             Message::CompletionRequest(CompletionRequest { is_chat, data_json, files }) => {
                 self.start(if is_chat { Operation::Chat } else { Operation::Completion }, &data_json, files)?;
                 CompletionResponse { success: true }.into()
@@ -70,11 +70,11 @@ impl<H: Host> Session<H> {
         })
     }
 
-    fn load(&mut self, request: LoadRequest) -> Result<LoadResponse, Error> {
+    async fn load(&mut self, request: LoadRequest) -> Result<LoadResponse, Error> {
         let plan = Plan::new(request, &self.host)?;
         // There may be room for only one model.
         (self.job, self.model) = (None, None);
-        let (model, description) = plan.load(&self.host)?;
+        let (model, description) = plan.load(&self.host).await?;
         self.model = Some(model);
         Ok(description)
     }

@@ -2,12 +2,16 @@
 
 use std::fmt::Display;
 
-/// Each phrase, and what a client is told instead. The tests of `chaski glue` provoke every one.
+/// Each phrase, and what a client is told instead. The tests here and those of `chaski glue` provoke every one.
 const PHRASES: &[(&str, &str)] = &[
     (
         "lower -c, choose smaller types with -ctk and -ctv, or raise --kv-memory",
         "lower n_ctx, or choose smaller types with cache_type_k and cache_type_v",
     ),
+    ("lower -ngl, -c or -b", "lower n_gpu_layers, n_ctx or n_batch"),
+    ("; lower -c", "; lower n_ctx"),
+    ("a lower -b", "a lower n_batch"),
+    ("use another --device", "set n_gpu_layers to 0"),
     ("raise the context size", "raise n_ctx"),
     ("lower --image-max-tokens, or raise -c", "lower image_max_tokens, or raise n_ctx"),
     ("give its mmproj file with --mmproj", "load its mmproj file with it"),
@@ -35,4 +39,24 @@ const PHRASES: &[(&str, &str)] = &[
 pub fn for_client(error: &dyn Display) -> String {
     let line = error.to_string().replace(char::is_control, " ");
     PHRASES.iter().fold(line, |line, (phrase, instead)| line.replace(phrase, instead))
+}
+
+#[cfg(test)]
+mod tests {
+    use chaski_graph::Error;
+
+    use super::*;
+
+    #[test]
+    fn a_gpu_s_faults_name_fields_and_no_flags() {
+        let (name, cause) = (|| "Mock".to_owned(), || "why".to_owned());
+        for (error, field) in [
+            (Error::DeviceFull(name()), "n_gpu_layers"),
+            (Error::DeviceLost { name: name(), cause: cause() }, "n_batch"),
+            (Error::Kernel { kernel: "norm", device: name(), cause: cause() }, "n_gpu_layers"),
+        ] {
+            let line = for_client(&error);
+            assert!(line.contains(field) && !line.contains(" -"), "{line}");
+        }
+    }
 }

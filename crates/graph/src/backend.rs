@@ -29,6 +29,27 @@ pub enum Error {
     /// The back end has no kernel for an op, a type or a shape in the graph.
     #[error("{0}")]
     Unsupported(String),
+    /// The memory of the GPU of this name is used up.
+    #[error("{0} is out of memory; lower -ngl, -c or -b, or use a smaller model or type")]
+    DeviceFull(String),
+    /// A GPU has been reset or removed, and all that it held is gone.
+    #[error("{name} was lost ({cause}); load the model again, with a lower -b if it happens on long prompts")]
+    DeviceLost {
+        /// What its maker calls it.
+        name: String,
+        /// What the driver says.
+        cause: String,
+    },
+    /// A driver refuses a kernel.
+    #[error("the kernel {kernel} does not build on {device} ({cause}); update the driver, or use another --device")]
+    Kernel {
+        /// Its entry point.
+        kernel: &'static str,
+        /// What its maker calls it.
+        device: String,
+        /// What the compiler says.
+        cause: String,
+    },
     /// The device cannot do what was asked.
     #[error("{0}")]
     Device(String),

@@ -39,6 +39,9 @@ pub struct Share<'a> {
     pub outputs: Range<usize>,
     /// What they ask for.
     pub wants: Output,
+    /// That only so many of the highest logits in each row matter. A back end may give the others as minus infinity,
+    /// which saves fetching them. Ties go to the lower index, -0 ties with 0, and NaN is lowest of all.
+    pub best: Option<usize>,
     /// Where in `tokens` the second text of a pair starts. From there on, rows have token type 1.
     pub second_text: Option<usize>,
     /// Values that some rows have in place of their tokens.
@@ -104,6 +107,8 @@ pub struct Batch {
     outputs: Vec<usize>,
     /// For each kind of [`Output`], the indices into `outputs` of the rows that want it.
     wanting: [Vec<usize>; 2],
+    /// For each row that wants logits, how many of them matter.
+    best: Vec<Option<usize>>,
     sequences: Vec<Sequence>,
     pages: Vec<PageId>,
 }
@@ -120,7 +125,7 @@ impl Batch {
 
     /// Adds a sequence's rows.
     pub fn push(&mut self, share: Share) {
-        let Share { tokens, past, pages, outputs, wants, second_text, given, spans, memory_len } = share;
+        let Share { tokens, past, pages, outputs, wants, best, second_text, given, spans, memory_len } = share;
         let in_rows = memory_len.saturating_sub(past).min(tokens.len())..tokens.len();
         assert!(outputs.is_empty() || in_rows.start <= outputs.start && outputs.end <= in_rows.end);
         let rows = self.tokens.len()..self.tokens.len() + in_rows.len();
@@ -145,6 +150,7 @@ impl Batch {
             self.spans[row_of(span.start)..row_of(span.end)].fill(past + span.start..past + span.end);
         }
         self.wanting[wants as usize].extend(self.outputs.len()..self.outputs.len() + outputs.len());
+        self.best.resize(self.wanting[Output::Logits as usize].len(), best);
         self.outputs.extend(outputs.map(row_of));
         self.pages.extend(pages.iter().take((past + tokens.len()).div_ceil(PAGE_LEN)));
         let (pages, new_memory) = (first_page..self.pages.len(), first_given..first_given + in_rows.start);
@@ -161,6 +167,7 @@ impl Batch {
         self.given.clear();
         self.outputs.clear();
         self.wanting.iter_mut().for_each(Vec::clear);
+        self.best.clear();
         self.sequences.clear();
         self.pages.clear();
     }
@@ -206,6 +213,11 @@ impl Batch {
             Rows::Outputs => &self.outputs,
             Rows::Wanting(output) => &self.wanting[output as usize],
         }
+    }
+
+    /// For each row that wants logits, its [`Share::best`].
+    pub fn best(&self) -> &[Option<usize>] {
+        &self.best
     }
 
     /// Which of a table's `len` rows a row of the batch reads.

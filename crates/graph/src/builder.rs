@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use chaski_gguf::Tensor;
 
-use crate::{Activation, Attention, Graph, Lookup, Node, NormKind, Op, Output, Reach, Rope, Rows, Unary, Value};
+use crate::{Activation, Attention, Graph, Lookup, Node, NormKind, Op, Output, Reach, Role, Rope, Rows, Unary, Value};
 
 /// The weights of a projection.
 #[derive(Clone, Debug)]
@@ -158,7 +158,7 @@ impl Builder {
 
     fn push(&self, (rows, width): (Rows, usize), op: Op) -> Value {
         let mut nodes = self.nodes.borrow_mut();
-        nodes.push(Node { op, width, rows });
+        nodes.push(Node { op, width, rows, role: Role::Own });
         Value(nodes.len() - 1)
     }
 }

@@ -44,7 +44,7 @@ macro_rules! named {
 ///
 /// The quantized types [rotate](Self::rotate) each token's head, and round it in blocks of 32, of which the last is
 /// filled up with zeros.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum CacheType {
     /// As they are computed.
     F32,
@@ -95,7 +95,7 @@ impl CacheType {
 }
 
 /// The types of a cache.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CacheTypes {
     /// For keys.
     pub keys: CacheType,
@@ -121,11 +121,11 @@ named!(Pooling, "pooling type": None = "none", Mean = "mean", Cls = "cls", Last 
 
 macro_rules! op_kinds {
     ($($variant:ident = $name:literal),*) => {
-        /// An [`Op`] without its fields.
+        /// An [`Op`] without its fields, or the selection of the [best](crate::Share::best) logits.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[allow(missing_docs, reason = "the ops are documented")]
-        pub enum OpKind { $($variant),* }
-        named!(OpKind, "op": $($variant = $name),*);
+        pub enum OpKind { $($variant,)* TopK }
+        named!(OpKind, "op": $($variant = $name,)* TopK = "top_k");
 
         impl Op {
             /// Which op it is.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chaski_gguf::Tensor;
 
-use crate::{Batch, Linear, Norm, Output};
+use crate::{Batch, Linear, Norm, Output, Position, Role};
 
 /// The result of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -53,6 +53,8 @@ pub struct Node {
     pub width: usize,
     /// Which rows there are.
     pub rows: Rows,
+    /// Whose it is, if the graph is [divided](Graph::divide).
+    pub role: Role,
 }
 
 /// What a node computes. The [`Interpreter`](crate::Interpreter) has the exact definitions.
@@ -170,6 +172,17 @@ pub struct Rope {
     pub magnitude: f32,
 }
 
+impl Rope {
+    /// Writes a position's cosine for each pair, and then its sines, all times the magnitude.
+    pub fn angles(&self, position: &Position, out: &mut [f32]) {
+        let (cosines, sines) = out.split_at_mut(self.rotations.len());
+        for ((rotation, cosine), sine) in self.rotations.iter().zip(cosines).zip(sines) {
+            let (sin, cos) = (position[rotation.axis] as f32 * rotation.frequency).sin_cos();
+            (*cosine, *sine) = (cos * self.magnitude, sin * self.magnitude);
+        }
+    }
+}
+
 /// Which two values of a head are rotated together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pairing {
@@ -184,7 +197,7 @@ pub enum Pairing {
 pub struct Rotation {
     /// Radians for each step of the position.
     pub frequency: f32,
-    /// The axis of the [`Position`](crate::Position) that it follows.
+    /// The axis of the [`Position`] that it follows.
     pub axis: usize,
 }
 
@@ -212,6 +225,13 @@ impl Attention {
     pub fn causal(heads: usize, kv_heads: usize, key_len: usize, value_len: usize) -> Self {
         let scale = (key_len as f32).sqrt().recip();
         Self { heads, kv_heads, key_len, value_len, scale, reach: Reach::Past, window: None }
+    }
+
+    /// Whether its keys and values can go where those of `other` do. A place in a sequence holds memory or a token, never
+    /// both, so a layer of each kind can share its space.
+    pub fn can_share_cache(&self, other: &Self) -> bool {
+        let shape = |attention: &Self| (attention.kv_heads, attention.key_len, attention.value_len);
+        (self.reach, other.reach) == (Reach::Memory, Reach::Past) && shape(self) == shape(other)
     }
 }
 

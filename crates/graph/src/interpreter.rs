@@ -113,6 +113,10 @@ impl Backend for Interpreter {
             let rows = self.graph.output(output).and_then(|value| values.get(value.index()));
             rows.into_iter().flatten().flatten().map(|&x| x as f32).collect()
         });
+        if let Some(logits) = self.graph.output(Output::Logits) {
+            let rows = self.logits.chunks_mut(self.graph[logits].width).zip(batch.best());
+            rows.for_each(|(row, best)| keep_best(row, best.unwrap_or(usize::MAX)));
+        }
         Ok(())
     }
 
@@ -128,6 +132,13 @@ impl Backend for Interpreter {
 
 fn widen(values: &[f32]) -> Row {
     values.iter().map(|&x| x.into()).collect()
+}
+
+fn keep_best(logits: &mut [f32], count: usize) {
+    let rank = |index: usize| Some(logits[index]).filter(|logit| !logit.is_nan());
+    let mut order = Vec::from_iter(0..logits.len());
+    order.sort_by(|&a, &b| rank(b).partial_cmp(&rank(a)).expect("neither is NaN"));
+    order.into_iter().skip(count).for_each(|index| logits[index] = f32::NEG_INFINITY);
 }
 
 /// What comes back when a row of heads is stored in the cache.

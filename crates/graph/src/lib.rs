@@ -8,18 +8,23 @@ mod batch;
 mod builder;
 pub mod cases;
 mod choices;
+mod division;
 mod graph;
 mod interpreter;
 mod media;
 mod part;
+pub mod plan;
+mod relay;
 
 pub use backend::{Backend, Error, Outputs, Result};
 pub use batch::{Batch, Given, Output, PAGE_LEN, PageId, Position, Sequence, Share, Token};
 pub use builder::{Builder, Linear, Norm};
 pub use choices::{CacheType, CacheTypes, OpKind, Pooling, UnknownChoice};
+pub use division::{Division, Mailbox, Role, Side};
 pub use graph::{
     Activation, Attention, Graph, Lookup, Node, NormKind, Op, Pairing, Reach, Rope, Rotation, Rows, Unary, Value,
 };
 pub use interpreter::Interpreter;
 pub use media::{Layout, Media, Pass};
 pub use part::Part;
+pub use relay::Relay;

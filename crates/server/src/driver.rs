@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, mpsc as blocking};
+use std::sync::{Arc, Mutex, OnceLock, mpsc as blocking};
 use std::time::{Duration, Instant};
 
 use chaski_api::{Fault, FaultKind, Report};
@@ -23,6 +23,8 @@ pub struct Queue {
     in_flight: watch::Sender<usize>,
     capacity: usize,
     metrics: Arc<Mutex<Metrics>>,
+    /// Set once the GPU is gone, and the model with it.
+    loss: Arc<OnceLock<Fault>>,
 }
 
 /// A request's end of its work. Dropping it cancels what is left.
@@ -60,8 +62,14 @@ impl Drop for Place {
 }
 
 impl Queue {
+    /// Whether the engine can still work.
+    pub fn health(&self) -> Result<(), Fault> {
+        self.loss.get().cloned().map_or(Ok(()), Err)
+    }
+
     /// A place for a request. While it is held, none of the request's tasks is refused.
     pub fn admit(&self) -> Result<Place, Fault> {
+        self.health()?;
         let has_room = self.in_flight.send_if_modified(|count| {
             let has_room = *count < self.capacity;
             *count += usize::from(has_room);
@@ -123,17 +131,18 @@ pub struct Driver {
     /// By the id of their first task.
     clients: BTreeMap<TaskId, Client>,
     metrics: Arc<Mutex<Metrics>>,
+    loss: Arc<OnceLock<Fault>>,
     epoch: Instant,
 }
 
 impl Driver {
     /// At most `capacity` requests are in flight.
     pub fn new(engine: Engine, capacity: usize) -> (Self, Queue) {
-        let ((sender, submissions), metrics) = (blocking::channel(), Arc::<Mutex<Metrics>>::default());
-        let queue = Queue { submissions: sender, in_flight: watch::Sender::new(0), capacity, metrics: metrics.clone() };
-        let epoch = Instant::now();
+        let ((sender, submissions), in_flight) = (blocking::channel(), watch::Sender::new(0));
+        let queue = Queue { submissions: sender, in_flight, capacity, metrics: Arc::default(), loss: Arc::default() };
+        let (metrics, loss, epoch) = (queue.metrics.clone(), queue.loss.clone(), Instant::now());
         let engine = engine.with_clock(move || epoch.elapsed());
-        (Self { engine, submissions, clients: BTreeMap::new(), metrics, epoch }, queue)
+        (Self { engine, submissions, clients: BTreeMap::new(), metrics, loss, epoch }, queue)
     }
 
     /// Runs until the queue is dropped.
@@ -168,6 +177,9 @@ impl Driver {
         events.into_iter().for_each(|(id, event, time)| self.report(id, event, time));
         if let Err(fault) = result {
             tracing::error!("{fault}");
+            if fault.kind == FaultKind::Unavailable {
+                _ = self.loss.set(fault.clone());
+            }
             self.engine.cancel(|_| true);
             std::mem::take(&mut self.clients)
                 .values()
@@ -214,5 +226,47 @@ impl Driver {
         let mut metrics = self.metrics.lock().expect("counting does not panic");
         metrics.occupancy = self.engine.occupancy();
         change(&mut metrics);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use chaski_engine::{Limits, Request};
+    use chaski_graph::{Backend, Batch, Error, Outputs, PageId, Part};
+
+    use super::*;
+
+    struct Failing(fn() -> Error);
+
+    impl Backend for Failing {
+        fn submit_part(&mut self, _: &Batch, _: &Part) -> Result<(), Error> {
+            Err(self.0())
+        }
+
+        fn outputs(&mut self) -> Outputs<'_> {
+            Outputs::default()
+        }
+
+        fn copy_page(&mut self, _: PageId, _: PageId) -> Result<(), Error> {
+            Ok(())
+        }
+    }
+
+    /// The status of a request whose step fails, and then those of `/health` and of the next request.
+    fn statuses(error: fn() -> Error) -> [u16; 3] {
+        let limits = Limits { vocab_size: 8, context_len: 32, batch_len: 8, parallel: 1, ..Limits::default() };
+        let (mut driver, queue) = Driver::new(Engine::new(Box::new(Failing(error)), limits), 1);
+        let request = Request { prompt: vec![1], ..Request::default() };
+        let mut ticket = queue.submit(queue.admit().unwrap().into(), vec![request.into()]).unwrap();
+        while driver.turn() {}
+        let ending = std::iter::repeat_with(|| pollster::block_on(ticket.next())).find_map(Result::err);
+        let outcomes = [Err(ending.unwrap()), queue.health(), queue.admit().map(drop)];
+        outcomes.map(|outcome| outcome.map_or_else(|fault| fault.kind.status().0, |()| 200))
+    }
+
+    #[test]
+    fn only_a_lost_device_makes_the_server_unhealthy() {
+        assert_eq!(statuses(|| Error::DeviceFull("Mock".into())), [500, 200, 200]);
+        assert_eq!(statuses(|| Error::DeviceLost { name: "Mock".into(), cause: "reset".into() }), [503; 3]);
     }
 }

@@ -26,8 +26,7 @@ pub fn document(prefix: &str) -> Value {
     paths.insert("/metrics".into(), json!({"get": operation("Show metrics for Prometheus", text, generator)}));
 
     let status = json!({JSON: {"schema": {"type": "object", "properties": {"status": {"const": "ok"}}}}});
-    let mut health =
-        json!({"get": operation("Answer 200 once the model is loaded, and 503 before", status, generator)});
+    let mut health = json!({"get": operation("Answer 200 while the model is loaded, and else 503", status, generator)});
     health["get"]["security"] = json!([]);
     paths.extend(["/health", "/v1/health"].map(|path| (path.to_owned(), health.clone())));
 

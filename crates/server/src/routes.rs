@@ -63,7 +63,8 @@ fn loaded(slot: &OnceLock<Ready>) -> Result<&Ready, Refusal> {
 }
 
 async fn health(State(slot): Shared) -> Result<Json, Refusal> {
-    loaded(&slot).map(|_| Json(r#"{"status":"ok"}"#.to_owned()))
+    loaded(&slot)?.queue.health()?;
+    Ok(Json(r#"{"status":"ok"}"#.to_owned()))
 }
 
 async fn model(State(slot): Shared, id: Result<Path<String>, PathRejection>) -> Result<Json, Refusal> {

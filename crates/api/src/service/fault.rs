@@ -130,6 +130,7 @@ impl From<chaski_engine::Error> for Fault {
         use chaski_engine::Error;
         let kind = match error {
             Error::PromptTooLong { prompt_len, context_len } => FaultKind::ContextExceeded { prompt_len, context_len },
+            Error::Backend(chaski_graph::Error::DeviceLost { .. }) => FaultKind::Unavailable,
             Error::Backend(_) | Error::NotFinite => FaultKind::Internal,
             _ => FaultKind::BadRequest,
         };

@@ -3,17 +3,18 @@
 use std::mem::take;
 use std::ops::Range;
 
+use chaski_graph::plan::{MAX_RESULTS, Plan, Step, Work};
 use chaski_graph::{Backend, Batch, CacheTypes, Graph, Outputs, PageId, Part, Result, Rows, Value};
 
 use crate::cache::Cache;
 use crate::kernels::attention::{self, Span};
 use crate::kernels::history::Source;
-use crate::kernels::linear::{self, Finish, MAX_RESULTS, RoundedInputs, Target};
+use crate::kernels::linear::{self, Finish, RoundedInputs, Target};
 use crate::kernels::math;
 use crate::kernels::rowwise::{self, for_rows};
 use crate::matrix::Packer;
 use crate::memory::{Arena, grown};
-use crate::plan::{Plan, Step, Work};
+use crate::placement::Placement;
 use crate::pool::{Disjoint, Pool, Threads};
 use crate::simd::Simd;
 
@@ -36,7 +37,7 @@ impl Options {
 }
 
 pub struct Cpu<S> {
-    plan: Plan,
+    plan: Plan<Placement>,
     buffers: Vec<Vec<f32>>,
     /// How many values the latest step left for each of the plan's outputs.
     output_lens: [usize; 2],
@@ -57,9 +58,9 @@ struct Machine<S> {
 
 impl<S: Simd> Cpu<S> {
     pub fn new(simd: S, graph: &Graph, options: Options) -> Result<Self> {
-        let (threads, mut packer) = (options.threads, Packer::default());
-        let mut cache = Cache::new(options.cache_types);
-        let plan = Plan::new(graph, &mut packer, &mut cache);
+        let mut placement = Placement { packer: Packer::default(), cache: Cache::new(options.cache_types) };
+        let plan = Plan::new(graph, &mut placement);
+        let (threads, Placement { packer, cache }) = (options.threads, placement);
         let weights = packer.pack(simd, &mut threads.pool())?;
         if options.lock_weights
             && let Err(error) = weights.lock()
@@ -69,7 +70,7 @@ impl<S: Simd> Cpu<S> {
         }
         let angles = vec![Vec::new(); plan.ropes.len()];
         let machine = Machine { simd, weights, cache, angles, rounded: RoundedInputs::default(), spans: vec![] };
-        Ok(Self { buffers: vec![Vec::new(); plan.buffer_count], plan, output_lens: [0; 2], threads, machine })
+        Ok(Self { buffers: vec![Vec::new(); plan.buffers.len()], plan, output_lens: [0; 2], threads, machine })
     }
 }
 
@@ -82,8 +83,7 @@ impl<S: Simd> Backend for Cpu<S> {
         if nodes.start == 0 {
             machine.compute_angles(pool, plan, batch)?;
         }
-        // Fused nodes run in the part that has their first result.
-        for step in plan.steps.iter().filter(|step| nodes.contains(&step.results[0].index())) {
+        for step in plan.steps.iter().filter(|step| nodes.contains(&step.node)) {
             // The results' buffers are taken out for the step, so that the inputs' can be borrowed beside them.
             let mut taken: [Vec<f32>; MAX_RESULTS] = Default::default();
             let mut results: [&mut [f32]; MAX_RESULTS] = Default::default();
@@ -133,15 +133,11 @@ macro_rules! each_row {
 }
 
 impl<S: Simd> Machine<S> {
-    fn compute_angles(&mut self, pool: &mut Pool, plan: &Plan, batch: &Batch) -> Result<()> {
+    fn compute_angles(&mut self, pool: &mut Pool, plan: &Plan<Placement>, batch: &Batch) -> Result<()> {
         for (rope, angles) in plan.ropes.iter().zip(&mut self.angles) {
             let width = 2 * rope.rotations.len();
             let angles = grown(angles, batch.count(Rows::All) * width)?;
-            each_row!(self.simd, pool, angles, width, |row, out| rowwise::rope_angles(
-                rope,
-                &batch.positions()[row],
-                out
-            ));
+            each_row!(self.simd, pool, angles, width, |row, out| rope.angles(&batch.positions()[row], out));
         }
         Ok(())
     }
@@ -149,13 +145,14 @@ impl<S: Simd> Machine<S> {
     fn run(
         &mut self,
         pool: &mut Pool,
-        plan: &Plan,
-        step: &Step,
+        plan: &Plan<Placement>,
+        step: &Step<Placement>,
         (batch, attending): (&Batch, &Range<usize>),
         [x, y, z]: [&[f32]; 3],
         mut results: [&mut [f32]; MAX_RESULTS],
     ) -> Result<()> {
-        let (simd, weights, width) = (self.simd, &self.weights, plan.slot(step.results[0]).width);
+        let (simd, weights) = (self.simd, &self.weights);
+        let width = step.results.first().map_or(0, |&result| plan.slot(result).width);
         let mut project = |targets: [Option<Target>; MAX_RESULTS]| {
             linear::project(simd, pool, weights, &mut self.rounded, x, &targets)
         };
@@ -207,7 +204,7 @@ impl<S: Simd> Machine<S> {
                 None if y.is_empty() => out.fill(0.0),
                 None => out.copy_from_slice(&y[row * width..][..width]),
             }),
-            Work::Regroup => out.copy_from_slice(&x[..out.len()]),
+            Work::Regroup(_) => out.copy_from_slice(&x[..out.len()]),
             Work::Pool(count) => {
                 each_row!(simd, pool, out, width, |row, out| rowwise::mean(
                     &x[row * count * width..][..count * width],
@@ -243,6 +240,8 @@ impl<S: Simd> Machine<S> {
                     out
                 ));
             }
+            Work::Send(mailbox) => grown(&mut mailbox.open(), x.len())?.copy_from_slice(x),
+            Work::Receive(mailbox) => out.copy_from_slice(&mailbox.open()[..out.len()]),
             Work::Rope(index) => {
                 let (rope, angles) = (&plan.ropes[*index], &self.angles[*index]);
                 let len = 2 * rope.rotations.len();

@@ -8,7 +8,7 @@ mod isa;
 mod kernels;
 mod matrix;
 mod memory;
-mod plan;
+mod placement;
 mod pool;
 mod simd;
 mod worker;

@@ -15,7 +15,7 @@ use crate::opened::Opened;
 const MAX_TOKENS: usize = 1 << 20;
 
 #[derive(clap::Args)]
-#[command(after_help = "-p, -n, -d and -t take lists, as in -p 128,512. Every combination is measured.")]
+#[command(after_help = "-p, -n, -d, -t and -ngl take lists, as in -p 128,512. Every combination is measured.")]
 pub struct Args {
     #[command(flatten)]
     model: ModelFlags,
@@ -75,8 +75,10 @@ pub fn main(args: &Args) -> Result<()> {
     let (model, options) =
         (Opened::new(args.model.resolve()?)?, LoadOptions { context_size: longest, ..args.batch.options() });
     let (mut out, mut rows) = (io::stdout().lock(), Vec::new());
-    for &threads in &args.threads {
-        let loaded = model.named(chaski_api::load(&model.gguf, &LoadOptions { threads, ..options.clone() }))?;
+    let setups = |offload| args.threads.iter().map(move |&threads| (offload, threads));
+    for (offload, threads) in args.batch.offloads().into_iter().flat_map(setups) {
+        let loaded =
+            model.named(chaski_api::load(&model.gguf, &LoadOptions { offload, threads, ..options.clone() }))?;
         let mut bench = Bench { model: &model, loaded, runs: 0 };
         for &test in &tests {
             let row = bench.measure(test, args)?;

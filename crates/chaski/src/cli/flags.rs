@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use chaski_api::LoadOptions;
+use chaski_devices::{DeviceChoice, Layers, Offload};
 use chaski_hub::Hub;
 
 use crate::terminal::Bars;
@@ -105,7 +106,7 @@ impl ProjectorFlags {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Speed (these never change the result)")]
+#[command(next_help_heading = "Speed (on the CPU these never change the result)")]
 pub struct SpeedFlags {
     /// The number of threads [default: one for each physical core]
     #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
@@ -119,6 +120,19 @@ impl SpeedFlags {
     pub fn options(&self) -> LoadOptions {
         LoadOptions { threads: self.threads.and_then(non_negative).unwrap_or(0), ..self.batch.options() }
     }
+
+    /// The same for the public API.
+    pub fn public_options(&self) -> chaski::LoadOptions {
+        let LoadOptions { threads, batch_size, offload, .. } = self.options();
+        let mut options = chaski::LoadOptions::new().threads(threads).batch_size(batch_size);
+        if let Some(device) = offload.device {
+            options = options.device(device.to_string());
+        }
+        if let Some(layers) = offload.layers {
+            options = options.gpu_layers(if let Layers::Count(count) = layers { Some(count) } else { None });
+        }
+        options.cache_on_cpu(offload.keeps_cache).projector_on_cpu(offload.keeps_projector)
+    }
 }
 
 #[derive(clap::Args)]
@@ -131,22 +145,68 @@ pub struct BatchFlags {
     #[arg(short, long, value_name = "N")]
     batch_size: Option<NonZeroUsize>,
 
-    /// No effect: all layers run on the CPU [also -ngl]
-    #[arg(long, alias = "gpu-layers", value_name = "N", allow_negative_numbers = true)]
-    n_gpu_layers: Option<String>,
-
     /// No effect: attention is always fused [also -fa]
     #[arg(long, value_name = "on|off|auto", num_args = 0..=1)]
     flash_attn: Option<String>,
+
+    #[command(flatten)]
+    gpu: GpuFlags,
 }
 
 impl BatchFlags {
     pub fn options(&self) -> LoadOptions {
-        if self.n_gpu_layers.as_ref().is_some_and(|layers| layers != "0") {
-            tracing::warn!("-ngl has no effect: all layers run on the CPU");
-        }
         let batch_size = [self.ubatch_size, self.batch_size].into_iter().flatten().min().map_or(0, NonZeroUsize::get);
-        LoadOptions { batch_size, ..LoadOptions::default() }
+        LoadOptions { batch_size, offload: self.gpu.offload(), ..LoadOptions::default() }
+    }
+
+    /// For each value of `-ngl`, where `options` has only the last.
+    pub fn offloads(&self) -> Vec<Offload> {
+        let (last, earlier) =
+            (self.gpu.offload(), self.gpu.n_gpu_layers.split_last().map_or(&[][..], |(_, rest)| rest));
+        earlier.iter().map(|&layers| Offload { layers: Some(layers), ..last }).chain([last]).collect()
+    }
+}
+
+#[derive(clap::Args)]
+pub struct DeviceFlag {
+    /// auto, cpu, opencl[:N] or webgpu[:N]; `chaski devices` lists them [default: auto] [also -dev]
+    #[arg(long, help_heading = "GPU")]
+    pub device: Option<DeviceChoice>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "GPU")]
+struct GpuFlags {
+    #[command(flatten)]
+    device: DeviceFlag,
+
+    /// How many layers go on the GPU, or all [default: as many as fit] [also -ngl]
+    #[arg(long, alias = "gpu-layers", value_name = "N", allow_negative_numbers = true)]
+    #[arg(value_delimiter = ',', action = clap::ArgAction::Set)]
+    n_gpu_layers: Vec<Layers>,
+
+    /// Leave the cache and attention on the CPU [also -nkvo]
+    #[arg(long)]
+    no_kv_offload: bool,
+
+    /// Leave the projector on the CPU
+    #[arg(long)]
+    no_mmproj_offload: bool,
+
+    /// Put the projector on the GPU, as is the default
+    // It starts as true, so that LLAMA_ARG_MMPROJ_OFFLOAD=0 can turn it off.
+    #[arg(long, overrides_with = "no_mmproj_offload", default_value_t = true, hide_short_help = true)]
+    mmproj_offload: bool,
+}
+
+impl GpuFlags {
+    fn offload(&self) -> Offload {
+        Offload {
+            device: self.device.device,
+            layers: self.n_gpu_layers.last().copied(),
+            keeps_cache: self.no_kv_offload,
+            keeps_projector: self.no_mmproj_offload || !self.mmproj_offload,
+        }
     }
 }
 

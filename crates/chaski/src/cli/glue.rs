@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use chaski_api::{Arrival, BuiltInDecoders, Decoders};
+use chaski_devices::DeviceChoice;
 use chaski_gguf::{MappedFile, Source};
 use chaski_glue::{Host, Session};
 use tracing::level_filters::LevelFilter;
@@ -14,9 +15,9 @@ use tracing::level_filters::LevelFilter;
 use crate::memory;
 use crate::terminal::{self, note};
 
-pub fn main() -> Result<()> {
+pub fn main(device: Option<DeviceChoice>) -> Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
-    let mut session = Session::new(Process { start: Instant::now() });
+    let mut session = Session::new(Process { start: Instant::now(), device });
     while let Some(message) = read_message(&mut input)? {
         let answer = pollster::block_on(session.handle(&message));
         output.write_all(&[&u32::try_from(answer.len())?.to_le_bytes(), &answer[..]].concat())?;
@@ -51,6 +52,7 @@ fn read_message(input: &mut impl Read) -> Result<Option<Vec<u8>>> {
 
 struct Process {
     start: Instant,
+    device: Option<DeviceChoice>,
 }
 
 impl Host for Process {
@@ -69,6 +71,10 @@ impl Host for Process {
     /// Where the system does not tell, nothing is refused for lack of it.
     fn free_memory(&self) -> usize {
         memory::free().unwrap_or(usize::MAX)
+    }
+
+    fn device(&self) -> Option<DeviceChoice> {
+        self.device
     }
 
     fn decoders(&self) -> &dyn Decoders {

@@ -5,6 +5,7 @@ mod bench;
 mod cache;
 mod chat;
 mod convert;
+mod devices;
 mod flags;
 mod glue;
 mod input;
@@ -57,7 +58,7 @@ enum Command {
     /// Serve a model to OpenAI and llama-server clients, with a chat page
     Serve(Box<serve::Args>),
     /// Answer wllama's GLUE messages on standard input and output, for a program that embeds the engine
-    Glue,
+    Glue(flags::DeviceFlag),
     /// Write down what is said in a recording, with a Whisper model
     Transcribe(transcribe::Args),
     /// Download a model, or its newest version, and print the path of its GGUF file
@@ -77,6 +78,8 @@ enum Command {
     Perplexity(perplexity::Args),
     /// Measure the speed of reading a prompt and of generating
     Bench(bench::Args),
+    /// List the CPU and the GPUs that models can run on
+    Devices(devices::Args),
     /// Check each op of a back end against the scalar interpreter
     TestBackendOps(op_tests::Args),
 }
@@ -91,6 +94,11 @@ fn parse() -> Result<Cli, clap::Error> {
 }
 
 fn main() -> ExitCode {
+    // Mesa has a Vulkan layer that only sorts the devices, and that prints errors where there is no desktop.
+    if std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+        // SAFETY: no other thread has been started.
+        unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
+    }
     let cli = parse().unwrap_or_else(|error| error.exit());
     if !cli.log_disable {
         terminal::show_logs(cli.verbose);
@@ -98,7 +106,7 @@ fn main() -> ExitCode {
     let result = match cli.command {
         Command::Run(args) => run::main(*args),
         Command::Serve(args) => serve::main(*args, cli.log_disable),
-        Command::Glue => glue::main(),
+        Command::Glue(flag) => glue::main(flag.device),
         Command::Transcribe(args) => transcribe::main(args),
         Command::Pull(model) => cache::pull(&model),
         Command::List => cache::list(),
@@ -108,6 +116,7 @@ fn main() -> ExitCode {
         Command::Tokenize(args) => tokenize::main(args),
         Command::Perplexity(args) => perplexity::main(&args),
         Command::Bench(args) => bench::main(&args),
+        Command::Devices(args) => devices::main(&args),
         Command::TestBackendOps(args) => op_tests::main(args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

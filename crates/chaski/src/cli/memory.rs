@@ -2,6 +2,13 @@
 
 use anyhow::Result;
 
+/// The machine's.
+pub fn total() -> Result<u64> {
+    let mut system = sysinfo::System::new()?;
+    system.refresh_memory();
+    Ok(system.total_memory())
+}
+
 /// What a container allows counts too. Its cached files can be dropped, so only its processes' own memory is taken.
 pub fn free() -> Result<usize> {
     let mut system = sysinfo::System::new()?;

@@ -11,7 +11,7 @@ pub struct Args {
     #[arg(value_parser = ["test"], hide = true)]
     mode: Option<String>,
 
-    /// A back end such as cpu, or one device of it such as cpu:avx2 [default: all] [also -b, -dev]
+    /// A back end such as opencl, or one device such as opencl:0 or cpu:avx2 [default: the CPU and real GPUs] [also -b, -dev]
     #[arg(long, short_alias = 'b')]
     device: Option<String>,
 
@@ -19,12 +19,16 @@ pub struct Args {
     #[arg(short, long)]
     op: Vec<String>,
 
+    /// Only the cases with this in their names, such as Q4_K [default: all]
+    #[arg(short, long, value_name = "TEXT")]
+    params: Vec<String>,
+
     /// The number of threads [default: one for each physical core]
     #[arg(short, long, value_name = "N")]
     threads: Option<usize>,
 }
 
-pub fn main(Args { device, op: ops, threads, .. }: Args) -> Result<()> {
+pub fn main(Args { device, op: ops, params, threads, .. }: Args) -> Result<()> {
     // The exit code holds the verdict even if nobody reads the table to its end.
     let mut written = Ok(());
     let write = |line: &str| {
@@ -32,7 +36,7 @@ pub fn main(Args { device, op: ops, threads, .. }: Args) -> Result<()> {
             written = writeln!(io::stdout(), "{line}");
         }
     };
-    let failed = pollster::block_on(OpTests { device, ops }.run(threads.unwrap_or(0), write))?.failed;
+    let failed = pollster::block_on(OpTests { device, ops, params }.run(threads.unwrap_or(0), write))?.failed;
     ensure!(failed == 0, "{failed} of the cases failed; choose another device, and report the table as a bug");
     Ok(written?)
 }

@@ -89,10 +89,6 @@ struct ImpliedFlags {
     /// There is no warm-up
     #[arg(long)]
     no_warmup: bool,
-
-    /// The projector runs on the CPU
-    #[arg(long, alias = "mmproj-offload")]
-    no_mmproj_offload: bool,
 }
 
 /// Ctrl-C is seen between batches, so a chat keeps them short.
@@ -104,7 +100,7 @@ pub fn main(mut args: Args) -> Result<()> {
     let (is_chat, speed) = (given.is_none() && io::stdin().is_terminal(), args.speed.options());
     ensure!(!(is_chat && args.no_conversation), "--no-conversation needs a text to continue; give a PROMPT");
     let batch_size = if is_chat && speed.batch_size == 0 { CHAT_BATCH_SIZE } else { speed.batch_size };
-    let mut options = LoadOptions::new().context_size(args.ctx_size).threads(speed.threads).batch_size(batch_size);
+    let mut options = args.speed.public_options().context_size(args.ctx_size).batch_size(batch_size);
     if let Some(template) = read_prose(args.chat_template_file.as_deref())? {
         options = options.chat_template(template);
     }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use anyhow::{Result, anyhow, bail};
-use chaski::{ErrorKind, LoadOptions, Model, Segment, Segments, TranscribeOptions, Transcript};
+use chaski::{ErrorKind, Model, Segment, Segments, TranscribeOptions, Transcript};
 use chaski_api::Subtitles;
 use serde_json::json;
 
@@ -68,9 +68,7 @@ pub fn main(mut args: Args) -> Result<()> {
     if args.language != "auto" {
         options = options.language(args.language);
     }
-    let speed = args.speed.options();
-    let model =
-        Model::load(args.model.resolve()?, &LoadOptions::new().threads(speed.threads).batch_size(speed.batch_size))?;
+    let model = Model::load(args.model.resolve()?, &args.speed.public_options())?;
     let segments = model.stream_transcript(&file, &options).map_err(|error| match error.kind() {
         ErrorKind::InvalidInput => anyhow!("{name}: {error}"),
         _ => error.into(),

@@ -7,6 +7,7 @@ mod commands;
 mod common;
 mod fixtures;
 mod glue;
+mod gpus;
 mod op_tests;
 mod real_model;
 mod run;

@@ -28,8 +28,16 @@ fn the_table_has_the_chosen_ops_on_the_chosen_device() {
 }
 
 #[test]
+fn cases_are_chosen_by_parts_of_their_names() {
+    let args = ["-b", "cpu:portable", "-o", "embed", "-p", "q4_", "--params=BF16"];
+    let table = Sandbox::new().run(&command(&args)).text();
+    assert_eq!(column(&table, 2), ["BF16", "Q4_0", "Q4_1", "Q4_K"]);
+    assert_eq!(from_list(&args), (0, table));
+}
+
+#[test]
 fn every_spelling_gives_one_table() {
-    let (code, table) = from_list(&["-o", "embed,pool"]);
+    let (code, table) = from_list(&["-b", "cpu", "-o", "embed,pool"]);
     assert_eq!((code, column(&table, 1)), (0, vec!["embed", "pool"]));
     assert!(column(&table, 0).contains(&"cpu:portable"));
     for args in [
@@ -45,9 +53,10 @@ fn every_spelling_gives_one_table() {
 #[test]
 fn a_missing_device_or_op_is_refused_with_the_choices() {
     for (args, words) in [
-        (["--device", "opencl"], ["\"opencl\" is missing", "cpu, ", "cpu:portable"]),
+        (["--device", "cuda"], ["\"cuda\" is missing", "cpu, ", "opencl[:N]"]),
         (["--device", "cpu:sse9"], ["\"cpu:sse9\" is missing", "cpu, ", "cpu:portable"]),
         (["-o", "add,CONV_2D"], ["\"CONV_2D\" is no op", "embed", "attention"]),
+        (["-p", "Q9"], ["no case", "\"Q9\"", "leave -p out"]),
         (["-o", ""], ["\"\" is no op", "embed", "attention"]),
     ] {
         let output = Sandbox::new().run(&command(&args));

@@ -36,6 +36,16 @@ fn a_real_model_gives_the_reply_of_transformers() {
 }
 
 #[test]
+#[ignore = "needs a download of 270 MB from huggingface.co, an OpenCL driver, and a Vulkan, Metal or DX12 driver"]
+fn a_real_model_chats_on_gpus() {
+    for device in ["opencl", "webgpu"] {
+        let ask = ["run", &format!("{SMALL}:Q4_K_M"), "What is the capital of France?", "--temp", "0", "-n", "7"];
+        let reply = chaski(&[&ask[..], &["--device", device, "-ngl", "all"]].concat()).text();
+        assert_eq!(reply, "The capital of France is Paris.\n", "{device}");
+    }
+}
+
+#[test]
 #[ignore = "needs a download of 270 MB from huggingface.co"]
 fn a_real_model_has_the_perplexity_that_llama_cpp_finds() {
     // From `llama-perplexity -c 64 -f tests/fixtures/prose.txt`, on the files that llama.cpp makes. The Q8_0 one was

@@ -60,6 +60,18 @@ impl Sampler {
         }
     }
 
+    /// How many of the highest logits decide a draw, if the others can play no part in it.
+    pub fn logits_needed(&self) -> Option<usize> {
+        let count = match self.plan.first()? {
+            Stage::TopK => self.settings.top_k,
+            Stage::Temperature if self.settings.is_greedy() => 1,
+            _ => return None,
+        };
+        // Each token that a bias lowers lets one other in.
+        let biases = &self.settings.logit_bias;
+        biases.iter().all(|&(_, bias)| bias <= 0.0).then(|| count.saturating_add(biases.len()))
+    }
+
     /// The token that follows `history`, unless none is possible. It changes `logits`.
     /// A token at minus infinity or NaN is never chosen.
     pub fn sample(&mut self, logits: &mut [f32], history: &[Token]) -> Option<Token> {

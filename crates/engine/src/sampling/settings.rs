@@ -78,6 +78,10 @@ impl Default for Sampling {
 }
 
 impl Sampling {
+    pub(super) fn is_greedy(&self) -> bool {
+        self.temperature <= 0.0 && self.dynatemp_range <= 0.0
+    }
+
     /// Refuses settings that mean nothing.
     pub fn check(&self) -> Result<()> {
         type Rule = (fn(f32) -> bool, &'static str);

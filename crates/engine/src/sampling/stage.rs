@@ -68,12 +68,11 @@ impl Stage {
 
 /// The stages that can change a draw, in order.
 pub fn plan(settings: &Sampling) -> Vec<Stage> {
-    let is_greedy = settings.temperature <= 0.0 && settings.dynatemp_range <= 0.0;
     let mut plan = Vec::new();
     if settings.mirostat.version == MirostatVersion::Off {
         for &stage in settings.stages.iter().filter(|stage| stage.is_on(settings)) {
             // Taking the best token is one pass over the logits, and needs no filter before it.
-            if stage == Stage::Temperature && is_greedy {
+            if stage == Stage::Temperature && settings.is_greedy() {
                 while plan.pop_if(|earlier: &mut Stage| earlier.leaves_the_best_on_top()).is_some() {}
             }
             plan.push(stage);

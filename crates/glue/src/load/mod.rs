@@ -8,6 +8,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use chaski_api::{Arrival, CacheMemory, LoadOptions, ProjectorFile, Service, ServiceOptions};
+use chaski_devices::Offload;
 use chaski_engine::Engine;
 use chaski_gguf::Gguf;
 
@@ -49,20 +50,14 @@ impl Plan {
     }
 
     /// Reads the weights.
-    pub fn load(self, host: &impl Host) -> Result<(Model, LoadResponse), Error> {
+    pub async fn load(self, host: &impl Host) -> Result<(Model, LoadResponse), Error> {
         let Self { gguf, projector, loading, mut service } = self;
         let path = service.path.clone();
-        let (free, needed) =
-            (host.free_memory(), gguf.size().1 + projector.as_ref().map_or(0, |(_, file)| file.size().1));
-        if needed > free as u64 {
-            let advice = "choose a smaller model, or a smaller type such as Q4_0";
-            let cause = format!("out of memory: the weights need {needed} bytes, but {free} can be had; {advice}");
-            return Err(blame(&path, cause));
-        }
-        let loading = LoadOptions { cache_memory: CacheMemory::Within(free), ..loading };
+        let offload = Offload { device: host.device(), ..loading.offload };
+        let loading = LoadOptions { cache_memory: CacheMemory::Within(host.free_memory()), offload, ..loading };
         let projector_name = projector.as_ref().map(|(name, _)| name.clone()).unwrap_or_default();
         let projector = projector.map(|(name, gguf)| ProjectorFile { name, opened: Ok(gguf), is_named: true });
-        let loaded = chaski_api::load_with(&gguf, projector, &loading).map_err(|cause| match cause {
+        let loaded = chaski_api::load_async(&gguf, projector, &loading).await.map_err(|cause| match cause {
             chaski_api::Error::Projector(_) => blame(&projector_name, cause),
             _ => blame(&path, cause),
         })?;

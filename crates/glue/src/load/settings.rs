@@ -3,12 +3,16 @@
 use std::str::FromStr;
 
 use chaski_api::{LoadOptions, RopeOptions, ServiceOptions, given_template, typed_value};
+use chaski_devices::{Layers, Offload};
 use chaski_graph::{CacheTypes, UnknownChoice};
 use serde_json::{Map, Value};
 use tracing::level_filters::LevelFilter;
 
 use super::{Error, blame};
 use crate::LoadRequest;
+
+/// What wllama's client sends for `n_gpu_layers` if its user gave none.
+const UNSPECIFIED_LAYERS: usize = 99999;
 
 /// A request in the terms of the other crates.
 pub struct Settings {
@@ -30,11 +34,11 @@ impl Settings {
             image_min_tokens, image_max_tokens, n_keep, ctx_shift, lora_paths, lora_scales, lora_init_without_apply,
             spec_draft_model, spec_draft_ngl, spec_draft_n_max, spec_draft_n_min, spec_draft_p_min, spec_draft_threads,
             spec_draft_threads_batch, kv_overrides_keys, kv_overrides_vals, reasoning_budget_tokens,
-            reasoning_budget_message, reasoning_format, prefill_assistant,
+            reasoning_budget_message, reasoning_format, prefill_assistant, n_gpu_layers, offload_kqv, no_kv_offload,
+            mmproj_offload,
             // These have no effect, for the reasons in docs/glue.md.
-            use_mmap: _, n_gpu_layers: _, offload_kqv: _, kv_unified: _, flash_attn: _, swa_full: _,
-            n_ctx_checkpoints: _, checkpoint_min_step: _, jinja: _, warmup: _, no_kv_offload: _, mmproj_offload: _,
-            cont_batching: _, cache_idle_slots: _, n_cache_reuse: _, skip_chat_parsing: _,
+            use_mmap: _, kv_unified: _, flash_attn: _, swa_full: _, n_ctx_checkpoints: _, checkpoint_min_step: _,
+            jinja: _, warmup: _, cont_batching: _, cache_idle_slots: _, n_cache_reuse: _, skip_chat_parsing: _,
         } = request;
 
         refuse(
@@ -83,6 +87,12 @@ impl Settings {
             fits_context: n_ctx_auto,
             batch_size: [n_batch, n_ubatch].into_iter().filter_map(count).min().unwrap_or(0),
             threads: count(Some(n_threads)).unwrap_or(0),
+            offload: Offload {
+                device: None,
+                layers: n_gpu_layers.try_into().ok().filter(|&count| count < UNSPECIFIED_LAYERS).map(Layers::Count),
+                keeps_cache: offload_kqv == Some(false) || no_kv_offload == Some(true),
+                keeps_projector: mmproj_offload == Some(false),
+            },
             chat_template: text(chat_template).as_deref().map(template).transpose()?,
             // The cache grows to a context for each.
             parallel: count(n_parallel).unwrap_or(1),

@@ -29,7 +29,7 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
         }
         cases.extend([one_output, long_rows, many_rows].map(|case| case(random, block_type)));
         if block_type.coding().is_some() {
-            cases.push(extremes(random, block_type));
+            cases.extend([extremes, faint].map(|case| case(random, block_type)));
         }
         let mut case = Case::new(OpKind::Linear, format!("{block_type} of any input"), &STEPS, |g| {
             let values = [random.values((ROWS - 1) * 512, 3.0), vec![0.0; 512]].concat();
@@ -93,6 +93,14 @@ fn extremes(random: &mut Random, block_type: BlockType) -> Case {
         let values = Vec::from_iter((0..ROWS * 256).map(|index| if index / 256 % 2 == 0 { 127.0 } else { -127.0 }));
         let x = g.gather_outputs(g.embed(random.table(256, &values)));
         g.linear(x, Linear { weight: random.extreme_matrix(block_type, 256), bias: None })
+    })
+}
+
+/// Some hardware takes subnormal numbers for zero.
+fn faint(random: &mut Random, block_type: BlockType) -> Case {
+    Case::new(OpKind::Linear, format!("{block_type} with subnormal scales"), &[1, 7], |g| {
+        let x = g.gather_outputs(exact_input(g, random, 256));
+        g.linear(x, Linear { weight: random.faint_matrix(block_type, 16, 256), bias: None })
     })
 }
 

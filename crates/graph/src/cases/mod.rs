@@ -8,6 +8,7 @@ mod report;
 mod rowwise;
 #[cfg(test)]
 mod tests;
+mod top_k;
 mod verdict;
 
 use std::future::poll_fn;
@@ -44,7 +45,7 @@ pub struct Case {
 /// Every case, op by op.
 pub fn all() -> Vec<Case> {
     let random = &mut Random::new(0);
-    let groups = [linear::cases, rowwise::cases, attention::cases, media::cases];
+    let groups = [linear::cases, rowwise::cases, attention::cases, media::cases, top_k::cases];
     let mut cases = Vec::from_iter(groups.into_iter().flat_map(|cases| cases(random)));
     cases.sort_by_key(|case| case.op as usize);
     cases
@@ -79,6 +80,13 @@ impl Case {
             page_copies: Vec::new(),
             tolerance: FLOAT_TOLERANCE,
         }
+    }
+
+    /// The tokens that a cache needs room for, to have every page that is named.
+    pub fn cache_len(&self) -> usize {
+        let pages =
+            self.batches.iter().flat_map(|batch| batch.sequences().iter().flat_map(|sequence| batch.pages(sequence)));
+        pages.max().map_or(0, |last| (last + 1) * PAGE_LEN)
     }
 
     /// The logits and then the embeddings of each step.

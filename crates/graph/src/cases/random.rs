@@ -7,6 +7,8 @@ use half::{bf16, f16};
 use rand::{Rng, RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
+const USUAL_SCALE: f32 = 0.01;
+
 /// A seeded source of test data.
 pub struct Random {
     generator: Pcg64,
@@ -46,7 +48,7 @@ impl Random {
             BlockType::F32 => floats.flat_map(f32::to_le_bytes).collect(),
             BlockType::F16 => floats.flat_map(|x| f16::from_f32(x).to_le_bytes()).collect(),
             BlockType::BF16 => floats.flat_map(|x| bf16::from_f32(x).to_le_bytes()).collect(),
-            _ => return self.blocks(block_type, rows, width, |_, block, generator| generator.fill_bytes(block)),
+            _ => return self.blocks(block_type, rows, width, USUAL_SCALE, any_bytes),
         };
         self.tensor(block_type, width, bytes)
     }
@@ -54,7 +56,12 @@ impl Random {
     /// A quantized matrix in which each row repeats one byte, so that sums of products reach their bounds.
     pub fn extreme_matrix(&mut self, block_type: BlockType, width: usize) -> Tensor {
         const BYTES: [u8; 5] = [0xff, 0x00, 0x7f, 0x80, 0x81];
-        self.blocks(block_type, BYTES.len(), width, |row, block, _| block.fill(BYTES[row]))
+        self.blocks(block_type, BYTES.len(), width, USUAL_SCALE, |row, block, _| block.fill(BYTES[row]))
+    }
+
+    /// A quantized matrix whose f16 scales are all subnormal, as many in real Q6_K weights are.
+    pub fn faint_matrix(&mut self, block_type: BlockType, rows: usize, width: usize) -> Tensor {
+        self.blocks(block_type, rows, width, f16::MAX_SUBNORMAL.to_f32(), any_bytes)
     }
 
     fn blocks(
@@ -62,13 +69,14 @@ impl Random {
         block_type: BlockType,
         rows: usize,
         width: usize,
+        largest_scale: f32,
         fill: fn(usize, &mut [u8], &mut Pcg64),
     ) -> Tensor {
         let mut bytes = vec![0; block_type.bytes_for(rows * width)];
         for (index, block) in bytes.chunks_mut(block_type.block_bytes()).enumerate() {
             fill(index * block_type.block_len() / width, block, &mut self.generator);
             for &at in scale_offsets(block_type) {
-                block[at..at + 2].copy_from_slice(&f16::from_f32(self.values(1, 0.01)[0]).to_le_bytes());
+                block[at..at + 2].copy_from_slice(&f16::from_f32(self.values(1, largest_scale)[0]).to_le_bytes());
             }
         }
         self.tensor(block_type, width, bytes)
@@ -85,6 +93,10 @@ impl Random {
             .and_then(|info| Tensor::new(info, Arc::new(bytes), 0))
             .expect("the rows are whole blocks")
     }
+}
+
+fn any_bytes(_: usize, block: &mut [u8], generator: &mut Pcg64) {
+    generator.fill_bytes(block);
 }
 
 /// Where a block has f16 fields, in which random bytes could be NaN.

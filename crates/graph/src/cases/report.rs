@@ -1,25 +1,40 @@
 //! Runs cases on devices, and writes a table of how they did.
 
+use std::future::ready;
+use std::pin::Pin;
+
 use super::Case;
 use super::verdict::Verdict;
-use crate::{Backend, CacheTypes, Graph, Result};
+use crate::{Backend, CacheTypes, Graph, OpKind, Result};
 
-type Load = dyn Fn(&Graph, CacheTypes) -> Result<Box<dyn Backend>> + Send + Sync;
+type Loading = Pin<Box<dyn Future<Output = Result<Box<dyn Backend>>>>>;
 
 /// A back end under test.
 pub struct Device {
     /// What the table calls it.
     pub name: String,
-    load: Box<Load>,
+    /// Whether it leaves out the logits that do not [matter](crate::Share::best). If not, top-k is not its job.
+    selects_best: bool,
+    load: Box<dyn Fn(&Case) -> Loading>,
 }
 
 impl Device {
     /// One that `load` readies for each case.
-    pub fn new(
-        name: String,
-        load: impl Fn(&Graph, CacheTypes) -> Result<Box<dyn Backend>> + Send + Sync + 'static,
-    ) -> Self {
-        Self { name, load: Box::new(load) }
+    pub fn new(name: String, load: impl Fn(&Graph, CacheTypes) -> Result<Box<dyn Backend>> + 'static) -> Self {
+        Self {
+            name,
+            selects_best: false,
+            load: Box::new(move |case| Box::pin(ready(load(&case.graph, case.cache_types)))),
+        }
+    }
+
+    /// A GPU, which takes its time to load and does select. `load` also gets the tokens that the cache must hold.
+    pub fn gpu<F>(name: String, load: impl Fn(Graph, CacheTypes, usize) -> F + 'static) -> Self
+    where
+        F: Future<Output = Result<Box<dyn Backend>>> + 'static,
+    {
+        let load = move |case: &Case| Box::pin(load(case.graph.clone(), case.cache_types, case.cache_len())) as Loading;
+        Self { name, selects_best: true, load: Box::new(load) }
     }
 }
 
@@ -46,10 +61,14 @@ pub async fn report(cases: &[Case], devices: &[Device], mut write: impl FnMut(&s
 
     let (mut passed, mut failed, mut unsupported) = (0, Vec::new(), Vec::new());
     for case in cases {
+        let devices = Vec::from_iter(devices.iter().filter(|device| device.selects_best || case.op != OpKind::TopK));
+        if devices.is_empty() {
+            continue;
+        }
         let expected = case.expected().await.expect("the interpreter runs every case");
-        for Device { name, load } in devices {
+        for Device { name, load, .. } in devices {
             let note = |cause| format!("  {name}, {}, {}: {cause}", case.op, case.name);
-            let (error, verdict) = match case.check(load(&case.graph, case.cache_types), &expected).await {
+            let (error, verdict) = match case.check(load(case).await, &expected).await {
                 Verdict::Passed { error } => {
                     passed += 1;
                     (error, "ok")

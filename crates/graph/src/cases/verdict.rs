@@ -30,8 +30,12 @@ impl Case {
     fn compare(&self, expected: &[f32], found: &[f32]) -> Verdict {
         let width = self.graph[self.graph.output(Output::Embeddings).expect("every case has embeddings")].width;
         let errors = expected.chunks(width).zip(found.chunks(width)).flat_map(|(expected, found)| {
-            let largest = expected.iter().fold(f32::MIN_POSITIVE, |largest, x| x.abs().max(largest));
-            expected.iter().zip(found).map(move |(expected, found)| ((expected - found) / largest).abs())
+            let largest =
+                expected.iter().filter(|x| x.is_finite()).fold(f32::MIN_POSITIVE, |largest, x| x.abs().max(largest));
+            expected.iter().zip(found).map(move |(expected, found)| {
+                let is_same = expected == found || expected.is_nan() && found.is_nan();
+                if is_same { 0.0 } else { ((expected - found) / largest).abs() }
+            })
         });
         // In this order NaN is the worst of all.
         let (at, error) = errors.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).expect("every case has outputs");

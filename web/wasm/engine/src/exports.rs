@@ -2,6 +2,8 @@
 
 use std::alloc::{Layout, alloc, handle_alloc_error};
 use std::panic::{self, PanicHookInfo};
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
 
 use chaski_glue::Session;
 
@@ -16,11 +18,24 @@ extern "C" fn start(max_pages: usize) -> Box<Session<Worker>> {
     Box::new(Session::new(Worker::new(max_pages)))
 }
 
-/// Takes the message of `len` bytes that is on offer, and replies to it.
+/// The making of one reply.
+type Exchange = Pin<Box<dyn Future<Output = Vec<u8>>>>;
+
+/// Takes the message of `len` bytes that is on offer. The session is the exchange's until that has ended.
 #[unsafe(no_mangle)]
-extern "C" fn exchange(session: &mut Session<Worker>, len: usize) {
-    let reply = pollster::block_on(session.handle(&imports::offered(len)));
+extern "C" fn begin(session: &'static mut Session<Worker>, len: usize) -> Box<Exchange> {
+    let message = imports::offered(len);
+    Box::new(Box::pin(async move { session.handle(&message).await }))
+}
+
+/// Works until it can reply, or gives the exchange back when it has to wait for the GPU.
+#[unsafe(no_mangle)]
+extern "C" fn resume(mut exchange: Box<Exchange>) -> Option<Box<Exchange>> {
+    let Poll::Ready(reply) = exchange.as_mut().as_mut().poll(&mut Context::from_waker(Waker::noop())) else {
+        return Some(exchange);
+    };
     imports::reply(reply.as_ptr(), reply.len());
+    None
 }
 
 /// Sets memory aside for good, for a helper's stack or its thread-locals.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chaski_api::Arrival;
+use chaski_devices::{Api, DeviceChoice, Kind};
 use chaski_gguf::Source;
 use chaski_glue::Host;
 use chaski_media::{Decoders, RemoteDecoders};
@@ -52,6 +53,15 @@ impl Host for Worker {
     /// What the memory can still grow by, since the page starts a new worker for each model.
     fn free_memory(&self) -> usize {
         (self.max_pages - memory_size(0)) * PAGE_BYTES
+    }
+
+    /// The page fetches a module with the GPU back end for a software adapter only if it was asked to.
+    fn device(&self) -> Option<DeviceChoice> {
+        Some(match Api::WebGpu.gpus() {
+            Ok([gpu, ..]) if gpu.info().kind == Kind::Software => gpu.name,
+            Ok(_) => DeviceChoice::Auto,
+            Err(_) => DeviceChoice::Cpu,
+        })
     }
 
     fn decoders(&self) -> &dyn Decoders {

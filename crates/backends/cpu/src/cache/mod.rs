@@ -48,6 +48,7 @@ pub fn cache_bytes_per_token(graph: &Graph, types: CacheTypes) -> usize {
     for (_, node) in graph.nodes() {
         if let Op::Attention { attention, .. } = node.op
             && attention.reach.is_cached()
+            && node.role.is_own()
         {
             cache.add_layer(attention);
         }
@@ -62,12 +63,7 @@ impl Cache {
 
     /// Makes room for a layer in every page. All layers are added before the first step.
     pub fn add_layer(&mut self, attention: Attention) -> CachedLayer {
-        // A place in a sequence holds memory or a token, never both, so a layer of each kind can share its space.
-        let shape = |attention: Attention| (attention.kv_heads, attention.key_len, attention.value_len);
-        if let Some(lender) = self.lender.take()
-            && attention.reach == Reach::Memory
-            && shape(attention) == shape(lender.attention)
-        {
+        if let Some(lender) = self.lender.take().filter(|lender| attention.can_share_cache(&lender.attention)) {
             return CachedLayer { attention, ..lender };
         }
         let keys = Tiling { cache_type: self.types.keys, token_is: TokenIs::Lane };
@@ -80,6 +76,8 @@ impl Cache {
     }
 
     pub fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
+        // A page is new if all its layers are on another back end.
+        self.commit(from)?;
         self.commit(to)?;
         let [from, to] = self.pages.get_disjoint_mut([from, to]).expect("two pages in use");
         to.copy_from_slice(from);

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use chaski_gguf::BlockType;
+use chaski_graph::plan::MAX_RESULTS;
 use chaski_graph::{Activation, Result, Unary};
 use half::{bf16, f16};
 
@@ -19,9 +20,6 @@ use crate::simd::Simd;
 
 /// The input rows that a task takes through a panel. Both then stay in the cache, and every tile shape divides it.
 const TASK_ROWS: usize = 96;
-
-/// The most results that one call makes.
-pub const MAX_RESULTS: usize = 3;
 
 pub struct Projection {
     pub matrix: Matrix,

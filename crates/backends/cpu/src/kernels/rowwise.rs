@@ -1,6 +1,6 @@
 //! The ops that work on each row, or each value, by itself.
 
-use chaski_graph::{Norm, NormKind, Pairing, Position, Rope, Unary};
+use chaski_graph::{Norm, NormKind, Pairing, Rope, Unary};
 
 use super::math;
 use crate::pool::Pool;
@@ -102,15 +102,6 @@ pub fn norm<S: Simd>(simd: S, kind: NormKind, Norm { weight, bias, epsilon }: &N
     }
     for (out, bias) in out.iter_mut().zip(bias.as_deref().unwrap_or_default()) {
         *out += bias;
-    }
-}
-
-/// Writes a position's cosine for each pair, and then its sines. Every layer and head shares them.
-pub fn rope_angles(rope: &Rope, position: &Position, out: &mut [f32]) {
-    let (cosines, sines) = out.split_at_mut(rope.rotations.len());
-    for ((rotation, cosine), sine) in rope.rotations.iter().zip(cosines).zip(sines) {
-        let (sin, cos) = (position[rotation.axis] as f32 * rotation.frequency).sin_cos();
-        (*cosine, *sine) = (cos * rope.magnitude, sin * rope.magnitude);
     }
 }
 

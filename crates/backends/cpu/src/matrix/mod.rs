@@ -112,16 +112,16 @@ fn pack_blocks<F: Format>(rows: &[u8], width: usize, panel: &mut [Line]) {
 
 /// Gives each tensor a place, and then repacks them all into one arena.
 #[derive(Default)]
-pub struct Packer<'a> {
-    placed: Vec<(&'a Tensor, Matrix)>,
-    by_name: HashMap<&'a str, Matrix>,
+pub struct Packer {
+    placed: Vec<(Tensor, Matrix)>,
+    by_name: HashMap<String, Matrix>,
     slab_lines: Vec<usize>,
 }
 
-impl<'a> Packer<'a> {
+impl Packer {
     /// A tensor that is used twice, as tied embeddings are, is held once.
-    pub fn place(&mut self, tensor: &'a Tensor) -> Matrix {
-        *self.by_name.entry(tensor.name()).or_insert_with(|| {
+    pub fn place(&mut self, tensor: &Tensor) -> Matrix {
+        *self.by_name.entry(tensor.name().to_owned()).or_insert_with(|| {
             let (block_type, rows, width) = (tensor.block_type(), tensor.rows(), tensor.width());
             let mut matrix = Matrix { block_type, rows, width, slab: 0, start: 0 };
             let lines = matrix.panels() * matrix.panel_lines();
@@ -131,7 +131,7 @@ impl<'a> Packer<'a> {
             matrix.slab = self.slab_lines.len() - 1;
             matrix.start = self.slab_lines[matrix.slab];
             self.slab_lines[matrix.slab] += lines;
-            self.placed.push((tensor, matrix));
+            self.placed.push((tensor.clone(), matrix));
             matrix
         })
     }

@@ -4,6 +4,7 @@ mod decoder;
 mod encoder;
 
 use chaski_cpu::{Isa, Options};
+use chaski_graph::OpKind;
 use chaski_graph::cases::{self, Device, Tally};
 use pollster::block_on;
 use proptest::test_runner::{Config, RngSeed};
@@ -21,12 +22,13 @@ fn every_op_matches_the_interpreter() {
     };
     let (cases, devices) = (cases::all(), Vec::from_iter(Isa::available().into_iter().map(device)));
     let tally = block_on(cases::report(&cases, &devices, |line| println!("{line}")));
-    assert_eq!(tally, Tally { passed: cases.len() * devices.len(), failed: 0, unsupported: 0 });
+    let computed = cases.iter().filter(|case| case.op != OpKind::TopK).count();
+    assert_eq!(tally, Tally { passed: computed * devices.len(), failed: 0, unsupported: 0 });
 }
 
 #[test]
 fn a_step_in_parts_gives_the_bits_of_a_whole_one() {
-    for case in cases::all() {
+    for case in cases::all().into_iter().filter(|case| case.op != OpKind::TopK) {
         let options = Options { cache_types: case.cache_types, ..Options::with_threads(1).unwrap() };
         let load = || Isa::available()[0].load(&case.graph, options.clone()).unwrap();
         let [parts, whole] = [1, u64::MAX].map(|budget| block_on(case.run_in_parts(&mut *load(), budget)).unwrap());

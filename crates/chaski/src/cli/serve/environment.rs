@@ -1,5 +1,6 @@
 //! llama-server's environment variables, with which containers are usually set up.
 
+use chaski_devices::DeviceChoice;
 use clap::builder::BoolishValueParser;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
@@ -17,7 +18,8 @@ const IRREGULAR: [(&str, &str); 8] = [
 ];
 
 /// The ids of flags of which either stands in for the other.
-const RIVALS: [[&str; 2]; 6] = [
+const RIVALS: [[&str; 2]; 7] = [
+    ["mmproj_offload", "no_mmproj_offload"],
     ["model", "positional"],
     ["chat_template", "chat_template_file"],
     ["mmproj", "no_mmproj"],
@@ -35,9 +37,15 @@ pub fn with_variables(serve: Command, given: &ArgMatches) -> Command {
         let irregular = IRREGULAR.iter().filter(|(name, _)| *name == long).map(|(_, variable)| variable.to_string());
         let mut variables = irregular.chain([format!("LLAMA_ARG_{}", long.to_uppercase().replace('-', "_"))]);
         match variables.find(|variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty())) {
+            // A container that was set up for llama-server may name one of its devices, such as CUDA0.
+            Some(variable) if long == "device" && !is_device(&variable) => flag,
             Some(variable) if flag.get_action().takes_values() => flag.env(variable).hide_env_values(true),
             Some(variable) => flag.env(variable).value_parser(BoolishValueParser::new()),
             None => flag,
         }
     })
+}
+
+fn is_device(variable: &str) -> bool {
+    std::env::var(variable).is_ok_and(|name| name.parse::<DeviceChoice>().is_ok())
 }

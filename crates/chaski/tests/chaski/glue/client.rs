@@ -55,8 +55,12 @@ pub fn assert_says(message: &str, words: &[&str]) {
 
 impl Glue {
     pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    pub fn start_with(flags: &[&str]) -> Self {
         let sandbox = Sandbox::new();
-        let mut command = sandbox.command(&["glue"]);
+        let mut command = sandbox.command(&[&["glue"], flags].concat());
         let process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         Self { process, sandbox }
     }

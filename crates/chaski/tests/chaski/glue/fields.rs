@@ -71,7 +71,7 @@ fn a_field_whose_feature_is_not_built_is_refused_by_name() {
 #[test]
 fn the_fields_without_effect_are_accepted() {
     let (mut glue, idle) = (Glue::start(), listed_as("No effect"));
-    assert_eq!(idle.len(), 16);
+    assert_eq!(idle.len(), 12);
     assert_eq!(glue.ask(asking_for(|name| idle.iter().any(|field| field == name))).id(), "load_res");
     glue.assert_is("qwen3");
 }

@@ -17,7 +17,7 @@ fn read(family: &str, file: &str) -> Vec<u8> {
     fs::read(media_fixture(&format!("{family}/{file}"))).unwrap()
 }
 
-fn with_projector(family: &str) -> LoadRequest {
+pub fn with_projector(family: &str) -> LoadRequest {
     let path = |file| media_fixture(&format!("{family}/{file}.gguf"));
     LoadRequest { mmproj_path: Some(path("mmproj")), n_ctx: 0, ..loading(&path("model")) }
 }

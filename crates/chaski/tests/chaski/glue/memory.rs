@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chaski_api::{Arrival, BuiltInDecoders, Decoders};
+use chaski_devices::DeviceChoice;
 use chaski_gguf::{Gguf, Source};
 use chaski_glue::{Host, LoadRequest, Message, Session};
 use tracing::level_filters::LevelFilter;
@@ -29,6 +30,10 @@ impl Host for Cramped {
 
     fn free_memory(&self) -> usize {
         self.0
+    }
+
+    fn device(&self) -> Option<DeviceChoice> {
+        Some(DeviceChoice::Cpu)
     }
 
     fn decoders(&self) -> &dyn Decoders {

@@ -3,6 +3,7 @@
 mod client;
 mod completions;
 mod fields;
+mod gpus;
 mod loading;
 mod media;
 mod memory;

@@ -38,6 +38,7 @@ fn variables_stand_in_for_flags_that_are_not_given() {
     command.envs([("LLAMA_ARG_CTX_SIZE", "96"), ("LLAMA_ARG_N_PARALLEL", "3"), ("LLAMA_ARG_ALIAS", "variable")]);
     command.envs([("LLAMA_ARG_EMBEDDINGS", "1"), ("LLAMA_ARG_RERANKING", "off"), ("LLAMA_API_KEY", "")]);
     command.envs([("LLAMA_ARG_CONTEXT_SHIFT", "1"), ("LLAMA_ARG_CHAT_TEMPLATE_FILE", "absent.jinja")]);
+    command.env("LLAMA_ARG_DEVICE", "CUDA0");
     let server = Server::spawn(command, sandbox).loaded();
     let props = server.get("/props").json();
     assert_eq!([&props["default_generation_settings"]["n_ctx"], &props["total_slots"]], [96, 3]);

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::client::{Client, assert_close, column, items, numbers, with};
 use super::process::serve;
 use super::requests::{CHAT, NATIVE, TEXT, request, saying};
-use crate::common::{Expected, FIXTURES, expected};
+use crate::common::{Expected, FIXTURES, expected, model};
+use crate::gpus::placements;
 
 const TOLERANCE: f64 = 0.02;
 
@@ -37,6 +38,16 @@ fn every_architecture_matches_transformers_with_f16_and_f32_caches() {
     for fixture in FIXTURES {
         for flags in ["", "-ctk f32 -ctv f32"] {
             assert_matches_transformers(&serve(fixture, flags), fixture);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs an OpenCL driver and a Vulkan, Metal or DX12 driver"]
+fn every_architecture_matches_transformers_with_all_and_half_of_its_layers_on_a_gpu() {
+    for fixture in FIXTURES {
+        for (flags, words) in placements(&model(fixture)) {
+            assert_matches_transformers(&serve(fixture, &flags).having_logged(&words), fixture);
         }
     }
 }

@@ -83,6 +83,12 @@ impl Server {
         fs::read_to_string(self.sandbox.path("log")).unwrap()
     }
 
+    #[track_caller]
+    pub fn having_logged(self, words: &[String]) -> Self {
+        assert!(words.iter().all(|word| self.log().contains(word)), "{words:?}");
+        self
+    }
+
     /// Returns the rest of the line.
     pub fn wait_for_log(&mut self, words: &str) -> String {
         let mut rest = None;

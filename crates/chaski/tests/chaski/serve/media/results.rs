@@ -4,8 +4,10 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use super::{OMNI, audio, cases, families, serve, text, wav};
+use super::{OMNI, audio, cases, families, path, serve, text, wav};
+use crate::gpus::placements;
 use crate::serve::client::{Client, assert_close, column, items, with};
+use crate::serve::process::Server;
 use crate::serve::requests::CHAT;
 
 /// The projectors' weights and the cache are 16-bit floats.
@@ -22,14 +24,29 @@ pub fn assert_as_transformers(server: &Client, family: &str, case: &Value) {
     }
 }
 
+fn assert_family_as_transformers(family: &str, serve: impl Fn(&str) -> Server) {
+    let usual = serve("");
+    for case in cases(family) {
+        let flags = Vec::from_iter(items(&case["args"]).iter().map(|flag| flag.as_str().unwrap())).join(" ");
+        let own = (!flags.is_empty()).then(|| serve(&flags));
+        assert_as_transformers(own.as_ref().unwrap_or(&usual), family, &case);
+    }
+}
+
 #[test]
 fn every_fixture_gives_the_logprobs_of_transformers() {
     for family in families() {
-        let usual = serve(&family, "");
-        for case in cases(&family) {
-            let flags = Vec::from_iter(items(&case["args"]).iter().map(|flag| flag.as_str().unwrap())).join(" ");
-            let own = (!flags.is_empty()).then(|| serve(&family, &flags));
-            assert_as_transformers(own.as_ref().unwrap_or(&usual), &family, &case);
+        assert_family_as_transformers(&family, |flags| serve(&family, flags));
+    }
+}
+
+#[test]
+#[ignore = "needs an OpenCL driver and a Vulkan, Metal or DX12 driver"]
+fn every_fixture_gives_them_with_all_and_half_of_its_layers_on_a_gpu() {
+    for family in families() {
+        for (placing, words) in placements(&path(&format!("{family}/model.gguf"))) {
+            let serve = |flags: &str| serve(&family, &format!("{placing} {flags}")).having_logged(&words);
+            assert_family_as_transformers(&family, serve);
         }
     }
 }

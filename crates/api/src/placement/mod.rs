@@ -1,0 +1,153 @@
+//! Loads a model's graphs on the CPU, on a GPU, or on both, and sizes the cache for where it then is.
+
+#[cfg(test)]
+mod mock;
+#[cfg(test)]
+mod tests;
+
+use chaski_cpu::{Isa, Threads, cache_bytes_per_token};
+use chaski_devices::{Demand, DeviceChoice, Gpu, HAS_GPUS, Layers, Offload, Portion};
+use chaski_engine::Limits;
+use chaski_graph::{Backend, Graph};
+
+use crate::{CacheMemory, Error, LoadOptions, Result};
+
+/// A context that was not chosen is shortened to this before any layer is left on the CPU.
+const LEAST_GPU_CONTEXT: usize = 4096;
+
+/// What is to be loaded.
+pub struct Graphs<'a> {
+    pub model: &'a Graph,
+    pub encoders: &'a [Graph],
+    /// Whether the encoders are a projector's, and not the model's own.
+    pub has_projector: bool,
+    /// Of all of them.
+    pub weight_bytes: u64,
+    /// With the context that is wished for, and no cache yet.
+    pub limits: Limits,
+    /// Whether that context may not be shortened.
+    pub is_context_chosen: bool,
+}
+
+pub struct Placed {
+    pub backend: Box<dyn Backend>,
+    pub encoders: Vec<Box<dyn Backend>>,
+    pub limits: Limits,
+    /// What computes.
+    pub device: String,
+}
+
+struct Placer<'a> {
+    graphs: Graphs<'a>,
+    options: &'a LoadOptions,
+    isa: Isa,
+    cpu: chaski_cpu::Options,
+}
+
+pub async fn place(graphs: Graphs<'_>, options: &LoadOptions) -> Result<Placed> {
+    let offload = options.offload.with_defaults()?;
+    let gpu = if HAS_GPUS { offload.gpu()? } else { None };
+    Placer::new(graphs, options)?.place(gpu.map(|gpu| (gpu, offload))).await
+}
+
+impl<'a> Placer<'a> {
+    fn new(graphs: Graphs<'a>, options: &'a LoadOptions) -> Result<Self> {
+        let (&LoadOptions { cache_types, lock_weights, .. }, isa) = (options, Isa::from_env()?);
+        let cpu = chaski_cpu::Options { threads: Threads::start(options.thread_count()?)?, cache_types, lock_weights };
+        Ok(Self { graphs, options, isa, cpu })
+    }
+
+    async fn place(&self, gpu: Option<(&Gpu, Offload)>) -> Result<Placed> {
+        if HAS_GPUS && let Some((gpu, offload)) = gpu {
+            let is_unasked = (offload.device, offload.layers) == (Some(DeviceChoice::Auto), Some(Layers::Fitting));
+            match self.on_gpu(gpu, offload).await {
+                Ok(placed) => return Ok(placed),
+                Err(Error::Backend(cause)) if is_unasked && !matches!(cause, chaski_graph::Error::Weights(_)) => {
+                    tracing::warn!("all layers run on the CPU, since {gpu} cannot take them: {cause}");
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let Graphs { model, encoders, weight_bytes, .. } = self.graphs;
+        let limits = self.limits(model, weight_bytes)?;
+        let (encoders, backend) = (self.on_cpu(encoders)?, self.isa.load(model, self.cpu.clone())?);
+        Ok(Placed { backend, encoders, limits, device: format!("CPU ({})", self.isa) })
+    }
+
+    fn on_cpu(&self, graphs: &[Graph]) -> Result<Vec<Box<dyn Backend>>> {
+        graphs.iter().map(|graph| Ok(self.isa.load(graph, self.cpu.clone())?)).collect()
+    }
+
+    /// The sizes that the options and the host's memory allow, if the host has this of the model and so many weights.
+    fn limits(&self, host_graph: &Graph, host_weight_bytes: u64) -> Result<Limits> {
+        let Graphs { model, limits, is_context_chosen, .. } = self.graphs;
+        let [all, on_host] = [model, host_graph].map(|graph| cache_bytes_per_token(graph, self.options.cache_types));
+        let token_bytes = match self.options.cache_memory {
+            // A cache that is all on the GPU is still to be sized, so it counts as one byte a token.
+            CacheMemory::Within(_) => on_host.max(all.min(1)),
+            _ => all,
+        };
+        self.options.cache_memory.fit(limits, is_context_chosen, token_bytes, host_weight_bytes)
+    }
+
+    async fn on_gpu(&self, gpu: &Gpu, offload: Offload) -> Result<Placed> {
+        let Graphs { model, encoders, has_projector, limits, is_context_chosen, .. } = self.graphs;
+        let (on_cpu, on_gpu) =
+            encoders.split_at(if has_projector && offload.keeps_projector { encoders.len() } else { 0 });
+        let cache_len = match self.options.cache_memory {
+            CacheMemory::Bytes(_) => self.limits(model, 0)?.cache_len,
+            _ if is_context_chosen => limits.context_len,
+            _ => limits.context_len.min(LEAST_GPU_CONTEXT),
+        };
+        let (cache_types, batch_len) = (self.options.cache_types, limits.batch_len.min(limits.context_len));
+        let keeps_cache = offload.keeps_cache;
+        let demand = Demand { graph: model, encoders: on_gpu, cache_types, keeps_cache, cache_len, batch_len };
+        let portion = |most| match offload.layers {
+            Some(Layers::Count(layers)) => Some(Portion::of(gpu, demand, layers)),
+            _ => Portion::fitting(gpu, demand, most),
+        };
+
+        // A driver may not tell its memory, and does not tell what other programs hold of it.
+        let (mut most, mut room) = (usize::MAX, usize::MAX);
+        while let Some(portion) = portion(most) {
+            room = room.min(portion.cache_room);
+            let outcome = self.load(gpu, &portion, room, on_cpu).await;
+            match matches!(outcome, Err(Error::Backend(chaski_graph::Error::DeviceFull(_)))) {
+                true if room > cache_len => room = cache_len,
+                true if offload.layers == Some(Layers::Fitting) => most = portion.layers * 3 / 4,
+                _ => return outcome,
+            }
+        }
+        Err(chaski_graph::Error::DeviceFull(gpu.info().name.clone()).into())
+    }
+
+    async fn load(&self, gpu: &Gpu, portion: &Portion<'_>, cache_room: usize, on_cpu: &[Graph]) -> Result<Placed> {
+        let wished =
+            self.limits(portion.host_graph(), self.graphs.weight_bytes.saturating_sub(portion.weight_bytes))?;
+        let (context_len, cache_len) = (wished.context_len, wished.cache_len.max(wished.context_len));
+        let batch_len = if self.options.batch_size == 0 { portion.safe_batch_len } else { usize::MAX };
+        let limits = Limits {
+            context_len: context_len.min(cache_room),
+            cache_len: cache_len.min(cache_room),
+            batch_len: wished.batch_len.min(batch_len),
+            ..wished
+        };
+        let (backend, mut encoders) =
+            portion.load(limits.cache_len, |graph| self.isa.load(graph, self.cpu.clone())).await?;
+        encoders.extend(self.on_cpu(on_cpu)?);
+        if cache_room < context_len {
+            tracing::warn!("the context is {cache_room} tokens on {gpu}, not {context_len}; -c chooses another");
+        }
+        let share = match self.graphs.model.layer_starts().len() {
+            all if portion.layers < all => format!("{gpu} for {} of {all} layers", portion.layers),
+            _ => gpu.to_string(),
+        };
+        let kept = match (self.options.offload.keeps_cache, !on_cpu.is_empty()) {
+            (true, true) => ", without the cache and the projector",
+            (true, false) => ", without the cache",
+            (false, true) => ", without the projector",
+            (false, false) => "",
+        };
+        Ok(Placed { backend, encoders, limits, device: share + kept })
+    }
+}

@@ -1,0 +1,37 @@
+//! Where a graph's weights and attention layers go in the CPU's memory.
+
+use chaski_gguf::Tensor;
+use chaski_graph::plan::Placer;
+use chaski_graph::{Attention, Linear, Norm};
+
+use crate::cache::{Cache, CachedLayer};
+use crate::kernels::linear::Projection;
+use crate::matrix::{Matrix, Packer};
+
+pub struct Placement {
+    pub packer: Packer,
+    pub cache: Cache,
+}
+
+impl Placer for Placement {
+    type Table = Matrix;
+    type Projection = Projection;
+    type Norm = Norm;
+    type Layer = CachedLayer;
+
+    fn table(&mut self, table: &Tensor) -> Matrix {
+        self.packer.place(table)
+    }
+
+    fn projection(&mut self, linear: &Linear) -> Projection {
+        Projection { matrix: self.packer.place(&linear.weight), bias: linear.bias.clone() }
+    }
+
+    fn norm(&mut self, norm: &Norm) -> Norm {
+        norm.clone()
+    }
+
+    fn layer(&mut self, attention: Attention) -> CachedLayer {
+        self.cache.add_layer(attention)
+    }
+}

@@ -1,0 +1,157 @@
+//! The parameters of each kernel. They are declared only here, and a kernel's source gets them as its struct `Params`.
+//!
+//! A stride is the number of floats from one row of activations to the next. Tables are named by their first word.
+
+use bytemuck::{Pod, Zeroable};
+use chaski_graph::{Activation, Unary};
+
+/// The size that every kernel's parameters are filled up to.
+pub const PARAM_WORDS: usize = 20;
+
+/// A parameter of one word.
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    /// Its name in the kernel.
+    pub name: &'static str,
+    /// Whether it is a float rather than an unsigned integer.
+    pub is_float: bool,
+}
+
+macro_rules! params {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ident),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Default, Pod, Zeroable)]
+        #[repr(C)]
+        pub struct $name { $($(#[$field_doc])* pub $field: $type),* }
+
+        impl $name {
+            pub const FIELDS: &[Field] =
+                &[$(Field { name: stringify!($field), is_float: matches!(stringify!($type).as_bytes(), b"f32") }),*];
+        }
+
+        const _: () = assert!($name::FIELDS.len() <= PARAM_WORDS);
+    )*};
+}
+
+params! {
+    Embed {
+        /// The table of each row's index.
+        indices: u32,
+        /// The indices that this piece of the matrix has.
+        first_index: u32,
+        index_count: u32,
+        runs: u32,
+        row_quads: u32,
+        rests: u32,
+        stride: u32,
+    }
+    Linear {
+        rows: u32,
+        /// The outputs that this piece of the matrix makes.
+        first_output: u32,
+        outputs: u32,
+        runs: u32,
+        row_quads: u32,
+        rests: u32,
+        stride: u32,
+        has_bias: u32,
+        function: u32,
+        factor: f32,
+        combine: u32,
+    }
+    Map { width: u32, stride: u32, function: u32, factor: f32, combine: u32 }
+    Norm { len: u32, stride: u32, centers: u32, has_bias: u32, epsilon: f32 }
+    Rope {
+        width: u32,
+        stride: u32,
+        head_len: u32,
+        pairs: u32,
+        is_adjacent: u32,
+        /// The table of each row's cosines and sines.
+        angles: u32,
+    }
+    /// Each `count` rows of `x` go side by side into one row, from `first_column` on.
+    Join { count: u32, x_width: u32, x_stride: u32, first_column: u32, stride: u32 }
+    Pool { count: u32, width: u32, stride: u32 }
+    Rotate { len: u32, stride: u32, scale: f32 }
+    Append {
+        /// The table of each row's place in the cache.
+        places: u32,
+        /// The key heads that this buffer of the cache has.
+        first_head: u32,
+        heads: u32,
+        key_len: u32,
+        value_len: u32,
+        key_stride: u32,
+        value_stride: u32,
+        record_quads: u32,
+        key_rests: u32,
+        value_start: u32,
+        value_rests: u32,
+    }
+    Attention {
+        /// The table with three words for each work-group: its first query, how many it has, and its table of pages.
+        tiles: u32,
+        /// The table of the indices that each row sees, as start and end.
+        visible: u32,
+        first_head: u32,
+        heads: u32,
+        /// The number of query heads for a key head.
+        group: u32,
+        key_len: u32,
+        value_len: u32,
+        query_stride: u32,
+        stride: u32,
+        width: u32,
+        record_quads: u32,
+        key_rests: u32,
+        value_start: u32,
+        value_rests: u32,
+        splits: u32,
+        scale: f32,
+    }
+    MergeSplits { first_column: u32, columns: u32, value_len: u32, width: u32, stride: u32, split_stride: u32, splits: u32 }
+    /// A row of candidates holds their values, and from its middle on their indices.
+    TopK { len: u32, x_stride: u32, count: u32, tile_len: u32, stride: u32 }
+}
+
+macro_rules! codes {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $constant:literal),* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        pub enum $name { $($variant),* }
+
+        impl $name {
+            pub const CONSTANTS: &[(&str, u32)] = &[$(($constant, Self::$variant as u32)),*];
+        }
+    };
+}
+
+codes! {
+    /// What is applied to a result first.
+    Function {
+        Identity = "IDENTITY", Scale = "SCALE", SoftCap = "SOFT_CAP", ExactGelu = "EXACT_GELU", Silu = "SILU",
+        Gelu = "GELU", QuickGelu = "QUICK_GELU"
+    }
+}
+
+codes! {
+    /// How a result then meets the same place of another value.
+    Combine { Alone = "ALONE", Add = "ADD", Multiply = "MULTIPLY" }
+}
+
+impl Function {
+    /// The code and the factor.
+    pub fn of(function: Option<Unary>) -> (u32, f32) {
+        let (function, factor) = match function {
+            None => (Self::Identity, 0.0),
+            Some(Unary::Scale(factor)) => (Self::Scale, factor),
+            Some(Unary::SoftCap(cap)) => (Self::SoftCap, cap),
+            Some(Unary::ExactGelu) => (Self::ExactGelu, 0.0),
+            Some(Unary::Activation(Activation::Silu)) => (Self::Silu, 0.0),
+            Some(Unary::Activation(Activation::Gelu)) => (Self::Gelu, 0.0),
+            Some(Unary::Activation(Activation::QuickGelu)) => (Self::QuickGelu, 0.0),
+        };
+        (function as u32, factor)
+    }
+}

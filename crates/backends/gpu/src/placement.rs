@@ -1,0 +1,176 @@
+//! Gives a graph's weights and cache their buffers, and says how much memory that takes.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use chaski_gguf::Tensor;
+use chaski_graph::plan::{Placer, Plan};
+use chaski_graph::{Attention, CacheTypes, Graph, Linear, Norm, PAGE_LEN, Reach, Rows};
+
+use crate::cache::{Layer, Record};
+use crate::record::Scratch;
+use crate::tape::row_bytes;
+use crate::weights::{Matrix, RowFormat};
+use crate::{BufferId, Info, Options};
+
+/// More would need more work-groups than an axis has.
+const MAX_PIECE_ROWS: usize = 1 << 18;
+
+pub struct Projection {
+    pub matrix: Matrix,
+    pub bias: Option<BufferId>,
+}
+
+pub struct PlacedNorm {
+    pub weight: BufferId,
+    pub bias: Option<BufferId>,
+    pub len: usize,
+    pub epsilon: f32,
+}
+
+/// Some rows of a tensor, and the buffer that they are to fill.
+pub struct Piece {
+    pub buffer: BufferId,
+    pub tensor: Tensor,
+    pub rows: Range<usize>,
+    pub format: RowFormat,
+}
+
+impl Piece {
+    pub fn bytes(&self) -> u64 {
+        self.rows.len() as u64 * self.format.bytes() as u64
+    }
+}
+
+pub struct Placement {
+    options: Options,
+    max_binding: u64,
+    pub next_buffer: BufferId,
+    pub pieces: Vec<Piece>,
+    /// The cache's buffers, each with the size of its part of a page.
+    pub caches: Vec<(BufferId, u64)>,
+    /// The size of a page of the widest head.
+    head_page_bytes: u64,
+    by_name: HashMap<String, Matrix>,
+    /// The latest layer, unless it holds a memory or lends its place to one.
+    lender: Option<Layer>,
+}
+
+impl Placement {
+    pub fn new(info: &Info, options: Options) -> Self {
+        Self {
+            options,
+            max_binding: info.max_binding,
+            next_buffer: Scratch::END,
+            pieces: vec![],
+            caches: vec![],
+            head_page_bytes: 0,
+            by_name: HashMap::new(),
+            lender: None,
+        }
+    }
+
+    /// The most tokens that the cache can have, since all pages of a head share a binding.
+    pub fn max_cache_len(&self) -> usize {
+        let pages = self.max_binding.checked_div(self.head_page_bytes).unwrap_or(u64::MAX);
+        usize::try_from(pages).unwrap_or(usize::MAX).saturating_mul(PAGE_LEN)
+    }
+
+    fn buffer(&mut self) -> BufferId {
+        self.next_buffer.0 += 1;
+        BufferId(self.next_buffer.0 - 1)
+    }
+
+    fn matrix(&mut self, tensor: &Tensor) -> Matrix {
+        let (format, rows) = (RowFormat::new(tensor.block_type(), tensor.width()), tensor.rows());
+        let at_once = (self.max_binding / format.bytes() as u64).clamp(1, MAX_PIECE_ROWS as u64) as usize;
+        let piece = |first: usize| {
+            let (buffer, rows) = (self.buffer(), first..rows.min(first + at_once));
+            self.pieces.push(Piece { buffer, tensor: tensor.clone(), rows: rows.clone(), format });
+            (buffer, rows)
+        };
+        Matrix { format, rows, pieces: (0..rows).step_by(at_once).map(piece).collect() }
+    }
+
+    fn vector(&mut self, values: &[f32]) -> BufferId {
+        self.matrix(&Tensor::of_values("", &[values.len()], values)).pieces[0].0
+    }
+}
+
+impl Placer for Placement {
+    type Table = Matrix;
+    type Projection = Projection;
+    type Norm = PlacedNorm;
+    type Layer = Layer;
+
+    /// A tensor that is used twice, as tied embeddings are, is held once.
+    fn table(&mut self, table: &Tensor) -> Matrix {
+        self.by_name.get(table.name()).cloned().unwrap_or_else(|| {
+            let matrix = self.matrix(table);
+            self.by_name.insert(table.name().to_owned(), matrix.clone());
+            matrix
+        })
+    }
+
+    fn projection(&mut self, Linear { weight, bias }: &Linear) -> Projection {
+        Projection { matrix: self.table(weight), bias: bias.as_ref().map(|bias| self.vector(bias)) }
+    }
+
+    fn norm(&mut self, Norm { weight, bias, epsilon }: &Norm) -> PlacedNorm {
+        let bias = bias.as_ref().map(|bias| self.vector(bias));
+        PlacedNorm { weight: self.vector(weight), bias, len: weight.len(), epsilon: *epsilon }
+    }
+
+    fn layer(&mut self, attention: Attention) -> Layer {
+        if let Some(lender) = self.lender.take().filter(|lender| attention.can_share_cache(&lender.attention)) {
+            return Layer { attention, ..lender };
+        }
+        let record = Record::new(&attention, self.options.cache_types);
+        self.head_page_bytes = self.head_page_bytes.max(record.page_bytes(1));
+        let buffers = record.head_runs(attention.kv_heads, self.options.pages(), self.max_binding).map(|heads| {
+            let buffer = self.buffer();
+            self.caches.push((buffer, record.page_bytes(heads.len())));
+            (buffer, heads)
+        });
+        let layer = Layer { attention, record, buffers: buffers.collect() };
+        self.lender = (attention.reach == Reach::Past).then(|| layer.clone());
+        layer
+    }
+}
+
+/// The memory that a graph's own nodes take on a device.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Footprint {
+    /// The number of weights.
+    pub weight_count: u64,
+    /// Their size.
+    pub weight_bytes: u64,
+    /// The cache, for each token.
+    pub token_bytes: u64,
+    /// The activations, for each row of a batch.
+    pub row_bytes: u64,
+    /// The most tokens that the cache can have, whatever the memory.
+    pub max_cache_len: usize,
+}
+
+impl Footprint {
+    /// It asks nothing of the device, and reads no weights.
+    pub fn of(graph: &Graph, info: &Info, cache_types: CacheTypes) -> Self {
+        let mut placement = Placement::new(info, Options { cache_types, cache_len: 0, batch_len: 0 });
+        let plan = Plan::new(graph, &mut placement);
+        let per_row = plan.buffers.iter().filter(|slot| matches!(slot.rows, Rows::All | Rows::Given));
+        let sizes = per_row.map(|slot| row_bytes(slot.width));
+        Self {
+            weight_count: placement
+                .pieces
+                .iter()
+                .map(|piece| piece.rows.len() as u64 * piece.tensor.width() as u64)
+                .sum(),
+            weight_bytes: placement.pieces.iter().map(Piece::bytes).sum(),
+            token_bytes: placement.caches.iter().map(|(_, page_bytes)| page_bytes / PAGE_LEN as u64).sum(),
+            // A gate goes through scratch space.
+            row_bytes: sizes.clone().sum::<u64>() + sizes.max().unwrap_or(0),
+            max_cache_len: placement.max_cache_len(),
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Attention: keys and values are appended to pages, and one fused kernel reads them there.
+//!
+//! A query is a row's head. A work-group takes a tile of the queries that share a key head, and one split of what they see.
+
+use std::ops::Range;
+
+use chaski_graph::{Attention, Batch, CacheType, CacheTypes, Error, PAGE_LEN, Reach, Result, Sequence};
+
+use super::{Recorder, Scratch, remembered};
+use crate::cache::{Layer, Record};
+use crate::tape::{self, Sheet};
+use crate::{BufferId, Kernel, params};
+
+/// The most queries in a tile.
+const MAX_QUERIES: usize = 16;
+/// A context is split until there are about so many work-groups, which keep a large device busy.
+const ENOUGH_GROUPS: usize = 512;
+/// The fewest keys that are worth a split.
+const SPLIT_LEN: usize = 128;
+const MAX_SPLITS: usize = 64;
+/// The most work-groups on an axis.
+const MAX_TILES: usize = 65535;
+/// The place of a row that does not go to the cache.
+const NOWHERE: usize = u32::MAX as usize;
+
+/// The work-groups for a window of rows.
+#[derive(Clone, Copy)]
+pub struct Tiles {
+    table: u32,
+    visible: u32,
+    count: usize,
+    queries: usize,
+    /// The most keys that a row sees.
+    longest: usize,
+}
+
+/// A buffer of records, and the key heads that it has.
+struct Store<'a> {
+    attention: &'a Attention,
+    record: Record,
+    buffer: BufferId,
+    heads: Range<usize>,
+}
+
+impl Recorder<'_> {
+    pub(super) fn cached_attention(&mut self, layer: &Layer, [q, k, v]: [Sheet; 3], out: Sheet) {
+        let Layer { attention, record, buffers } = layer;
+        let mut rotated = |x, cache_type: CacheType, head_len, to| {
+            if !cache_type.is_quantized() {
+                return x;
+            }
+            let out = self.scratch(to, x);
+            self.rotate(x, head_len, out);
+            out
+        };
+        let q = rotated(q, record.types.keys, attention.key_len, Scratch::First);
+        let k = rotated(k, record.types.keys, attention.key_len, Scratch::Second);
+        let v = rotated(v, record.types.values, attention.value_len, Scratch::Third);
+        let mixed = if record.types.values.is_quantized() { self.scratch(Scratch::Fourth, out) } else { out };
+        for (buffer, heads) in buffers {
+            let store = Store { attention, record: *record, buffer: *buffer, heads: heads.clone() };
+            self.append(&store, k, v);
+            self.attend(&store, q, 0..q.rows, mixed);
+        }
+        if record.types.values.is_quantized() {
+            self.rotate(mixed, attention.value_len, out);
+        }
+    }
+
+    /// Keys and values go to pages in scratch space, unrounded.
+    pub(super) fn two_way_attention(
+        &mut self,
+        attention: &Attention,
+        [q, k, v]: [Sheet; 3],
+        attending: &Range<usize>,
+        out: Sheet,
+    ) -> Result<()> {
+        let record = Record::new(attention, CacheTypes { keys: CacheType::F32, values: CacheType::F32 });
+        let pages =
+            self.batch.sequences().iter().map(|sequence| page_count(self.batch, sequence, false)).sum::<usize>();
+        if record.page_bytes(1) * pages as u64 > self.max_binding {
+            return Err(Error::OutOfMemory(record.page_bytes(1) * pages as u64));
+        }
+        for heads in record.head_runs(attention.kv_heads, pages, self.max_binding) {
+            self.tape.need(Scratch::Records.id(), record.page_bytes(heads.len()) * pages as u64);
+            let store = Store { attention, record, buffer: Scratch::Records.id(), heads };
+            self.append(&store, k, v);
+            self.attend(&store, q, attending.start..attending.end.min(q.rows), out);
+        }
+        Ok(())
+    }
+
+    /// The table of all sequences' pages, one after the other.
+    fn pages(&mut self, is_cached: bool) -> u32 {
+        let (batch, tape) = (self.batch, &mut *self.tape);
+        remembered(&mut self.memo.pages, is_cached, || match is_cached {
+            true => tape.table(batch.sequences().iter().flat_map(|sequence| batch.pages(sequence)).copied()),
+            false => tape.table(0..batch.sequences().iter().map(|sequence| page_count(batch, sequence, false)).sum()),
+        })
+    }
+
+    /// The table of where each of `rows` rows of keys goes, in tokens from the first page.
+    fn places(&mut self, reach: Reach, rows: usize) -> u32 {
+        let (mut pages, batch, tape) = (self.pages(reach.is_cached()) as usize, self.batch, &mut *self.tape);
+        remembered(&mut self.memo.places, reach, || {
+            let first = tape.table(std::iter::repeat_n(NOWHERE, rows));
+            for sequence in batch.sequences() {
+                for (row, index) in sequence.entries(reach) {
+                    let index = if reach.is_cached() { index } else { index - sequence.past };
+                    let page = tape.tables[pages + index / PAGE_LEN] as usize;
+                    tape.tables[first as usize + row] = (page * PAGE_LEN + index % PAGE_LEN) as u32;
+                }
+                pages += page_count(batch, sequence, reach.is_cached());
+            }
+            first
+        })
+    }
+
+    fn append(&mut self, Store { attention, record, buffer, heads }: &Store, k: Sheet, v: Sheet) {
+        let (places, kernel) = (self.places(attention.reach, k.rows), Kernel::Append(record.types));
+        // A thread stores two runs, whose scales share a word.
+        let threads = heads.len() * record.key.runs.max(record.value.runs).div_ceil(2);
+        for rows in self.windows(k.rows, k.row_bytes().max(v.row_bytes())) {
+            let params = params::Append {
+                places: places + rows.start as u32,
+                first_head: heads.start as u32,
+                heads: heads.len() as u32,
+                key_len: attention.key_len as u32,
+                value_len: attention.value_len as u32,
+                key_stride: k.stride() as u32,
+                value_stride: v.stride() as u32,
+                record_quads: record.quads() as u32,
+                key_rests: record.key.rests as u32,
+                value_start: record.key.quads as u32,
+                value_rests: (record.key.quads + record.value.rests) as u32,
+            };
+            let groups = [threads.div_ceil(kernel.threads() as usize), rows.len(), 2];
+            self.tape.dispatch(kernel, params, (*buffer).into(), &[k.at(rows.start), v.at(rows.start)], groups);
+        }
+    }
+
+    fn attend(&mut self, store: &Store, q: Sheet, attending: Range<usize>, out: Sheet) {
+        let Store { attention, record, buffer, heads } = store;
+        let (group, row_bytes) = (attention.heads / attention.kv_heads, q.row_bytes().max(out.row_bytes()));
+        let window_bytes = self.max_binding.min((MAX_TILES / group) as u64 * row_bytes);
+        for window in tape::windows(attending.clone(), row_bytes, window_bytes) {
+            let tiles = self.tiles(store, window.start, attending.start.max(window.start)..window.end);
+            let wanted = (ENOUGH_GROUPS / (tiles.count * heads.len())).min(tiles.longest.div_ceil(SPLIT_LEN));
+            // The merge takes all rows of the window to have been computed.
+            let is_whole = attending.start <= window.start;
+            // Each split leaves a row of results, followed by the logarithm of each head's total weight.
+            let split_width = out.width + attention.heads;
+            let fitting =
+                (self.max_binding / (window.len() as u64 * tape::row_bytes(split_width))).min(MAX_SPLITS as u64);
+            let splits = if is_whole { wanted.min(fitting as usize).max(1) } else { 1 };
+            let parts = (splits > 1).then(|| self.tape.sheet(Scratch::Splits.id(), window.len() * splits, split_width));
+            let params = params::Attention {
+                tiles: tiles.table,
+                visible: tiles.visible,
+                first_head: heads.start as u32,
+                heads: heads.len() as u32,
+                group: group as u32,
+                key_len: attention.key_len as u32,
+                value_len: attention.value_len as u32,
+                query_stride: q.stride() as u32,
+                stride: parts.unwrap_or(out).stride() as u32,
+                width: out.width as u32,
+                record_quads: record.quads() as u32,
+                key_rests: record.key.rests as u32,
+                value_start: record.key.quads as u32,
+                value_rests: (record.key.quads + record.value.rests) as u32,
+                splits: splits as u32,
+                scale: attention.scale,
+            };
+            let kernel = Kernel::Attention { types: record.types, queries: tiles.queries as u8 };
+            let (to, inputs) =
+                (parts.map_or(out.at(window.start), |parts| parts.at(0)), [(*buffer).into(), q.at(window.start)]);
+            self.tape.dispatch(kernel, params, to, &inputs, [tiles.count, heads.len(), splits]);
+            if let Some(parts) = parts {
+                let [first_column, columns] =
+                    [heads.start, heads.len()].map(|heads| heads * group * attention.value_len);
+                let params = params::MergeSplits {
+                    first_column: first_column as u32,
+                    columns: columns as u32,
+                    value_len: attention.value_len as u32,
+                    width: out.width as u32,
+                    stride: out.stride() as u32,
+                    split_stride: parts.stride() as u32,
+                    splits: splits as u32,
+                };
+                let groups = [columns.div_ceil(Kernel::MergeSplits.threads() as usize), window.len(), 1];
+                self.tape.dispatch(Kernel::MergeSplits, params, out.at(window.start), &[parts.at(0)], groups);
+            }
+        }
+    }
+
+    /// Cuts the queries of `rows` into tiles. The kernel counts rows from `first_row`.
+    fn tiles(&mut self, Store { attention, record, .. }: &Store, first_row: usize, rows: Range<usize>) -> Tiles {
+        let (is_cached, group) = (attention.reach.is_cached(), attention.heads / attention.kv_heads);
+        let (mut pages, batch, tape) = (self.pages(is_cached) as usize, self.batch, &mut *self.tape);
+        let within =
+            |sequence: &Sequence, first: usize| sequence.rows.start.max(first)..sequence.rows.end.min(rows.end);
+        remembered(&mut self.memo.tiles, (**attention, first_row), || {
+            let (visible, mut longest) = (tape.table([]), 0);
+            for sequence in batch.sequences() {
+                for seen in within(sequence, first_row).map(|row| batch.visible(attention, sequence, row)) {
+                    tape.table([seen.start, seen.end]);
+                    longest = longest.max(seen.len());
+                }
+            }
+            // The kernel has a thread for each run of each query.
+            let threads = Kernel::Attention { types: record.types, queries: 1 }.threads() as usize;
+            let fitting = 1 << (threads / record.key.runs.max(record.value.runs)).min(MAX_QUERIES).ilog2();
+            let most_rows = batch.sequences().iter().map(|sequence| within(sequence, rows.start).len()).max();
+            let queries = (if most_rows == Some(1) { group.next_power_of_two() } else { MAX_QUERIES }).min(fitting);
+
+            let table = tape.table([]);
+            for sequence in batch.sequences() {
+                let own = within(sequence, rows.start);
+                for first in (own.start * group..own.end * group).step_by(queries) {
+                    tape.table([first - first_row * group, queries.min(own.end * group - first), pages]);
+                }
+                pages += page_count(batch, sequence, is_cached);
+            }
+            Tiles { table, visible, count: (tape.tables.len() - table as usize) / 3, queries, longest }
+        })
+    }
+}
+
+fn page_count(batch: &Batch, sequence: &Sequence, is_cached: bool) -> usize {
+    if is_cached { batch.pages(sequence).len() } else { sequence.rows.len().div_ceil(PAGE_LEN) }
+}

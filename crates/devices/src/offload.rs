@@ -1,0 +1,51 @@
+//! What the user says about using a GPU.
+
+use std::str::FromStr;
+
+use chaski_graph::{Error, Result};
+
+use crate::{DeviceChoice, Gpu, Layers};
+
+/// By default, as much as fits goes on the best real GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Offload {
+    /// By default what `CHASKI_DEVICE` says.
+    pub device: Option<DeviceChoice>,
+    /// By default what `CHASKI_GPU_LAYERS` says.
+    pub layers: Option<Layers>,
+    /// Leaves the cache, and with it attention, on the CPU.
+    pub keeps_cache: bool,
+    /// Leaves the encoders of images and audio on the CPU.
+    pub keeps_projector: bool,
+}
+
+impl Offload {
+    /// With the device and the layers filled in.
+    pub fn with_defaults(self) -> Result<Self> {
+        let (device, layers) =
+            (or_variable(self.device, "CHASKI_DEVICE")?, or_variable(self.layers, "CHASKI_GPU_LAYERS")?);
+        Ok(Self { device: Some(device), layers: Some(layers), ..self })
+    }
+
+    /// The GPU to use, if any. No driver is loaded unless one may be needed.
+    pub fn gpu(&self) -> Result<Option<&'static Gpu>> {
+        let (device, layers) = (self.device.unwrap_or_default(), self.layers.unwrap_or_default());
+        if layers == Layers::Count(0) {
+            return Ok(None);
+        }
+        let gpu = device.gpu()?;
+        if gpu.is_none() && device == DeviceChoice::Auto && layers != Layers::Fitting {
+            tracing::warn!("no GPU was found, so all layers run on the CPU; `chaski devices` says more");
+        }
+        Ok(gpu)
+    }
+}
+
+fn or_variable<T: FromStr<Err: std::fmt::Display> + Default>(given: Option<T>, name: &str) -> Result<T> {
+    match (given, std::env::var_os(name).filter(|value| !value.is_empty())) {
+        (None, Some(value)) => {
+            value.to_string_lossy().parse().map_err(|cause| Error::Device(format!("{name}: {cause}")))
+        }
+        (given, _) => Ok(given.unwrap_or_default()),
+    }
+}

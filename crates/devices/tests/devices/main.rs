@@ -1,0 +1,132 @@
+//! The GPU back ends on real drivers. `chaski test-backend-ops` runs the plain op cases; these go beyond them.
+
+mod large;
+mod top_k;
+
+use std::sync::Arc;
+
+use chaski_cpu::Isa;
+use chaski_devices::{Api, Gpu, Info, Options};
+use chaski_gpu::{Device, Queue};
+use chaski_graph::cases::{self, Case};
+use chaski_graph::{Backend, Batch, Error, Graph, Op, OpKind, Outputs, PageId, Part, Relay, Result, Side};
+use pollster::block_on;
+
+/// Declares a test for each API, which gets its best device.
+macro_rules! on_each_api {
+    ($($test:ident),*) => {
+        mod opencl {$(
+            #[test]
+            #[ignore = "needs an OpenCL driver, such as PoCL"]
+            fn $test() {
+                super::$test(&$crate::Api::OpenCl.gpus().unwrap()[0]);
+            }
+        )*}
+
+        mod webgpu {$(
+            #[test]
+            #[ignore = "needs a Vulkan, Metal or DX12 driver, such as lavapipe"]
+            fn $test() {
+                super::$test(&$crate::Api::WebGpu.gpus().unwrap()[0]);
+            }
+        )*}
+    };
+}
+use on_each_api;
+
+on_each_api!(ops_pass_when_cut_to_small_bindings, ops_pass_when_shared_with_the_cpu, a_step_in_parts_is_a_whole_one);
+
+#[track_caller]
+fn assert_pass(cases: &[Case], device: cases::Device) {
+    let mut table = String::new();
+    let tally = block_on(cases::report(cases, &[device], |line| table.extend([line, "\n"])));
+    assert_eq!(tally.passed, cases.len(), "{table}");
+}
+
+fn under_test(gpu: &'static Gpu) -> cases::Device {
+    cases::Device::gpu(gpu.to_string(), move |graph, cache_types, cache_len| async move {
+        gpu.load(&graph, Options { cache_types, cache_len, batch_len: 0 }).await
+    })
+}
+
+/// A device that claims smaller bindings than it has.
+struct Narrowed(Arc<dyn Device>, Info);
+
+impl Device for Narrowed {
+    fn info(&self) -> &Info {
+        &self.1
+    }
+
+    fn queue(&self) -> Result<Box<dyn Queue>> {
+        self.0.queue()
+    }
+}
+
+/// Each case gets the smallest binding that it is not refused with, so weights, rows and heads are all cut.
+fn ops_pass_when_cut_to_small_bindings(gpu: &'static Gpu) {
+    for case in cases::all() {
+        let options = Options { cache_types: case.cache_types, cache_len: case.cache_len(), batch_len: 0 };
+        let narrowed =
+            |power: u32| Narrowed(gpu.device.clone(), Info { max_binding: 1 << power, ..gpu.info().clone() });
+        let runs = |device: &Narrowed| {
+            let outcome =
+                block_on(async { case.run(&mut *chaski_gpu::load(device, &case.graph, options).await?).await });
+            !matches!(outcome, Err(Error::Device(_) | Error::OutOfMemory(_)))
+        };
+        let device = Arc::new((12..32).map(narrowed).find(runs).unwrap());
+        let load = move |graph: Graph, _, _| {
+            let device = device.clone();
+            async move { chaski_gpu::load(&*device, &graph, options).await }
+        };
+        assert_pass(&[case], cases::Device::gpu(gpu.to_string(), load));
+    }
+}
+
+/// The sides change after every second node, and then the other way round.
+fn ops_pass_when_shared_with_the_cpu(gpu: &'static Gpu) {
+    for first in [0, 1] {
+        let load = move |graph: Graph, cache_types, cache_len| async move {
+            let sides = [Side::Host, Side::Device];
+            let division = graph.divide(|value, _| sides[(first + value.index() / 2) % 2]);
+            let cpu = chaski_cpu::Options { cache_types, ..chaski_cpu::Options::with_threads(1)? };
+            let host = Isa::available()[0].load(&division.graphs[0], cpu)?;
+            let device = gpu.load(&division.graphs[1], Options { cache_types, cache_len, batch_len: 0 }).await?;
+            Ok(Box::new(Relay::new([host, device], division.turns)) as _)
+        };
+        let cases = Vec::from_iter(cases::all().into_iter().filter(|case| case.op != OpKind::TopK));
+        assert_pass(&cases, cases::Device::gpu(gpu.to_string(), load));
+    }
+}
+
+/// Does each part that it is given in the smallest parts there are.
+struct InParts(Box<dyn Backend>, Graph);
+
+impl Backend for InParts {
+    fn submit_part(&mut self, batch: &Batch, _: &Part) -> Result<()> {
+        let mut part = Part::START;
+        while !part.is_last(&self.1, batch) {
+            part = part.next(&self.1, batch, 1);
+            self.0.submit_part(batch, &part)?;
+            block_on(std::future::poll_fn(|context| self.0.poll_done(context)))?;
+        }
+        Ok(())
+    }
+
+    fn outputs(&mut self) -> Outputs<'_> {
+        self.0.outputs()
+    }
+
+    fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
+        self.0.copy_page(from, to)
+    }
+}
+
+/// Only encoders are run in parts, and they have no cache.
+fn a_step_in_parts_is_a_whole_one(gpu: &'static Gpu) {
+    let is_cached = |op: &Op| matches!(op, Op::Attention { attention, .. } if attention.reach.is_cached());
+    let cases = cases::all().into_iter().filter(|case| !case.graph.nodes().any(|(_, node)| is_cached(&node.op)));
+    let load = move |graph: Graph, cache_types, cache_len| async move {
+        Ok(Box::new(InParts(gpu.load(&graph, Options { cache_types, cache_len, batch_len: 0 }).await?, graph)) as _)
+    };
+    assert_pass(&Vec::from_iter(cases), cases::Device::gpu(gpu.to_string(), load));
+}
