@@ -11,6 +11,7 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 const BUILDS = [
   { features: "", names: { chaski_wasm_engine: "engine.wasm", chaski_wasm_decoders: "decoders.wasm" } },
   { features: "chaski-wasm-engine/relaxed-simd", names: { chaski_wasm_engine: "engine-relaxed.wasm" } },
+  { features: "chaski-wasm-engine/gpu", names: { chaski_wasm_engine: "engine-gpu.wasm" } },
 ];
 const PACKAGES = ["--package=chaski-wasm-engine", "--package=chaski-wasm-decoders"];
 

@@ -28,7 +28,7 @@ export class Connection {
   static async open(
     life: AbortSignal,
     { logger = console, suppressNativeLog, wasm }: WllamaConfig,
-    needs: Pick<RuntimeOptions, "threads" | "files" | "decodesMedia">,
+    needs: Pick<RuntimeOptions, "threads" | "files" | "decodesMedia" | "gpu">,
   ): Promise<Connection> {
     const log = (level: LogLevel, text: string) => {
       if (!suppressNativeLog) logger[LOG_METHODS[level]](text);

@@ -6,9 +6,11 @@ import { encode } from "./glue/codec.js";
 import { MESSAGES } from "./glue/messages.js";
 import { LogLevel } from "./logger.js";
 import type { ModelFiles } from "./model-files.js";
+import type { GpuWish } from "./runtime/adapter.js";
 import type { LoadedContextInfo, LoadModelParams } from "./types/load.js";
 
 const DEFAULT_CONTEXT = 1024;
+const FITTING_LAYERS = -1;
 const MAX_INT = 2 ** 31 - 1;
 /** What every audio encoder hears. */
 const AUDIO_RATE = 16_000;
@@ -16,6 +18,11 @@ const AUDIO_RATE = 16_000;
 /** Half, since logical cores often share a physical one. */
 export function defaultThreads(): number {
   return Math.floor(navigator.hardwareConcurrency / 2);
+}
+
+export function gpuWish(params: LoadModelParams): GpuWish {
+  const layers = coerced(params).n_gpu_layers ?? FITTING_LAYERS;
+  return layers > 0 ? "any" : layers < 0 ? "real" : "none";
 }
 
 /** Most parameters have the name of their field, and the codec takes only the fields that it knows. */
@@ -33,7 +40,7 @@ export function loadRequest(given: LoadModelParams, { parts, projector }: ModelF
       n_ctx: params.n_ctx ?? DEFAULT_CONTEXT,
       n_ctx_auto: false,
       n_threads: threads,
-      n_gpu_layers: params.n_gpu_layers ?? 0,
+      n_gpu_layers: params.n_gpu_layers ?? FITTING_LAYERS,
       log_level: params.log_level ?? LogLevel.INFO,
       kv_overrides_keys: kv_overrides && Object.keys(kv_overrides),
       kv_overrides_vals: kv_overrides && Object.values(kv_overrides),

@@ -5,7 +5,7 @@ import { Connection } from "./connection.js";
 import { collect, whole } from "./delivery.js";
 import { WllamaError } from "./errors.js";
 import { Jobs, type Sink } from "./jobs.js";
-import { contextInfo, defaultThreads, loadRequest } from "./load.js";
+import { contextInfo, defaultThreads, gpuWish, loadRequest } from "./load.js";
 import { sortFiles } from "./model-files.js";
 import { chatRequest, completionRequest, embeddingRequest, type Presets, rerankRequests } from "./requests.js";
 import { asChat, fromChat } from "./transcription.js";
@@ -42,6 +42,7 @@ export class LoadedModel {
       threads: params.n_threads ?? defaultThreads(),
       files: sorted.files,
       decodesMedia: sorted.projector !== undefined,
+      gpu: gpuWish(params),
     });
     const loaded = await connection.ask(loadRequest(params, sorted, connection.threads), "load_res", "load_error");
     return new LoadedModel(connection, contextInfo(loaded), { ...params, marker: loaded.media_marker });

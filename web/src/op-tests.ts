@@ -11,6 +11,7 @@ export async function testOps(config: WllamaConfig, args: string[]): Promise<{ r
       threads: 1,
       files: new Map(),
       decodesMedia: false,
+      gpu: args.some((arg) => /webgpu/i.test(arg)) ? "any" : "real",
     });
     const { retcode, success } = await connection.ask(request, "tbop_res", "unknown_error");
     return { retcode, success };

@@ -215,9 +215,9 @@ export class Wllama {
     return { version: VERSION, threads: this.getNumThreads(), ...this.getLoadedContextInfo() };
   }
 
-  /** False, since chaski runs on the CPU. */
+  /** Whether the browser has WebGPU. It may still lack an adapter. */
   isSupportWebGPU(): boolean {
-    return false;
+    return typeof navigator === "object" && Boolean(navigator.gpu);
   }
 
   /** Does nothing, since one build serves every browser. */

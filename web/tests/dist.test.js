@@ -22,7 +22,7 @@ describe("the build", () => {
   });
 
   it("leaves no path of this machine in the wasm", () => {
-    for (const name of [...ENGINES, "decoders.wasm"]) {
+    for (const name of [...ENGINES, "engine-gpu.wasm", "decoders.wasm"]) {
       for (const folder of [path.dirname(WEB), homedir()]) {
         assert.ok(!readFileSync(built(name)).includes(folder + path.sep), `${name} names ${folder}`);
       }

@@ -80,7 +80,7 @@ describeBothSites("a fault in a worker", (site) => {
     const claimHugeMessages = () => {
       WebAssembly.Instance = class extends WebAssembly.Instance {
         get exports() {
-          return { ...super.exports, exchange: (session) => super.exports.exchange(session, 2 ** 31) };
+          return { ...super.exports, begin: (session) => super.exports.begin(session, 2 ** 31) };
         }
       };
     };

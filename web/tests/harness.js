@@ -16,7 +16,7 @@ export function describeBothSites(name, body) {
   }
 }
 
-/** Runs a server (see `serve` for the options) and a browser around the tests of the enclosing `describe`. */
+/** Runs a server (see `serve` for the options) and a browser with `flags` around the tests of the enclosing `describe`. */
 export function useSite(options = {}) {
   let server;
   const site = {
@@ -33,7 +33,7 @@ export function useSite(options = {}) {
   before(async () => {
     server = await serve(options);
     site.url = server.url;
-    site.browser = await chromium.launch(launchOptions());
+    site.browser = await chromium.launch(launchOptions(options.flags));
   });
   after(async () => {
     await site.browser?.close();
@@ -43,11 +43,12 @@ export function useSite(options = {}) {
 }
 
 /** How to start a Chromium that can reach nothing but 127.0.0.1. */
-export function launchOptions() {
+export function launchOptions(flags = []) {
   const folders = process.env.PATH.split(path.delimiter);
   const executablePath = folders.map((folder) => path.join(folder, "chromium")).find(existsSync);
   assert.ok(executablePath, "put chromium on PATH");
-  return { executablePath, args: ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"] };
+  const args = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", ...flags];
+  return { executablePath, args };
 }
 
 /**

@@ -52,7 +52,7 @@ describeBothSites("loading", (site) => {
     const threads = site.isolated ? Math.min(Math.max(Math.floor(cores / 2), 1), 64) : 1;
     const always = {
       getDecoderStartToken: -1,
-      isSupportWebGPU: false,
+      isSupportWebGPU: true,
       getWorkerResources: { wasmPath: "", compat: false },
     };
     assert.deepEqual(plain, {

@@ -6,6 +6,7 @@ import { fault } from "./fault.js";
 const FILES = {
   engine: () => new URL("./engine.wasm", import.meta.url),
   relaxedEngine: () => new URL("./engine-relaxed.wasm", import.meta.url),
+  gpuEngine: () => new URL("./engine-gpu.wasm", import.meta.url),
   decoders: () => new URL("./decoders.wasm", import.meta.url),
 };
 

@@ -11,6 +11,8 @@ import { locate } from "./locations.js";
 export interface WasmPaths {
   /** A copy of `engine.wasm`, or of `engine-relaxed.wasm` if the browser has relaxed SIMD. */
   engine?: string | URL | undefined;
+  /** A copy of `engine-gpu.wasm`. */
+  gpuEngine?: string | URL | undefined;
   /** A copy of `decoders.wasm`. */
   decoders?: string | URL | undefined;
 }
@@ -22,15 +24,23 @@ const MEMORY_IMPORT = "\x03env\x06memory\x02";
 const IMPORTS_WITHIN = 1 << 14;
 const SHARED_FLAG = 2;
 
+export interface Engine {
+  module: WebAssembly.Module;
+  initialPages: number;
+}
+
 export async function compileEngine(
-  path: string | URL | undefined,
+  paths: WasmPaths | undefined,
+  usesGpu: boolean,
   isShared: boolean,
   signal: AbortSignal,
-): Promise<{ module: WebAssembly.Module; initialPages: number }> {
+): Promise<Engine> {
   if (!hasSimd()) {
     throw fault("this browser has no WebAssembly SIMD; use Chrome 96, Firefox 114, Safari 16.4 or newer");
   }
-  const url = path ?? locate(hasRelaxedSimd() ? "relaxedEngine" : "engine");
+  const url = usesGpu
+    ? (paths?.gpuEngine ?? locate("gpuEngine"))
+    : (paths?.engine ?? locate(hasRelaxedSimd() ? "relaxedEngine" : "engine"));
   const bytes = await download(url, signal);
   const found = ascii(bytes.subarray(0, IMPORTS_WITHIN)).indexOf(MEMORY_IMPORT);
   if (found < 0) throw fault(`${String(url)} is not chaski's engine; serve the one in the package's dist/`);

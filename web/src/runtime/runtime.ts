@@ -1,8 +1,10 @@
 // The engine as the page sees it: GLUE bytes in, GLUE bytes out.
 
+import { messageOf } from "../errors.js";
+import { LogLevel } from "../logger.js";
+import { grants, type GpuWish } from "./adapter.js";
 import { fault } from "./fault.js";
-import { compileDecoders, compileEngine, type WasmPaths } from "./modules.js";
-import type { LogLevel } from "../logger.js";
+import { compileDecoders, compileEngine, type Engine, type WasmPaths } from "./modules.js";
 import type { Report } from "./protocol.js";
 import { Thread } from "./thread.js";
 
@@ -18,6 +20,8 @@ export interface RuntimeOptions {
   files: Map<string, Blob>;
   /** Whether images or audio will be sent. Their decoders are a download of their own. */
   decodesMedia: boolean;
+  /** The GPU back end is a download of its own too. */
+  gpu: GpuWish;
   log: (level: LogLevel, text: string) => void;
   /** Cancels the start, which then rejects with the signal's reason. It has no effect afterwards. */
   signal?: AbortSignal | undefined;
@@ -89,10 +93,10 @@ export class Runtime {
     this.#end.abort(reason);
   }
 
-  async #start({ files, decodesMedia, wasm }: RuntimeOptions): Promise<void> {
+  async #start({ files, decodesMedia, gpu, wasm }: RuntimeOptions): Promise<void> {
     const { signal } = this.#end;
     const [{ module, initialPages }, decoders] = await Promise.all([
-      compileEngine(wasm?.engine, this.threads > 1, signal),
+      this.#compile(gpu, wasm),
       decodesMedia ? compileDecoders(wasm?.decoders, signal) : undefined,
     ]);
     // The memory goes from worker to worker. If the page held it too, only its next collection would free it.
@@ -103,6 +107,20 @@ export class Runtime {
       this.#engine.begin({ kind: "engine", module, files, initialPages, decoders, helpers: ports }, ports),
       ...channels.map(({ port2 }) => this.#spawn().begin({ kind: "helper", module, files, engine: port2 }, [port2])),
     ]);
+  }
+
+  async #compile(wish: GpuWish, paths: WasmPaths | undefined): Promise<Engine> {
+    const compile = (usesGpu: boolean) => compileEngine(paths, usesGpu, this.threads > 1, this.#end.signal);
+    // Whoever hosts the engine elsewhere may not have a copy of the other one.
+    if (paths?.engine !== undefined && paths.gpuEngine === undefined && wish === "real") return compile(false);
+    try {
+      if (await grants(wish)) return await compile(true);
+      if (wish === "any") this.#log(LogLevel.WARN, "this browser has no WebGPU adapter, so all layers run on the CPU");
+    } catch (cause) {
+      this.#end.signal.throwIfAborted();
+      this.#log(LogLevel.WARN, `all layers run on the CPU: ${messageOf(cause)}`);
+    }
+    return compile(false);
   }
 
   #spawn(): Thread {

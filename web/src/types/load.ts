@@ -64,6 +64,7 @@ export interface LoadModelParams {
   yarn_beta_fast?: number;
   yarn_beta_slow?: number;
 
+  /** How many layers go on the GPU; 0 for none. By default as many as fit, if there is a real GPU. */
   n_gpu_layers?: number;
   offload_kqv?: boolean;
   no_kv_offload?: boolean;

@@ -5,12 +5,14 @@ import type { LogLevel } from "../../logger.js";
 import type { Seat } from "../protocol.js";
 import { decode } from "./decoders.js";
 import { readInto } from "./files.js";
+import type { Gpu } from "./gpu.js";
 import { view } from "./memory.js";
 import { post } from "./reports.js";
 
 interface Exports extends WebAssembly.Exports {
   start: (maxPages: number) => number;
-  exchange: (session: number, length: number) => void;
+  begin: (session: number, length: number) => number;
+  resume: (exchange: number) => number;
   reserve: (length: number, alignment: number) => number;
   lend: () => never;
   __stack_pointer: WebAssembly.Global<"i32">;
@@ -27,6 +29,7 @@ export class Instance {
   readonly #memory: WebAssembly.Memory;
   readonly #files: Map<string, Blob>;
   readonly #decoders: WebAssembly.Module | undefined;
+  readonly #gpu: Gpu | undefined;
   readonly #exports: Exports;
   /** What the wasm is about to take. */
   #offered: Uint8Array | undefined;
@@ -38,17 +41,27 @@ export class Instance {
     memory: WebAssembly.Memory,
     files: Map<string, Blob>,
     decoders?: WebAssembly.Module,
+    gpu?: Gpu,
   ) {
     this.#memory = memory;
     this.#files = files;
     this.#decoders = decoders;
-    this.#exports = new WebAssembly.Instance(module, { env: { memory }, chaski: this.#imports() }).exports as Exports;
+    this.#gpu = gpu;
+    // Zeros tell the wasm that there is no device.
+    const absent = new Proxy({}, { get: () => () => 0 });
+    const imports = gpu?.imports((pointer, length) => view(memory, pointer, length)) ?? absent;
+    this.#exports = new WebAssembly.Instance(module, { env: { memory }, chaski: this.#imports(), gpu: imports })
+      .exports as Exports;
   }
 
-  /** Makes this the engine's instance. The result takes a GLUE message, and posts the reply. */
-  start(maxPages: number): (message: Uint8Array) => void {
-    const session = this.#call(() => this.#exports.start(maxPages));
-    return (message) => this.#call(() => this.#exports.exchange(session, this.#offer(message)));
+  /** Makes this the engine's instance. The result takes one GLUE message at a time, and posts the reply. */
+  start(maxPages: number): (message: Uint8Array) => Promise<void> {
+    const { start, begin, resume } = this.#exports;
+    const session = this.#call(() => start(maxPages));
+    return async (message) => {
+      const exchange = this.#call(() => begin(session, this.#offer(message)));
+      while (this.#call(() => resume(exchange)) !== 0) await this.#gpu?.settled;
+    };
   }
 
   makeSeat(): Seat {

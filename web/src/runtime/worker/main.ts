@@ -1,18 +1,27 @@
 // A worker's whole life: it takes a lock, is given a role, and reports the fault that ends it.
 
+import { messageOf } from "../../errors.js";
+import { LogLevel } from "../../logger.js";
 import type { EngineRole, HelperRole, Order, Seat } from "../protocol.js";
+import { Gpu } from "./gpu.js";
 import { Instance } from "./instance.js";
 import { createMemory } from "./memory.js";
 import { explain, post } from "./reports.js";
 
-let exchange: ((message: Uint8Array) => void) | undefined;
+let exchange: ((message: Uint8Array) => Promise<void>) | undefined;
 
-function beEngine(role: EngineRole): void {
+async function beEngine(role: EngineRole): Promise<void> {
+  const usesGpu = WebAssembly.Module.imports(role.module).some(({ module }) => module === "gpu");
+  const gpu = usesGpu ? await Gpu.open().catch(goWithoutGpu) : undefined;
   const { memory, maxPages } = createMemory(role.initialPages, role.helpers.length > 0);
-  const engine = new Instance(role.module, memory, role.files, role.decoders);
+  const engine = new Instance(role.module, memory, role.files, role.decoders, gpu);
   exchange = engine.start(maxPages);
   for (const helper of role.helpers) helper.postMessage(engine.makeSeat());
   post({ kind: "ready" });
+}
+
+function goWithoutGpu(cause: unknown): undefined {
+  post({ kind: "log", level: LogLevel.WARN, text: `all layers run on the CPU: ${messageOf(cause)}` });
 }
 
 async function beHelper(role: HelperRole): Promise<void> {
@@ -26,9 +35,9 @@ async function beHelper(role: HelperRole): Promise<void> {
 }
 
 async function obey(order: Order): Promise<void> {
-  if (order.kind === "engine") beEngine(order);
+  if (order.kind === "engine") await beEngine(order);
   else if (order.kind === "helper") await beHelper(order);
-  else exchange?.(order.message);
+  else await exchange?.(order.message);
 }
 
 function fail(cause: unknown): void {
@@ -47,6 +56,6 @@ function holdLock(): Promise<string | undefined> {
 }
 
 // A helper never comes back to its event loop, so the lock comes first.
-const alive = holdLock().then((lock) => post({ kind: "alive", lock }));
-self.onmessage = ({ data }: MessageEvent<Order>) => void alive.then(() => obey(data)).catch(fail);
+let turn = holdLock().then((lock) => post({ kind: "alive", lock }));
+self.onmessage = ({ data }: MessageEvent<Order>) => void (turn = turn.then(() => obey(data)).catch(fail));
 self.onmessageerror = () => fail(new Error("a message could not be passed to the engine's worker"));
