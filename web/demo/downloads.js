@@ -37,7 +37,11 @@ export async function listDownloads(actions) {
   const models = await manager.getModels({ includeInvalid: true }).catch(() => []);
   models.sort((a, b) => modelName(a.url).localeCompare(modelName(b.url)));
   byId("saved", HTMLElement).hidden = !models.length;
-  byId("saved-list", HTMLElement).replaceChildren(...models.map((model) => item(model, actions)));
+  const list = byId("saved-list", HTMLElement);
+  // The old list was in use while the storage was read.
+  const focused = list.querySelector("button:focus")?.ariaLabel;
+  list.replaceChildren(...models.map((model) => item(model, actions)));
+  [...list.querySelectorAll("button")].find(({ ariaLabel }) => ariaLabel === focused)?.focus();
 }
 
 /**

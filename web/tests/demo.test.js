@@ -85,8 +85,14 @@ describe("the demo, under a prefix", () => {
     await demo.button("Attach images or audio").waitFor();
     assert.deepEqual(files.map((file) => file.requests.length), requests);
 
-    await demo.button("Change model").click();
-    await demo.button("Remove omni").press("Enter");
+    // The focus is on a button of the list before that is made anew.
+    const old = await demo.button("Change model").evaluateHandle((change) => {
+      change.click();
+      document.querySelector("[aria-label='Remove omni']").focus();
+      return document.activeElement;
+    });
+    await demo.page.waitForFunction((old) => !old.isConnected, old);
+    await demo.page.keyboard.press("Enter");
     await demo.chooser.getByText("Downloaded").waitFor({ state: "hidden" });
     await demo.button("Choose files").and(demo.page.locator(":focus")).waitFor();
     assert.deepEqual(await storedFiles(demo.page), {});
