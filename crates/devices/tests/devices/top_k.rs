@@ -10,6 +10,7 @@ use crate::{assert_pass, on_each_api, under_test};
 
 on_each_api!(top_k_equals_a_sort);
 
+const MAX_LEN: usize = 262_144;
 const SPECIAL: [f32; 9] =
     [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, -f32::NAN, f32::MAX, f32::MIN, f32::MIN_POSITIVE];
 
@@ -26,7 +27,7 @@ const KINDS: [fn(f32) -> f32; 7] = [
 ];
 
 fn top_k_equals_a_sort(gpu: &'static Gpu) {
-    let lens = prop_oneof![3 => 1..40usize, 3 => 1000..9000usize, 2 => 9000..262_144usize, 1 => select(&[8193, 12_288, 262_144])];
+    let lens = prop_oneof![3 => 1..40usize, 3 => 1000..9000usize, 2 => 9000..MAX_LEN, 1 => select(&[8193, 12_288])];
     let inputs = (lens, prop::collection::vec(0..KINDS.len(), 1..4), 1..300usize, any::<Index>(), any::<u64>());
     let config = Config {
         cases: 48,
@@ -35,13 +36,16 @@ fn top_k_equals_a_sort(gpu: &'static Gpu) {
         max_shrink_iters: 0,
         ..Config::default()
     };
-    let check = |(len, kinds, few, any, seed): (usize, Vec<usize>, usize, Index, u64)| {
+    let check = |len: usize, kinds: &[usize], counts: &[usize], seed| {
         let random = &mut Random::new(seed);
         let rows =
             Vec::from_iter(kinds.iter().map(|&kind| random.values(len, 1.0).into_iter().map(KINDS[kind]).collect()));
-        let counts = [1, few.min(len), 1 + any.index(len), len];
-        assert_pass(&[Case::selecting(format!("{counts:?} of {len}"), random, &rows, &counts)], under_test(gpu));
-        Ok(())
+        assert_pass(&[Case::selecting(format!("{counts:?} of {len}"), random, &rows, counts)], under_test(gpu));
     };
-    TestRunner::new(config).run(&inputs, check).unwrap();
+    check(MAX_LEN, &Vec::from_iter(0..KINDS.len()), &[1, 40, MAX_LEN], 0);
+    let outcome = TestRunner::new(config).run(&inputs, |(len, kinds, few, any, seed)| {
+        check(len, &kinds, &[1, few.min(len), 1 + any.index(len), len], seed);
+        Ok(())
+    });
+    outcome.unwrap();
 }
