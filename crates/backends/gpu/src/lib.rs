@@ -13,6 +13,7 @@ mod params;
 mod placement;
 mod readback;
 mod record;
+mod session;
 mod tape;
 mod weights;
 
@@ -23,3 +24,4 @@ pub use device::{Device, Info, Kind, Queue, uses_subgroups};
 pub use kernel::{Kernel, Recipe};
 pub use params::{Field, PARAM_WORDS};
 pub use placement::Footprint;
+pub use session::SharedSession;

@@ -1,9 +1,9 @@
 //! Finds the devices, and opens one when it is first used.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use chaski_gpu::{Info, Kind, Queue, uses_subgroups};
+use chaski_gpu::{Info, Kind, Queue, SharedSession, uses_subgroups};
 use chaski_graph::Result;
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::platform::{Platform, get_platforms};
@@ -17,7 +17,7 @@ struct OpenCl {
     info: Info,
     language: &'static str,
     cache: Option<PathBuf>,
-    session: Mutex<Option<Arc<Session>>>,
+    session: SharedSession<Session>,
 }
 
 /// Those of every driver. They keep the programs that they build in the folder `cache`.
@@ -31,7 +31,13 @@ fn find(cache: Option<&Path>) -> Result<Vec<OpenCl>> {
     for platform in get_platforms().map_err(missing)? {
         for device in platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default().into_iter().map(Device::new) {
             let Ok((info, language)) = describe(&platform, &device) else { continue };
-            found.push(OpenCl { device, info, language, cache: cache.map(Path::to_owned), session: Mutex::default() });
+            found.push(OpenCl {
+                device,
+                info,
+                language,
+                cache: cache.map(Path::to_owned),
+                session: SharedSession::default(),
+            });
         }
     }
     Ok(found)
@@ -74,14 +80,15 @@ impl chaski_gpu::Device for OpenCl {
         &self.info
     }
 
-    /// A session that was lost is replaced.
     fn queue(&self) -> Result<Box<dyn Queue>> {
-        let mut current = self.session.lock().unwrap_or_else(PoisonError::into_inner);
-        let session = match current.take().filter(|session| !session.is_lost()) {
-            Some(session) => session,
-            None => Arc::new(Session::open(self.device, self.info.clone(), self.language, self.cache.as_deref())?),
-        };
-        Ok(Box::new(OpenClQueue::new(current.insert(session).clone())?))
+        Ok(Box::new(OpenClQueue::new(self.session()?)?))
+    }
+}
+
+impl OpenCl {
+    fn session(&self) -> Result<Arc<Session>> {
+        let open = || Session::open(self.device, self.info.clone(), self.language, self.cache.as_deref());
+        self.session.get(Session::is_lost, open)
     }
 }
 
@@ -98,7 +105,7 @@ mod tests {
         let device = find(None).unwrap().remove(0);
         let session = || {
             device.queue().unwrap().allocate(BufferId::TABLES, 16).unwrap();
-            device.session.lock().unwrap().clone().unwrap()
+            device.session().unwrap()
         };
         let first = session();
         assert!(Arc::ptr_eq(&first, &session()));

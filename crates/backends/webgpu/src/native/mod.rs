@@ -3,9 +3,9 @@
 mod queue;
 mod session;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use chaski_gpu::{Device, Info, Kind, Queue, uses_subgroups};
+use chaski_gpu::{Device, Info, Kind, Queue, SharedSession, uses_subgroups};
 use chaski_graph::{Error, Result};
 use pollster::block_on;
 use wgpu::{Adapter, Backends, DeviceType, Features, Instance, InstanceDescriptor, InstanceFlags};
@@ -16,7 +16,7 @@ use self::session::Session;
 struct WebGpu {
     adapter: Adapter,
     info: Info,
-    session: Mutex<Option<Arc<Session>>>,
+    session: SharedSession<Session>,
 }
 
 /// The adapters of every API that the system has.
@@ -25,7 +25,8 @@ pub fn devices() -> Result<Vec<Arc<dyn Device>>> {
     if adapters.is_empty() {
         return Err(Error::Device("no Vulkan, Metal or DX12 driver is installed; install your GPU's".to_owned()));
     }
-    let device = |adapter| Arc::new(WebGpu { info: describe(&adapter), adapter, session: Mutex::default() }) as _;
+    let device =
+        |adapter| Arc::new(WebGpu { info: describe(&adapter), adapter, session: SharedSession::default() }) as _;
     Ok(adapters.into_iter().map(device).collect())
 }
 
@@ -88,14 +89,15 @@ impl Device for WebGpu {
         &self.info
     }
 
-    /// A session that was lost is replaced.
     fn queue(&self) -> Result<Box<dyn Queue>> {
-        let mut current = self.session.lock().unwrap_or_else(PoisonError::into_inner);
-        let session = match current.take().filter(|session| !session.is_lost()) {
-            Some(session) => session,
-            None => Arc::new(Session::open(&self.adapter, self.info.clone())?),
-        };
-        Ok(Box::new(WebGpuQueue::new(current.insert(session).clone())))
+        Ok(Box::new(WebGpuQueue::new(self.session()?)))
+    }
+}
+
+impl WebGpu {
+    fn session(&self) -> Result<Arc<Session>> {
+        let open = || Session::open(&self.adapter, self.info.clone());
+        self.session.get(Session::is_lost, open)
     }
 }
 
@@ -111,7 +113,7 @@ mod tests {
     #[ignore = "needs a Vulkan, Metal or DX12 driver, such as lavapipe"]
     fn a_lost_device_is_an_error_and_the_next_queue_has_a_new_one() {
         let adapter = adapters().remove(0);
-        let device = WebGpu { info: describe(&adapter), adapter, session: Mutex::default() };
+        let device = WebGpu { info: describe(&adapter), adapter, session: SharedSession::default() };
         let step = |queue: &mut Box<dyn Queue>| {
             queue.allocate(BufferId::READBACK, 16)?;
             queue.submit(&[], 16)?;
@@ -119,7 +121,7 @@ mod tests {
         };
         let mut queue = device.queue().unwrap();
         step(&mut queue).unwrap();
-        device.session.lock().unwrap().as_ref().unwrap().device.destroy();
+        device.session().unwrap().device.destroy();
         for _ in 0..2 {
             let error = step(&mut queue).unwrap_err();
             assert!(matches!(error, Error::DeviceLost { .. }), "{error}");
