@@ -4,6 +4,7 @@ use chaski_cpu::{Isa, Options, Threads};
 use chaski_devices::{Api, DeviceChoice, Gpu, HAS_GPUS, Kind};
 use chaski_graph::cases::{self, Device, Tally};
 use chaski_graph::{OpKind, UnknownChoice};
+use chaski_openvino::Mode;
 
 use crate::LoadOptions;
 
@@ -27,6 +28,8 @@ pub struct OpTests {
     pub ops: Vec<String>,
     /// Texts, one of which a case's name must contain; by default all cases.
     pub params: Vec<String>,
+    /// By default the device's own.
+    pub openvino_mode: Option<Mode>,
 }
 
 /// Why the op tests cannot start.
@@ -84,7 +87,11 @@ impl OpTests {
     /// Writes the table, a line at a time. Zero `threads` means the default.
     pub async fn run(&self, threads: usize, write: impl FnMut(&str)) -> Result<Tally, OpTestError> {
         let threads = LoadOptions { threads, ..LoadOptions::default() }.thread_count()?;
-        let devices = devices(self.device.as_deref(), &Threads::start(threads).map_err(crate::Error::Backend)?)?;
+        let devices = match self.device.as_deref().map(str::parse::<DeviceChoice>) {
+            #[cfg(not(target_family = "wasm"))]
+            Some(Ok(DeviceChoice::OpenVino(target))) => vec![openvino(target, self.openvino_mode, threads)?],
+            _ => devices(self.device.as_deref(), &Threads::start(threads).map_err(crate::Error::Backend)?)?,
+        };
         let ops = self.ops.iter().flat_map(|list| list.split(',')).map(op).collect::<Result<Vec<_>, _>>()?;
         let mut cases = cases::all();
         cases.retain(|case| ops.is_empty() || ops.contains(&case.op));
@@ -120,7 +127,7 @@ fn devices(name: Option<&str>, threads: &Threads) -> Result<Vec<Device>, OpTestE
         });
     }
     let known = Vec::from_iter(cpus.iter().map(|device| &device.name[..])).join(", ");
-    let known = format!("cpu, {known}, opencl[:N], webgpu[:N]");
+    let known = format!("cpu, {known}, opencl[:N], webgpu[:N], openvino[:CPU|GPU|NPU]");
     cpus.retain(|device| name.eq_ignore_ascii_case(&device.name));
     if cpus.is_empty() { Err(OpTestError::Device { name: name.to_owned(), known }) } else { Ok(cpus) }
 }
@@ -130,6 +137,17 @@ fn gpu(gpu: &'static Gpu) -> Option<Device> {
         gpu.load(&graph, chaski_devices::Options { cache_types, cache_len, batch_len: 0 }).await
     };
     HAS_GPUS.then(|| Device::gpu(gpu.name.to_string(), load))
+}
+
+/// The weights are not requantized, which an NPU's are by default.
+#[cfg(not(target_family = "wasm"))]
+fn openvino(target: chaski_openvino::Target, mode: Option<Mode>, threads: usize) -> Result<Device, OpTestError> {
+    use chaski_openvino::{Options, Requant, Settings};
+    let device = target.device().map_err(OpTestError::Gpu)?;
+    let settings = Settings { mode, requant: Some(Requant::None), zero_points: None };
+    Ok(Device::whole(DeviceChoice::OpenVino(target).to_string(), move |graph, cache_types, context_len| {
+        chaski_openvino::load(device, graph, Options { settings, cache_types, context_len, threads, is_test: true })
+    }))
 }
 
 fn op(name: &str) -> Result<OpKind, UnknownChoice> {

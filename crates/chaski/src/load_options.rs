@@ -2,10 +2,12 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use chaski_devices::Layers;
 use chaski_hub::{Hub, Stage};
+use chaski_openvino::Settings;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -15,6 +17,9 @@ pub struct LoadOptions {
     inner: chaski_api::LoadOptions,
     pub(crate) projector: ProjectorChoice,
     device: Option<String>,
+    openvino_mode: Option<String>,
+    openvino_requant: Option<String>,
+    openvino_zero_points: Option<String>,
     offline: bool,
     on_progress: Option<Arc<ProgressCallback>>,
 }
@@ -68,8 +73,8 @@ impl LoadOptions {
         self
     }
 
-    /// What the model runs on: `auto`, `cpu`, `opencl[:N]` or `webgpu[:N]`. The default is `CHASKI_DEVICE`, or else
-    /// `auto`, which is a real GPU if there is one.
+    /// What the model runs on: `auto`, `cpu`, `opencl[:N]`, `webgpu[:N]` or `openvino[:CPU|GPU|NPU]`. The default is
+    /// `CHASKI_DEVICE`, or else `auto`, which is a real GPU if there is one.
     pub fn device(self, name: impl Into<String>) -> Self {
         Self { device: Some(name.into()), ..self }
     }
@@ -90,6 +95,24 @@ impl LoadOptions {
     pub fn projector_on_cpu(mut self, on_cpu: bool) -> Self {
         self.inner.offload.keeps_projector = on_cpu;
         self
+    }
+
+    /// How OpenVINO runs the model: `dynamic`, `stateful` or `static`. The default is `CHASKI_OPENVINO_MODE`, or else
+    /// these in turn for a CPU, a GPU and an NPU.
+    pub fn openvino_mode(self, name: impl Into<String>) -> Self {
+        Self { openvino_mode: Some(name.into()), ..self }
+    }
+
+    /// What OpenVINO's weights are rounded to: `F16`, `Q4_0_C`, `Q4_0_128`, `Q8_0_C`, `Q8_0_32`, `Q8_1_C` or `none`. The
+    /// default is `CHASKI_OPENVINO_REQUANT`, or else `none`, but `Q4_0_128` for an NPU's quantized weights.
+    pub fn openvino_requant(self, name: impl Into<String>) -> Self {
+        Self { openvino_requant: Some(name.into()), ..self }
+    }
+
+    /// How OpenVINO gets the minimums of blocks: `bias`, which is exact, or `integer`, which is faster on a CPU. The
+    /// default is `CHASKI_OPENVINO_ZERO_POINTS`, or else `bias`.
+    pub fn openvino_zero_points(self, name: impl Into<String>) -> Self {
+        Self { openvino_zero_points: Some(name.into()), ..self }
     }
 
     /// A Jinja chat template to use in place of the model's own.
@@ -134,8 +157,13 @@ impl LoadOptions {
     }
 
     pub(crate) fn checked(&self) -> Result<chaski_api::LoadOptions> {
-        let (mut inner, device) = (self.inner.clone(), self.device.as_deref().map(str::parse).transpose());
-        inner.offload.device = device.map_err(|cause| Error::unnamed(ErrorKind::InvalidInput, cause))?;
+        let mut inner = self.inner.clone();
+        inner.offload.device = parsed(&self.device)?;
+        inner.offload.openvino = Settings {
+            mode: parsed(&self.openvino_mode)?,
+            requant: parsed(&self.openvino_requant)?,
+            zero_points: parsed(&self.openvino_zero_points)?,
+        };
         Ok(inner)
     }
 
@@ -149,6 +177,10 @@ impl LoadOptions {
             },
         ))
     }
+}
+
+fn parsed<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(name: &Option<String>) -> Result<Option<T>> {
+    name.as_deref().map(str::parse).transpose().map_err(|cause| Error::unnamed(ErrorKind::InvalidInput, cause))
 }
 
 impl fmt::Debug for LoadOptions {

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use chaski_openvino::Target;
+
 /// A way to reach GPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Api {
@@ -36,11 +38,13 @@ pub enum DeviceChoice {
     Cpu,
     /// The device with this number, and by default the best.
     Gpu(Api, Option<usize>),
+    /// One of OpenVINO's, and by default its CPU.
+    OpenVino(Target),
 }
 
 /// A name that is no [`DeviceChoice`].
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is no device; choose from auto, cpu, opencl[:N] and webgpu[:N]")]
+#[error("{0:?} is no device; choose from auto, cpu, opencl[:N], webgpu[:N] and openvino[:CPU|GPU|NPU]")]
 pub struct UnknownDevice(String);
 
 impl FromStr for DeviceChoice {
@@ -49,8 +53,10 @@ impl FromStr for DeviceChoice {
     /// `none` is llama.cpp's name for the CPU.
     fn from_str(text: &str) -> Result<Self, UnknownDevice> {
         let name = text.to_ascii_lowercase();
-        let (name, index) = name.split_once(':').map_or((&name[..], None), |(name, index)| (name, Some(index.parse())));
-        match (name, Api::ALL.into_iter().find(|api| api.to_string() == name), index.transpose()) {
+        let (name, which) = name.split_once(':').map_or((&name[..], None), |(name, which)| (name, Some(which)));
+        let target = which.map_or(Some(Target::default()), Target::named);
+        match (name, Api::ALL.into_iter().find(|api| api.to_string() == name), which.map(str::parse).transpose()) {
+            ("openvino", ..) if let Some(target) = target => Ok(Self::OpenVino(target)),
             ("auto", _, Ok(None)) => Ok(Self::Auto),
             ("cpu" | "none", _, Ok(None)) => Ok(Self::Cpu),
             (_, Some(api), Ok(index)) => Ok(Self::Gpu(api, index)),
@@ -66,6 +72,7 @@ impl fmt::Display for DeviceChoice {
             Self::Cpu => f.write_str("cpu"),
             Self::Gpu(api, None) => write!(f, "{api}"),
             Self::Gpu(api, Some(index)) => write!(f, "{api}:{index}"),
+            Self::OpenVino(target) => write!(f, "openvino:{target}"),
         }
     }
 }
@@ -102,17 +109,33 @@ mod tests {
 
     #[test]
     fn names_are_read_in_any_case_and_written_back() {
-        for name in ["auto", "cpu", "opencl", "opencl:12", "webgpu", "webgpu:0"] {
+        for name in ["auto", "cpu", "opencl", "opencl:12", "webgpu", "webgpu:0", "openvino:NPU", "openvino:GPU.1"] {
             assert_eq!(name.to_uppercase().parse::<DeviceChoice>().unwrap().to_string(), name);
         }
         assert_eq!("none".parse::<DeviceChoice>().unwrap(), DeviceChoice::Cpu);
+        assert_eq!("openvino".parse::<DeviceChoice>().unwrap().to_string(), "openvino:CPU");
     }
 
     #[test]
     fn other_names_are_refused_with_the_choices() {
-        for name in ["", "cuda", "cpu:0", "opencl:", "opencl:-1", "webgpu:0:1", "webgpu:0,webgpu:1"] {
+        for name in [
+            "",
+            "cuda",
+            "cpu:0",
+            "opencl:",
+            "opencl:-1",
+            "webgpu:0:1",
+            "webgpu:0,webgpu:1",
+            "openvino:0",
+            "openvino:GPU.",
+        ] {
             let error = name.parse::<DeviceChoice>().unwrap_err().to_string();
-            assert_eq!(error, format!("{name:?} is no device; choose from auto, cpu, opencl[:N] and webgpu[:N]"));
+            assert_eq!(
+                error,
+                format!(
+                    "{name:?} is no device; choose from auto, cpu, opencl[:N], webgpu[:N] and openvino[:CPU|GPU|NPU]"
+                )
+            );
         }
     }
 }

@@ -54,10 +54,13 @@ impl Api {
 }
 
 impl DeviceChoice {
-    /// `None` is the CPU.
+    /// `None` is the CPU. A build that has OpenVINO does not ask for that here.
     pub fn gpu(self) -> Result<Option<&'static Gpu>> {
         match self {
             Self::Cpu => Ok(None),
+            Self::OpenVino(_) => {
+                Err(Error::Device(format!("the device {self} is missing: a browser does not have it")))
+            }
             Self::Auto => Ok(best_real(Api::ALL.into_iter().flat_map(|api| api.gpus().unwrap_or_default()))),
             Self::Gpu(api, index) => {
                 let missing = |cause| Error::Device(format!("the device {self} is missing: {cause}"));

@@ -10,6 +10,8 @@ use chaski_graph::{Backend, Batch, Graph, Media, Output, PAGE_LEN, Share};
 use crate::encoders::{Encoder, Encoders};
 use crate::job::Job;
 use crate::pages::Pages;
+use crate::sequences::Sequences;
+use crate::store::Store;
 use crate::{Event, Limits, Result, Task, TaskId};
 
 /// The most prompt rows in a step that replies wait for. So many keep the kernels busy, and make only a short pause.
@@ -24,7 +26,7 @@ pub struct Engine {
     /// The task whose media was last worked on.
     encoded_for: Option<TaskId>,
     limits: Limits,
-    pages: Pages,
+    pages: Box<dyn Store>,
     /// The jobs of each [`add_all`](Self::add_all), of which none is empty. They take turns.
     waiting: VecDeque<VecDeque<Job>>,
     /// The oldest first.
@@ -71,7 +73,12 @@ impl Engine {
     /// An idle engine.
     pub fn new(backend: Box<dyn Backend>, limits: Limits) -> Self {
         let capacity = limits.cache_len.max(limits.context_len).div_ceil(PAGE_LEN);
-        let pages = Pages::new(capacity, limits.spare_len / PAGE_LEN);
+        let spare = limits.spare_len / PAGE_LEN;
+        let pages: Box<dyn Store> = if backend.has_pages() {
+            Box::new(Pages::new(capacity, spare))
+        } else {
+            Box::new(Sequences::new(capacity, spare))
+        };
         let (waiting, running, batch) = Default::default();
         Self {
             backend,
@@ -159,8 +166,7 @@ impl Engine {
             return Ok(work);
         }
         let start = (self.clock)();
-        self.backend.submit(&self.batch)?;
-        poll_fn(|context| self.backend.poll_done(context)).await?;
+        self.compute().await?;
         self.deliver((self.clock)() - start, &mut emit);
 
         let context_len = self.limits.context_len;
@@ -172,6 +178,21 @@ impl Engine {
         Ok(work)
     }
 
+    async fn compute(&mut self) -> Result<()> {
+        let outcome = async {
+            self.backend.submit(&self.batch)?;
+            poll_fn(|context| self.backend.poll_done(context)).await
+        };
+        let outcome = outcome.await;
+        if outcome.is_err() && !self.backend.has_pages() {
+            // Some sequences may be a step ahead, and cannot go back.
+            for job in self.running.iter_mut().filter(|job| job.scheduled > 0) {
+                (job.table.computed, job.encoded) = (0, None);
+            }
+        }
+        Ok(outcome?)
+    }
+
     /// Gives each running job a place for its newest token. When pages run out the youngest goes back to wait, and
     /// later computes again what it has lost.
     fn make_room(&mut self) {
@@ -180,7 +201,7 @@ impl Engine {
             if self.pages.reserve(&mut job.table, job.content.len()) {
                 index += 1;
             } else if let Some(mut youngest) = self.running.pop() {
-                youngest.release(&mut self.pages);
+                youngest.release(&mut *self.pages);
                 self.waiting.push_front([youngest].into());
                 self.preemptions += 1;
             }
@@ -212,7 +233,7 @@ impl Engine {
         let alike = || self.running.iter().filter(|other| other.generates() == job.generates());
         let has_place = alike().count() < self.limits.parallel
             || !job.generates() && alike().map(Job::pending).sum::<usize>() < self.limits.batch_len;
-        has_place && !self.running.iter().any(|other| job.can_follow(other))
+        has_place && !(self.backend.has_pages() && self.running.iter().any(|other| job.can_follow(other)))
     }
 
     /// An encoder's jobs last one step, and one that is longer than a batch has the step to itself.
@@ -320,7 +341,7 @@ impl Engine {
             let (id, (outputs, wants), start) = (job.id, job.outputs(), (self.clock)());
             let rows = if wants == Output::Logits { &mut logits } else { &mut embeddings }.take(outputs.len());
             if !self.limits.is_encoder {
-                job.advance(&mut self.pages);
+                job.advance(&mut *self.pages);
             }
             if job.generates() && !job.is_replying {
                 emit(id, Event::Progress { computed_tokens: job.table.computed });
@@ -333,7 +354,7 @@ impl Engine {
     /// Takes running jobs out, and frees their pages.
     fn stop(&mut self, is_stopped: impl Fn(&Job) -> bool) -> Vec<Job> {
         let mut stopped = Vec::from_iter(self.running.extract_if(.., |job| is_stopped(job)));
-        stopped.iter_mut().for_each(|job| job.release(&mut self.pages));
+        stopped.iter_mut().for_each(|job| job.release(&mut *self.pages));
         if !self.running.iter().filter_map(Job::awaited).any(|media| self.encoders.is_running(media)) {
             self.encoders.abandon();
         }

@@ -8,8 +8,8 @@ use chaski_graph::{Batch, Given, Layout, Media, Output, PAGE_LEN, Share};
 
 use crate::content::{Content, Placed};
 use crate::encoders::Encoded;
-use crate::pages::{Pages, Table};
 use crate::reply::Reply;
+use crate::store::{Store, Table};
 use crate::{Error, Event, FinishReason, Limits, Readout, Shift, Task, TaskId};
 
 /// How much a job may overrun before it owes anything. A busy system stalls any thread now and then.
@@ -173,7 +173,7 @@ impl Job {
     }
 
     /// Records that its scheduled rows are in the cache.
-    pub fn advance(&mut self, pages: &mut Pages) {
+    pub fn advance(&mut self, pages: &mut dyn Store) {
         if self.next_media().is_some_and(|placed| placed.rows().end <= self.table.computed + self.scheduled) {
             self.encoded = None;
         }
@@ -181,7 +181,7 @@ impl Job {
     }
 
     /// Gives back its pages, and its place in them.
-    pub fn release(&mut self, pages: &mut Pages) {
+    pub fn release(&mut self, pages: &mut dyn Store) {
         self.encoded = None;
         pages.close(take(&mut self.table), &self.content);
     }

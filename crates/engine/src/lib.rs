@@ -16,6 +16,8 @@ mod logprobs;
 mod pages;
 mod reply;
 mod sampling;
+mod sequences;
+mod store;
 mod task;
 
 pub use content::Placed;

@@ -9,21 +9,11 @@ use std::collections::BTreeMap;
 use chaski_graph::{PAGE_LEN, PageId};
 
 use crate::content::{Content, Entry};
+use crate::store::{Store, Table};
 
 /// Stands for all tokens up to the end of a filed page. Unlike a [`PageId`], it is never used again.
 type Prefix = u64;
 type Key = (Prefix, Vec<Entry>);
-
-/// One sequence's pages.
-#[derive(Default)]
-pub struct Table {
-    pub pages: Vec<PageId>,
-    /// How many tokens the pages hold.
-    pub computed: usize,
-    /// How many pages are full and filed, and the prefix that they make.
-    filed: usize,
-    prefix: Prefix,
-}
 
 #[derive(Default)]
 struct Page {
@@ -58,82 +48,6 @@ impl Pages {
             idle: BTreeMap::new(),
             counter: 0,
         }
-    }
-
-    /// The number of pages that sequences are using.
-    pub fn in_use(&self) -> usize {
-        self.pages.len() - self.blank.len() - self.idle.len()
-    }
-
-    /// The number of pages that have ever been used.
-    pub fn committed(&self) -> usize {
-        self.pages.len()
-    }
-
-    /// A table with room for `content`, in which as many as possible of the first `reusable` rows are computed already.
-    /// That holds once the caller has made the copy, if one is returned. `None` if there are too few pages.
-    pub fn open(&mut self, content: &Content, reusable: usize) -> Option<(Table, Option<[PageId; 2]>)> {
-        let mut table = Table::default();
-        let mut partial = None;
-        for start in (0..reusable).step_by(PAGE_LEN) {
-            match self.closest(&(table.prefix, content.entries(start..reusable.min(start + PAGE_LEN)).collect())) {
-                Some((PAGE_LEN, page, prefix)) => {
-                    self.acquire(page);
-                    table.pages.push(page);
-                    (table.computed, table.filed, table.prefix) = (table.computed + PAGE_LEN, table.filed + 1, prefix);
-                }
-                found => {
-                    partial = found;
-                    break;
-                }
-            }
-        }
-        if content.len().div_ceil(PAGE_LEN) - table.pages.len() > self.capacity - self.in_use() {
-            self.close(table, content);
-            return None;
-        }
-
-        let mut copy = None;
-        if let Some((shared, source, _)) = partial {
-            // A page that we only add to, as the next turn of a chat does, is taken over.
-            let extends = self.pages[source].key.as_ref().is_some_and(|(_, held)| held.len() == shared);
-            // Being copied is a use too.
-            self.acquire(source);
-            self.release(source);
-            let own = if extends { self.reclaim(source) } else { self.allocate()? };
-            copy = (own != source).then_some([source, own]);
-            table.pages.push(own);
-            table.computed += shared;
-        }
-        self.reserve(&mut table, content.len());
-        Some((table, copy))
-    }
-
-    /// Makes room for `len` tokens, if there are enough pages.
-    pub fn reserve(&mut self, table: &mut Table, len: usize) -> bool {
-        while table.pages.len() * PAGE_LEN < len {
-            let Some(page) = self.allocate() else { return false };
-            table.pages.push(page);
-        }
-        true
-    }
-
-    /// Records that `count` more rows of `content` were computed. Pages that this fills can be shared at once.
-    pub fn advance(&mut self, table: &mut Table, content: &Content, count: usize) {
-        table.computed += count;
-        while (table.filed + 1) * PAGE_LEN <= table.computed {
-            table.prefix = self.file(table, content);
-            table.filed += 1;
-        }
-    }
-
-    /// Gives back the pages of a sequence.
-    pub fn close(&mut self, table: Table, content: &Content) {
-        if table.filed * PAGE_LEN < table.computed {
-            self.file(&table, content);
-        }
-        // The last page goes idle first, so that a sequence is evicted from its end.
-        table.pages.into_iter().rev().for_each(|page| self.release(page));
     }
 
     /// The page after the key's prefix that shares the longest start with it, with that length and its own prefix.
@@ -191,5 +105,77 @@ impl Pages {
         } else if page.users == 0 {
             self.blank.push(id);
         }
+    }
+}
+
+impl Store for Pages {
+    fn in_use(&self) -> usize {
+        self.pages.len() - self.blank.len() - self.idle.len()
+    }
+
+    fn committed(&self) -> usize {
+        self.pages.len()
+    }
+
+    fn open(&mut self, content: &Content, reusable: usize) -> Option<(Table, Option<[PageId; 2]>)> {
+        let mut table = Table::default();
+        let mut partial = None;
+        for start in (0..reusable).step_by(PAGE_LEN) {
+            match self.closest(&(table.prefix, content.entries(start..reusable.min(start + PAGE_LEN)).collect())) {
+                Some((PAGE_LEN, page, prefix)) => {
+                    self.acquire(page);
+                    table.pages.push(page);
+                    (table.computed, table.filed, table.prefix) = (table.computed + PAGE_LEN, table.filed + 1, prefix);
+                }
+                found => {
+                    partial = found;
+                    break;
+                }
+            }
+        }
+        if content.len().div_ceil(PAGE_LEN) - table.pages.len() > self.capacity - self.in_use() {
+            self.close(table, content);
+            return None;
+        }
+
+        let mut copy = None;
+        if let Some((shared, source, _)) = partial {
+            // A page that we only add to, as the next turn of a chat does, is taken over.
+            let extends = self.pages[source].key.as_ref().is_some_and(|(_, held)| held.len() == shared);
+            // Being copied is a use too.
+            self.acquire(source);
+            self.release(source);
+            let own = if extends { self.reclaim(source) } else { self.allocate()? };
+            copy = (own != source).then_some([source, own]);
+            table.pages.push(own);
+            table.computed += shared;
+        }
+        self.reserve(&mut table, content.len());
+        Some((table, copy))
+    }
+
+    fn reserve(&mut self, table: &mut Table, len: usize) -> bool {
+        while table.pages.len() * PAGE_LEN < len {
+            let Some(page) = self.allocate() else { return false };
+            table.pages.push(page);
+        }
+        true
+    }
+
+    /// Pages that this fills can be shared at once.
+    fn advance(&mut self, table: &mut Table, content: &Content, count: usize) {
+        table.computed += count;
+        while (table.filed + 1) * PAGE_LEN <= table.computed {
+            table.prefix = self.file(table, content);
+            table.filed += 1;
+        }
+    }
+
+    fn close(&mut self, table: Table, content: &Content) {
+        if table.filed * PAGE_LEN < table.computed {
+            self.file(&table, content);
+        }
+        // The last page goes idle first, so that a sequence is evicted from its end.
+        table.pages.into_iter().rev().for_each(|page| self.release(page));
     }
 }

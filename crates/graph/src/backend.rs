@@ -88,6 +88,12 @@ pub trait Backend: Send {
     /// What the step computed.
     fn outputs(&mut self) -> Outputs<'_>;
 
+    /// Whether keys and values are really in the pages. If not, they only tell sequences apart: a sequence can start anew
+    /// or go on from its end, but cannot be trimmed or share its start, and a step that fails loses it.
+    fn has_pages(&self) -> bool {
+        true
+    }
+
     /// Gives page `to` the content of page `from`, before the next step.
     fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()>;
 }

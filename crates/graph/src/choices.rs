@@ -1,8 +1,5 @@
 //! What a user chooses by name: how keys and values are stored, how a text's rows become one result, and ops to test.
 
-use std::fmt;
-use std::str::FromStr;
-
 use chaski_gguf::BlockType;
 
 use crate::Op;
@@ -16,6 +13,15 @@ pub struct UnknownChoice {
     known: String,
 }
 
+impl UnknownChoice {
+    /// `what` is the kind of thing that the `known` names name.
+    pub fn new(name: &str, what: &'static str, known: &[&str]) -> Self {
+        Self { name: name.to_owned(), what, known: known.join(", ") }
+    }
+}
+
+/// Gives an enum's variants the names that they are written as, and read from in any case.
+#[macro_export]
 macro_rules! named {
     ($type:ident, $what:literal: $($variant:ident = $name:literal),*) => {
         impl $type {
@@ -23,18 +29,18 @@ macro_rules! named {
             pub const ALL: &[Self] = &[$(Self::$variant),*];
         }
 
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(match self { $(Self::$variant => $name),* })
             }
         }
 
-        impl FromStr for $type {
-            type Err = UnknownChoice;
+        impl std::str::FromStr for $type {
+            type Err = $crate::UnknownChoice;
 
-            fn from_str(name: &str) -> Result<Self, UnknownChoice> {
+            fn from_str(name: &str) -> Result<Self, Self::Err> {
                 let found = Self::ALL.iter().copied().find(|choice| choice.to_string().eq_ignore_ascii_case(name));
-                found.ok_or_else(|| UnknownChoice { name: name.to_owned(), what: $what, known: [$($name),*].join(", ") })
+                found.ok_or_else(|| $crate::UnknownChoice::new(name, $what, &[$($name),*]))
             }
         }
     };

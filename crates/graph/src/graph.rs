@@ -181,6 +181,14 @@ impl Rope {
             (*cosine, *sine) = (cos * self.magnitude, sin * self.magnitude);
         }
     }
+
+    /// For each pair, where its two values are in a head.
+    pub fn pairs(&self) -> impl Iterator<Item = [usize; 2]> {
+        (0..self.rotations.len()).map(|pair| match self.pairing {
+            Pairing::Adjacent => [2 * pair, 2 * pair + 1],
+            Pairing::Halves => [pair, pair + self.rotations.len()],
+        })
+    }
 }
 
 /// Which two values of a head are rotated together.

@@ -1,7 +1,9 @@
-//! Loads a model's graphs on the CPU, on a GPU, or on both, and sizes the cache for where it then is.
+//! Loads a model's graphs on the CPU, on a GPU, on both or in OpenVINO, and sizes the cache for where it then is.
 
 #[cfg(test)]
 mod mock;
+#[cfg(not(target_family = "wasm"))]
+mod openvino;
 #[cfg(test)]
 mod tests;
 
@@ -46,6 +48,10 @@ struct Placer<'a> {
 
 pub async fn place(graphs: Graphs<'_>, options: &LoadOptions) -> Result<Placed> {
     let offload = options.offload.with_defaults()?;
+    #[cfg(not(target_family = "wasm"))]
+    if let Some(target) = offload.openvino_target() {
+        return Placer::new(graphs, options)?.on_openvino(target, offload);
+    }
     let gpu = if HAS_GPUS { offload.gpu()? } else { None };
     Placer::new(graphs, options)?.place(gpu.map(|gpu| (gpu, offload))).await
 }

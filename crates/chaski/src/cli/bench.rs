@@ -121,9 +121,6 @@ impl Bench<'_> {
     /// A row with the field names of `llama-bench`.
     fn measure(&mut self, test: Test, args: &Args) -> Result<Value> {
         let context = self.fresh_tokens(test.depth);
-        if test.depth > 0 {
-            self.run(context.clone(), 0)?;
-        }
         if !args.no_warmup {
             self.time(&context, Test { generate: test.generate.min(1), ..test })?;
         }
@@ -144,6 +141,10 @@ impl Bench<'_> {
 
     /// Nanoseconds, and tokens a second. Generating N tokens is N steps of one row, the first on a one-token prompt.
     fn time(&mut self, context: &[u32], test: Test) -> Result<(u64, f64)> {
+        // Each time, since a back end that cannot trim its cache has to read the context again.
+        if test.depth > 0 {
+            self.run(context.to_vec(), 0)?;
+        }
         let prompt = [context, &self.fresh_tokens(test.prompt.max(1))].concat();
         let start = Instant::now();
         let computed = self.run(prompt, test.generate.max(1))?;

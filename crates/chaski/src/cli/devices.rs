@@ -31,6 +31,10 @@ pub fn main(args: &Args) -> Result<()> {
             Err(cause) => _ = missing.insert(api.to_string(), cause.into()),
         }
     }
+    match chaski_openvino::devices() {
+        Ok(found) => devices.extend(found.iter().map(describe_openvino)),
+        Err(cause) => _ = missing.insert("openvino".to_owned(), cause.into()),
+    }
     let auto = DeviceChoice::Auto.gpu()?.map_or(DeviceChoice::Cpu, |gpu| gpu.name).to_string();
 
     let mut out = io::stdout().lock();
@@ -40,7 +44,7 @@ pub fn main(args: &Args) -> Result<()> {
     devices.iter().try_for_each(|device| writeln!(out, "{}", line(device)))?;
     missing
         .iter()
-        .try_for_each(|(api, cause)| writeln!(out, "{api:9} none: {}", cause.as_str().unwrap_or_default()))?;
+        .try_for_each(|(api, cause)| writeln!(out, "{api:12} none: {}", cause.as_str().unwrap_or_default()))?;
     Ok(writeln!(out, "\n--device auto takes {auto}.")?)
 }
 
@@ -56,6 +60,13 @@ fn describe(gpu: &Gpu, measures: bool) -> Value {
     })
 }
 
+fn describe_openvino(device: &chaski_openvino::Device) -> Value {
+    json!({
+        "device": DeviceChoice::OpenVino(device.target).to_string(), "kind": device.target.plugin.to_string().to_lowercase(),
+        "memory": null, "features": [], "name": device.name, "driver": format!("OpenVINO {}", device.version),
+    })
+}
+
 fn line(device: &Value) -> String {
     let text = |field: &str| device[field].as_str().unwrap_or_default();
     let amount = |field: &str, unit: f64| device[field].as_f64().map(|amount| amount / unit);
@@ -66,5 +77,5 @@ fn line(device: &Value) -> String {
     let bandwidth = amount("bandwidth", 1e9).map(|gigabytes| format!("{gigabytes:.1} GB/s"));
     let features = Vec::from_iter(features.chain(binding).chain(bandwidth)).join(", ");
     let about = Vec::from_iter([text("name"), text("driver"), &features].into_iter().filter(|part| !part.is_empty()));
-    format!("{:9} {:10} {memory:>9}  {}", text("device"), text("kind"), about.join("; "))
+    format!("{:12} {:10} {memory:>9}  {}", text("device"), text("kind"), about.join("; "))
 }

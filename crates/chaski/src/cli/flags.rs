@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use chaski_api::LoadOptions;
 use chaski_devices::{DeviceChoice, Layers, Offload};
 use chaski_hub::Hub;
+use chaski_openvino::{Mode, Requant, Settings, ZeroPoints};
 
 use crate::terminal::Bars;
 
@@ -131,6 +132,15 @@ impl SpeedFlags {
         if let Some(layers) = offload.layers {
             options = options.gpu_layers(if let Layers::Count(count) = layers { Some(count) } else { None });
         }
+        if let Some(mode) = offload.openvino.mode {
+            options = options.openvino_mode(mode.to_string());
+        }
+        if let Some(requant) = offload.openvino.requant {
+            options = options.openvino_requant(requant.to_string());
+        }
+        if let Some(zero_points) = offload.openvino.zero_points {
+            options = options.openvino_zero_points(zero_points.to_string());
+        }
         options.cache_on_cpu(offload.keeps_cache).projector_on_cpu(offload.keeps_projector)
     }
 }
@@ -169,7 +179,7 @@ impl BatchFlags {
 
 #[derive(clap::Args)]
 pub struct DeviceFlag {
-    /// auto, cpu, opencl[:N] or webgpu[:N]; `chaski devices` lists them [default: auto] [also -dev]
+    /// auto, cpu, opencl[:N], webgpu[:N] or openvino[:CPU|GPU|NPU]; `chaski devices` lists them [default: auto] [also -dev]
     #[arg(long, help_heading = "GPU")]
     pub device: Option<DeviceChoice>,
 }
@@ -197,6 +207,18 @@ struct GpuFlags {
     // It starts as true, so that LLAMA_ARG_MMPROJ_OFFLOAD=0 can turn it off.
     #[arg(long, overrides_with = "no_mmproj_offload", default_value_t = true, hide_short_help = true)]
     mmproj_offload: bool,
+
+    /// dynamic, stateful or static [default: dynamic on a CPU, stateful on a GPU, static on an NPU]
+    #[arg(long, value_name = "MODE", hide_short_help = true)]
+    openvino_mode: Option<Mode>,
+
+    /// Round the weights to F16, Q4_0_C, Q4_0_128, Q8_0_C, Q8_0_32 or Q8_1_C, or none [default: Q4_0_128 on an NPU, else none]
+    #[arg(long, value_name = "TYPE", hide_short_help = true)]
+    openvino_requant: Option<Requant>,
+
+    /// bias, which is exact, or integer, which is faster on a CPU [default: bias]
+    #[arg(long, value_name = "FORM", hide_short_help = true)]
+    openvino_zero_points: Option<ZeroPoints>,
 }
 
 impl GpuFlags {
@@ -206,6 +228,11 @@ impl GpuFlags {
             layers: self.n_gpu_layers.last().copied(),
             keeps_cache: self.no_kv_offload,
             keeps_projector: self.no_mmproj_offload || !self.mmproj_offload,
+            openvino: Settings {
+                mode: self.openvino_mode,
+                requant: self.openvino_requant,
+                zero_points: self.openvino_zero_points,
+            },
         }
     }
 }

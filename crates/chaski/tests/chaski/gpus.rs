@@ -32,7 +32,8 @@ fn command(sandbox: &Sandbox, args: &[&str]) -> Command {
 /// As on a machine that has no driver.
 fn without_drivers(args: &[&str]) -> Output {
     let sandbox = Sandbox::new();
-    let hidden = ["OCL_ICD_VENDORS", "VK_ICD_FILENAMES", "VK_DRIVER_FILES"].map(|name| (name, sandbox.path("none")));
+    let hidden = ["OCL_ICD_VENDORS", "VK_ICD_FILENAMES", "VK_DRIVER_FILES", "CHASKI_OPENVINO"]
+        .map(|name| (name, sandbox.path("none")));
     output_of(command(&sandbox, args).envs(hidden).env("WGPU_BACKEND", "vulkan"), "")
 }
 

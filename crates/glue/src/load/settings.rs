@@ -88,10 +88,10 @@ impl Settings {
             batch_size: [n_batch, n_ubatch].into_iter().filter_map(count).min().unwrap_or(0),
             threads: count(Some(n_threads)).unwrap_or(0),
             offload: Offload {
-                device: None,
                 layers: n_gpu_layers.try_into().ok().filter(|&count| count < UNSPECIFIED_LAYERS).map(Layers::Count),
                 keeps_cache: offload_kqv == Some(false) || no_kv_offload == Some(true),
                 keeps_projector: mmproj_offload == Some(false),
+                ..Offload::default()
             },
             chat_template: text(chat_template).as_deref().map(template).transpose()?,
             // The cache grows to a context for each.

@@ -28,6 +28,12 @@ impl Device {
         }
     }
 
+    /// The same, for a `load` that also gets the tokens that the cache must hold.
+    pub fn whole(name: String, load: impl Fn(&Graph, CacheTypes, usize) -> Result<Box<dyn Backend>> + 'static) -> Self {
+        let load = move |case: &Case| Box::pin(ready(load(&case.graph, case.cache_types, case.cache_len()))) as Loading;
+        Self { name, selects_best: false, load: Box::new(load) }
+    }
+
     /// A GPU, which takes its time to load and does select. `load` also gets the tokens that the cache must hold.
     pub fn gpu<F>(name: String, load: impl Fn(Graph, CacheTypes, usize) -> F + 'static) -> Self
     where

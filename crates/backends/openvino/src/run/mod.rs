@@ -1,0 +1,183 @@
+//! The back end: cuts a step into runs, and gives each to a compiled model.
+
+mod compiler;
+mod inputs;
+mod pass;
+mod states;
+mod window;
+
+use chaski_graph::{Backend, Batch, CacheTypes, Error, Graph, Op, Output, Outputs, PageId, Part, Result, Rows};
+use compiler::{Compiler, Program};
+use inputs::Places;
+use pass::Pass;
+use states::States;
+use window::Window;
+
+use crate::runtime::{Device, Request};
+use crate::translate::{Feed, Sizes};
+use crate::{Mode, Settings};
+
+/// Each static model holds the weights, so the least recently used goes when there are more than this.
+const MOST_PROGRAMS: usize = 4;
+
+/// How to load a graph.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// What the user has chosen.
+    pub settings: Settings,
+    /// How keys and values are stored.
+    pub cache_types: CacheTypes,
+    /// The most places that one sequence takes in the cache. A static model always reads so many.
+    pub context_len: usize,
+    /// For the CPU plugin; zero leaves it the choice.
+    pub threads: usize,
+    /// For op tests: a GPU computes in f32 too, and nothing is kept on disk.
+    pub is_test: bool,
+}
+
+/// Where keys and values are.
+enum Cache {
+    None,
+    Window(Window),
+    States(States),
+}
+
+struct OpenVino {
+    graph: Graph,
+    compiler: Compiler,
+    is_static: bool,
+    /// What the rows of a run are a multiple of, for the ops that merge them.
+    multiple: usize,
+    /// The most recently used last.
+    programs: Vec<Program>,
+    cache: Cache,
+    /// By [`Output`].
+    outputs: [Vec<f32>; 2],
+}
+
+/// Translates all of `graph`, and compiles it for `device` or finds it compiled.
+pub fn load(device: &Device, graph: &Graph, options: Options) -> Result<Box<dyn Backend>> {
+    let mode = options.settings.mode_on(device.target.plugin);
+    let reaches = || {
+        graph.nodes().filter_map(|(_, node)| {
+            if let Op::Attention { attention, .. } = node.op { Some(attention.reach) } else { None }
+        })
+    };
+    let mut merges =
+        Vec::from_iter(graph.nodes().map(|(_, node)| if let Rows::Merged(count) = node.rows { count } else { 1 }));
+    merges.sort();
+    merges.dedup();
+    let (multiple, has_cache) = (merges.iter().product(), reaches().any(|reach| reach.is_cached()));
+    if has_cache && mode != Mode::Dynamic && (multiple > 1 || !reaches().all(|reach| reach.is_cached())) {
+        let cause = "has a cache beside ops that need all rows at once";
+        return Err(Error::Unsupported(format!("the model {cause}; use --openvino-mode dynamic")));
+    }
+
+    let cache = match mode {
+        _ if !has_cache => Cache::None,
+        Mode::Dynamic => Cache::Window(Window::growing()),
+        Mode::Static => Cache::Window(Window::fixed(options.context_len)),
+        Mode::Stateful => Cache::States(States::new(options.cache_types)?),
+    };
+    let compiler = Compiler::new(device, options, matches!(cache, Cache::States(_)))?;
+    let (is_static, programs, outputs) = (mode == Mode::Static, Vec::new(), Default::default());
+    let mut backend = OpenVino { graph: graph.clone(), compiler, is_static, multiple, programs, cache, outputs };
+    // What a static encoder is compiled for depends on its inputs.
+    let sizes = match &backend.cache {
+        _ if !is_static => vec![Sizes::default()],
+        Cache::Window(window) => pass::usual_sizes().map(|sizes| window.sized(sizes)).into(),
+        _ => Vec::new(),
+    };
+    sizes.into_iter().try_for_each(|sizes| backend.ready(sizes))?;
+    if let (Cache::Window(window), Some(program)) = (&mut backend.cache, backend.programs.last()) {
+        window.hold(
+            program.feeds.iter().filter_map(|feed| if let Feed::Plane(plane) = feed { Some(*plane) } else { None }),
+        )?;
+    }
+    Ok(Box::new(backend))
+}
+
+impl OpenVino {
+    /// Makes the model of these sizes the last of the programs.
+    fn ready(&mut self, sizes: Sizes) -> Result<()> {
+        if let Some(found) = self.programs.iter().position(|program| program.sizes == sizes) {
+            self.programs[found..].rotate_left(1);
+            return Ok(());
+        }
+        self.programs.drain(..self.programs.len().saturating_sub(MOST_PROGRAMS - 1));
+        self.programs.push(self.compiler.compile(&self.graph, sizes)?);
+        Ok(())
+    }
+
+    fn run(&mut self, pass: &Pass) -> Result<()> {
+        let mut sizes = if self.is_static { pass.static_sizes(self.multiple) } else { pass.least_sizes(self.multiple) };
+        if let Cache::Window(window) = &mut self.cache {
+            window.show(pass.pages())?;
+            sizes = window.sized(sizes);
+        }
+        self.ready(if self.is_static { sizes } else { Sizes::default() })?;
+        let Program { compiled, request, feeds, .. } = self.programs.last_mut().expect("one is ready");
+
+        let (graph, outputs) = (&self.graph, &mut self.outputs);
+        let mut take_outputs = |request: &Request, first_result: usize| {
+            let made = [Output::Logits, Output::Embeddings]
+                .into_iter()
+                .filter_map(|output| Some((output, graph.output(output)?)));
+            (first_result..).zip(made).try_for_each(|(result, (output, value))| {
+                let len = pass.range(graph[value].rows).len() * graph[value].width;
+                request
+                    .read_result(result, |bytes| outputs[output as usize].extend(&bytemuck::cast_slice(bytes)[..len]))
+            })
+        };
+        match &mut self.cache {
+            Cache::None => {
+                let mut filled = inputs::fill(feeds, pass, &sizes, Places::None, self.is_static)?;
+                request.run(compiled, &mut inputs::join(&mut filled, []))?;
+                take_outputs(request, 0)
+            }
+            Cache::Window(window) => {
+                let mut filled = inputs::fill(feeds, pass, &sizes, Places::Window(window), self.is_static)?;
+                request.run(compiled, &mut inputs::join(&mut filled, window.planes()))?;
+                take_outputs(request, window.store(request, pass)?)
+            }
+            Cache::States(states) => states.advance(compiled, pass, sizes, |request, sizes| {
+                let mut filled = inputs::fill(feeds, pass, &sizes, Places::State, false)?;
+                request.run(compiled, &mut inputs::join(&mut filled, []))?;
+                take_outputs(request, 0)
+            }),
+        }
+    }
+}
+
+impl Backend for OpenVino {
+    /// A model runs whole, so all the work is in the last part.
+    fn submit_part(&mut self, batch: &Batch, part: &Part) -> Result<()> {
+        self.outputs.iter_mut().for_each(Vec::clear);
+        if !part.is_last(&self.graph, batch) {
+            return Ok(());
+        }
+        let passes = match self.cache {
+            Cache::States(_) => Pass::by_sequence(batch),
+            Cache::Window(_) if self.is_static => Pass::in_chunks(batch),
+            _ => vec![Pass::whole(batch)],
+        };
+        passes.iter().try_for_each(|pass| self.run(pass))
+    }
+
+    fn outputs(&mut self) -> Outputs<'_> {
+        let [logits, embeddings] = &mut self.outputs;
+        Outputs { logits, embeddings }
+    }
+
+    fn has_pages(&self) -> bool {
+        !matches!(self.cache, Cache::States(_))
+    }
+
+    fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
+        match &mut self.cache {
+            Cache::None => Ok(()),
+            Cache::Window(window) => window.copy(from, to),
+            Cache::States(_) => Err(Error::Unsupported("a stateful model cannot copy a part of its cache".to_owned())),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Turns a graph into an OpenVINO model, node by node.
+
+mod attention;
+mod caching;
+mod feed;
+mod maths;
+mod matrices;
+mod rows;
+
+use std::cell::RefCell;
+use std::ops::Deref;
+
+use chaski_graph::{CacheTypes, Error, Graph, Node, OpKind, Output, Result};
+pub use feed::{Feed, Plane, Sizes};
+
+use crate::ir::{Net, Port};
+use crate::weights::{Policy, Weights};
+
+/// `None` if it cannot translate the node.
+type Translator = fn(&Context) -> Option<Port>;
+
+const TRANSLATORS: [(OpKind, Translator); 14] = [
+    (OpKind::Embed, matrices::embed),
+    (OpKind::Linear, matrices::linear),
+    (OpKind::Input, rows::input),
+    (OpKind::ScatterRows, rows::scatter),
+    (OpKind::GatherRows, rows::gather),
+    (OpKind::Regroup, rows::regroup),
+    (OpKind::Pool, rows::pool),
+    (OpKind::Concat, rows::concat),
+    (OpKind::Norm, maths::norm),
+    (OpKind::Unary, maths::unary),
+    (OpKind::Add, maths::add),
+    (OpKind::Glu, maths::glu),
+    (OpKind::Rope, maths::rope),
+    (OpKind::Attention, attention::attention),
+];
+
+/// How a graph is to be translated.
+#[derive(Clone, Copy)]
+pub struct Recipe {
+    pub policy: Policy,
+    pub cache_types: CacheTypes,
+    /// Whether the cache is in OpenVINO's variables, and not in planes.
+    pub is_stateful: bool,
+}
+
+/// A model. Its results are the new rows of each plane, and then the [`Output`]s that the graph has.
+pub struct Translation {
+    pub xml: String,
+    pub weights: Weights,
+    /// Its inputs.
+    pub feeds: Vec<Feed>,
+}
+
+/// What the translators of one graph share.
+struct Session<'a> {
+    net: Net,
+    graph: &'a Graph,
+    recipe: Recipe,
+    sizes: Sizes,
+    /// By the index of the graph's value. Each is f32 of the shape `[rows, width]`.
+    ports: Vec<Port>,
+    feeds: RefCell<Vec<(Feed, Port)>>,
+}
+
+/// What a translator gets: its node, the node's inputs, and the net to add layers to.
+struct Context<'a> {
+    session: &'a Session<'a>,
+    node: &'a Node,
+}
+
+pub fn translate(graph: &Graph, recipe: Recipe, sizes: Sizes) -> Result<Translation> {
+    let mut session =
+        Session { net: Net::default(), graph, recipe, sizes, ports: Vec::new(), feeds: RefCell::default() };
+    for (_, node) in graph.nodes() {
+        let (kind, context) = (node.op.kind(), Context { session: &session, node });
+        let port =
+            TRANSLATORS.iter().find(|(known, _)| *known == kind).and_then(|(_, translator)| translator(&context));
+        let refusal =
+            || Error::Unsupported(format!("OpenVINO cannot run this model's op {kind}; use another --device"));
+        session.ports.push(port.ok_or_else(refusal)?);
+    }
+    for value in [Output::Logits, Output::Embeddings].into_iter().filter_map(|output| graph.output(output)) {
+        session.net.result(session.ports[value.index()]);
+    }
+    let (xml, weights) = session.net.finish();
+    Ok(Translation { xml, weights, feeds: session.feeds.into_inner().into_iter().map(|(feed, _)| feed).collect() })
+}
+
+impl Context<'_> {
+    /// In the order of [`Op::inputs`](chaski_graph::Op::inputs).
+    fn input(&self, index: usize) -> Port {
+        self.session.ports[self.node.op.inputs()[index].index()]
+    }
+
+    /// An input of the model. Nodes that ask for the same one share it.
+    fn feed(&self, feed: Feed) -> Port {
+        let mut feeds = self.session.feeds.borrow_mut();
+        if let Some((_, port)) = feeds.iter().find(|(known, _)| *known == feed) {
+            return *port;
+        }
+        let port = self.parameter(feed.element(), &feed.shape(&self.session.sizes));
+        feeds.push((feed, port));
+        port
+    }
+
+    /// `x` in the shape of the node's result.
+    fn as_rows(&self, x: Port) -> Port {
+        self.reshape(x, &[0, self.node.width])
+    }
+}
+
+impl Deref for Context<'_> {
+    type Target = Net;
+
+    fn deref(&self) -> &Net {
+        &self.session.net
+    }
+}

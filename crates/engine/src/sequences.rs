@@ -1,0 +1,86 @@
+//! The store for a back end that [has no pages](chaski_graph::Backend::has_pages). Finished sequences are kept whole, for
+//! a prompt that starts with all of one, as the next turn of a chat does.
+
+use std::collections::VecDeque;
+
+use chaski_graph::{PAGE_LEN, PageId};
+
+use crate::content::{Content, Entry};
+use crate::store::{Store, Table};
+
+pub struct Sequences {
+    capacity: usize,
+    /// The pool does not grow while more pages than this are kept.
+    spare: usize,
+    committed: usize,
+    /// The last is used first.
+    blank: Vec<PageId>,
+    /// The oldest first.
+    kept: VecDeque<(Vec<Entry>, Vec<PageId>)>,
+}
+
+impl Sequences {
+    pub fn new(capacity: usize, spare: usize) -> Self {
+        Self { capacity, spare, committed: 0, blank: Vec::new(), kept: VecDeque::new() }
+    }
+
+    fn kept_pages(&self) -> usize {
+        self.kept.iter().map(|(_, pages)| pages.len()).sum()
+    }
+
+    fn allocate(&mut self) -> Option<PageId> {
+        if self.blank.is_empty() && self.kept_pages() <= self.spare && self.committed < self.capacity {
+            self.blank.push(self.committed);
+            self.committed += 1;
+        } else if self.blank.is_empty() {
+            let (_, pages) = self.kept.pop_front()?;
+            self.free(pages);
+        }
+        self.blank.pop()
+    }
+
+    /// The first page is used again first, from which the back end learns that it can drop the sequence.
+    fn free(&mut self, pages: Vec<PageId>) {
+        self.blank.extend(pages.into_iter().rev());
+    }
+}
+
+impl Store for Sequences {
+    fn in_use(&self) -> usize {
+        self.committed - self.blank.len() - self.kept_pages()
+    }
+
+    fn committed(&self) -> usize {
+        self.committed
+    }
+
+    fn open(&mut self, content: &Content, reusable: usize) -> Option<(Table, Option<[PageId; 2]>)> {
+        if content.len().div_ceil(PAGE_LEN) > self.capacity - self.in_use() {
+            return None;
+        }
+        let held = |index: &usize| &self.kept[*index].0;
+        let starts_it =
+            |held: &[Entry]| held.len() <= reusable && content.entries(0..held.len()).eq(held.iter().copied());
+        let longest = (0..self.kept.len()).filter(|index| starts_it(held(index))).max_by_key(|index| held(index).len());
+        let (entries, pages) = longest.and_then(|index| self.kept.remove(index)).unwrap_or_default();
+        let mut table = Table { pages, computed: entries.len(), ..Table::default() };
+        self.reserve(&mut table, content.len());
+        Some((table, None))
+    }
+
+    fn reserve(&mut self, table: &mut Table, len: usize) -> bool {
+        let lacking = len.div_ceil(PAGE_LEN).saturating_sub(table.pages.len());
+        (0..lacking).all(|_| self.allocate().map(|page| table.pages.push(page)).is_some())
+    }
+
+    fn advance(&mut self, table: &mut Table, _: &Content, count: usize) {
+        table.computed += count;
+    }
+
+    fn close(&mut self, Table { mut pages, computed, .. }: Table, content: &Content) {
+        self.free(pages.split_off(computed.div_ceil(PAGE_LEN).min(pages.len())));
+        if !pages.is_empty() {
+            self.kept.push_back((content.entries(0..computed).collect(), pages));
+        }
+    }
+}
