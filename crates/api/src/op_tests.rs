@@ -146,7 +146,7 @@ fn openvino(target: chaski_openvino::Target, mode: Option<Mode>, threads: usize)
     let device = target.device().map_err(OpTestError::Gpu)?;
     let settings = Settings { mode, requant: Some(Requant::None), zero_points: None };
     Ok(Device::whole(DeviceChoice::OpenVino(target).to_string(), move |graph, cache_types, context_len| {
-        chaski_openvino::load(device, graph, Options { settings, cache_types, context_len, threads, is_test: true })
+        chaski_openvino::load(&device, graph, Options { settings, cache_types, context_len, threads, is_test: true })
     }))
 }
 

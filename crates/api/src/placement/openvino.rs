@@ -28,7 +28,7 @@ impl Placer<'_> {
         let (cache_types, threads) = (self.options.cache_types, self.options.thread_count()?);
         let load = |graph: &Graph, settings| {
             let options = Options { settings, cache_types, context_len: limits.context_len, threads, is_test: false };
-            chaski_openvino::load(device, graph, options)
+            chaski_openvino::load(&device, graph, options)
         };
         let backend = load(model, offload.openvino)?;
         let (encoders, kept) = if has_projector && offload.keeps_projector {

@@ -33,7 +33,7 @@ pub fn main(args: &Args) -> Result<()> {
     }
     match chaski_openvino::devices() {
         Ok(found) => devices.extend(found.iter().map(describe_openvino)),
-        Err(cause) => _ = missing.insert("openvino".to_owned(), cause.into()),
+        Err(cause) => _ = missing.insert("openvino".to_owned(), cause.to_string().into()),
     }
     let auto = DeviceChoice::Auto.gpu()?.map_or(DeviceChoice::Cpu, |gpu| gpu.name).to_string();
 

@@ -9,6 +9,7 @@ mod fixtures;
 mod glue;
 mod gpus;
 mod op_tests;
+mod openvino;
 mod real_model;
 mod run;
 mod run_media;

@@ -7,6 +7,7 @@ use chaski_cpu::Isa;
 
 use crate::common::{Output, fixture, output_of, perplexity};
 use crate::fixtures::assert_same_bits;
+use crate::openvino::MODES;
 
 const SMALL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
@@ -42,6 +43,22 @@ fn a_real_model_chats_on_gpus() {
         let ask = ["run", &format!("{SMALL}:Q4_K_M"), "What is the capital of France?", "--temp", "0", "-n", "7"];
         let reply = chaski(&[&ask[..], &["--device", device, "-ngl", "all"]].concat()).text();
         assert_eq!(reply, "The capital of France is Paris.\n", "{device}");
+    }
+}
+
+#[test]
+#[ignore = "needs a download of 270 MB from huggingface.co, and OpenVINO"]
+fn a_real_model_chats_on_openvino_with_the_perplexity_of_the_cpu() {
+    let text = fixture("..", "prose.txt");
+    for (quantization, mode) in ["Q4_0", "Q4_K_M", "Q8_0"].into_iter().zip(MODES) {
+        let (model, on_openvino) =
+            (format!("{SMALL}:{quantization}"), ["--device", "openvino", "--openvino-mode", mode]);
+        let ask = ["run", &model, "What is the capital of France?", "--temp", "0", "-n", "7", "-c", "64"];
+        assert_eq!(chaski(&[&ask[..], &on_openvino].concat()).text(), "The capital of France is Paris.\n", "{model}");
+        let score =
+            |flags: &[&str]| perplexity(chaski(&[&["perplexity", &model, "-f", &text, "-c", "64"], flags].concat()));
+        let (found, expected) = (score(&on_openvino), score(&["--device", "cpu"]));
+        assert!((found / expected - 1.0).abs() < 0.01, "{model}: {found} instead of {expected}");
     }
 }
 

@@ -149,11 +149,16 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(limits: Limits) -> Self {
+        Self::wrapping(limits, |backend| backend)
+    }
+
+    pub fn wrapping(limits: Limits, wrap: impl FnOnce(Box<dyn Backend>) -> Box<dyn Backend>) -> Self {
         let backend = Hashing { pages: HashMap::new(), logits: vec![], embeddings: vec![], limits };
         // A decoder whose row is one multiplication.
         let g = Builder::default();
         g.scatter(g.input(0..1), None);
-        let engine = Engine::new(Box::new(backend), limits).with_encoders(vec![crate::media::encoder()], &g.finish([]));
+        let engine =
+            Engine::new(wrap(Box::new(backend)), limits).with_encoders(vec![crate::media::encoder()], &g.finish([]));
         Self { engine, outcomes: HashMap::new(), rows_run: 0, rows_encoded: 0 }
     }
 

@@ -6,6 +6,7 @@ mod mixes;
 mod readings;
 mod replies;
 mod scheduling;
+mod unpaged;
 
 use proptest::test_runner::{Config, RngSeed};
 

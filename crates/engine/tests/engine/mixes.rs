@@ -48,11 +48,20 @@ fn any_task() -> impl Strategy<Value = Task> {
 
 #[test]
 fn any_mix_gives_each_task_its_solo_run_and_leaks_no_page() {
+    assert_mixes_are_solo_runs(Rig::new);
+}
+
+#[test]
+fn so_it_does_if_sequences_cannot_be_trimmed_or_shared() {
+    assert_mixes_are_solo_runs(crate::unpaged::rig);
+}
+
+fn assert_mixes_are_solo_runs(rig: fn(Limits) -> Rig) {
     let arrival = (prop::collection::vec(any_task(), 1..3), 0..20usize, prop::option::weighted(0.2, 0..10usize));
     let mix = (prop::collection::vec(arrival, 1..8), 1..120usize, 1..8usize, CONTEXT..3 * CONTEXT);
     let preemptions = std::cell::Cell::new(0);
     let result = TestRunner::new(crate::seeded(150)).run(&mix, |(arrivals, batch_len, parallel, cache_len)| {
-        let mut rig = Rig::new(Limits { batch_len, parallel, cache_len, spare_len: cache_len / 2, ..LIMITS });
+        let mut rig = rig(Limits { batch_len, parallel, cache_len, spare_len: cache_len / 2, ..LIMITS });
         let (mut added, mut cancelled) = (Vec::new(), Vec::new());
         for (tasks, steps, victim) in arrivals {
             added.extend(rig.engine.add_all(tasks.clone()).unwrap().into_iter().zip(tasks));

@@ -1,5 +1,7 @@
 //! Sets a device up, and gets compiled models for it: from disk, or from OpenVINO.
 
+use std::sync::Arc;
+
 use chaski_graph::{Graph, Result};
 
 use super::Options;
@@ -16,7 +18,7 @@ pub struct Program {
     pub sizes: Sizes,
     pub feeds: Vec<Feed>,
     pub request: Request,
-    pub compiled: Compiled,
+    pub compiled: Arc<Compiled>,
 }
 
 pub struct Compiler {
@@ -65,10 +67,7 @@ impl Compiler {
             Some(shelf) => {
                 let mut hasher = blake3::Hasher::new();
                 weights.hash(hasher.update(self.setup.as_bytes()).update(xml.as_bytes()))?;
-                match shelf.take(hasher.finalize(), &self.core, target) {
-                    Some(compiled) => compiled,
-                    None => compile().inspect(|compiled| shelf.put(hasher.finalize(), compiled))?,
-                }
+                shelf.get(hasher.finalize(), &self.core, target, compile)?
             }
         };
         Ok(Program { sizes, feeds, request: compiled.request()?, compiled })

@@ -132,17 +132,17 @@ impl OpenVino {
         match &mut self.cache {
             Cache::None => {
                 let mut filled = inputs::fill(feeds, pass, &sizes, Places::None, self.is_static)?;
-                request.run(compiled, &mut inputs::join(&mut filled, []))?;
+                request.run(&mut inputs::join(&mut filled, []))?;
                 take_outputs(request, 0)
             }
             Cache::Window(window) => {
                 let mut filled = inputs::fill(feeds, pass, &sizes, Places::Window(window), self.is_static)?;
-                request.run(compiled, &mut inputs::join(&mut filled, window.planes()))?;
+                request.run(&mut inputs::join(&mut filled, window.planes()))?;
                 take_outputs(request, window.store(request, pass)?)
             }
             Cache::States(states) => states.advance(compiled, pass, sizes, |request, sizes| {
                 let mut filled = inputs::fill(feeds, pass, &sizes, Places::State, false)?;
-                request.run(compiled, &mut inputs::join(&mut filled, []))?;
+                request.run(&mut inputs::join(&mut filled, []))?;
                 take_outputs(request, 0)
             }),
         }

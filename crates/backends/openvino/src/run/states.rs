@@ -1,6 +1,7 @@
 //! A request for each sequence, in whose variables OpenVINO keeps that sequence's cache. It can only be added to.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use chaski_graph::{CacheTypes, Error, PageId, Reach, Result};
 
@@ -33,7 +34,7 @@ impl States {
     /// the sequence's cache is gone.
     pub fn advance(
         &mut self,
-        compiled: &Compiled,
+        compiled: &Arc<Compiled>,
         pass: &Pass,
         sizes: Sizes,
         run: impl FnOnce(&mut Request, Sizes) -> Result<()>,

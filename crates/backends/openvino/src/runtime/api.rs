@@ -2,10 +2,13 @@
 
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::{null, null_mut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use chaski_graph::{Error, Result};
 use openvino_sys::*;
 
+use super::export::Export;
 use crate::Target;
 use crate::weights::Element;
 
@@ -26,11 +29,27 @@ macro_rules! owners {
 }
 owners! {
     Core(ov_core_t, ov_core_free), Model(ov_model_t, ov_model_free), Tensor(ov_tensor_t, ov_tensor_free),
-    Compiled(ov_compiled_model_t, ov_compiled_model_free), Request(ov_infer_request_t, ov_infer_request_free)
+    RawCompiled(ov_compiled_model_t, ov_compiled_model_free), RawRequest(ov_infer_request_t, ov_infer_request_free)
 }
 
 // SAFETY: a core locks its own state.
 unsafe impl Sync for Core {}
+// SAFETY: so does a compiled model.
+unsafe impl Sync for RawCompiled {}
+
+/// A model that is ready for a device.
+pub struct Compiled {
+    raw: RawCompiled,
+    /// What it was imported from. It is dropped last, since the model points into it.
+    export: Option<Export>,
+    has_run: AtomicBool,
+}
+
+/// Runs a compiled model, and has its own variables.
+pub struct Request {
+    raw: RawRequest,
+    compiled: Arc<Compiled>,
+}
 
 /// What a model reads in a run. The bytes are aligned for the element.
 pub struct Input<'a> {
@@ -92,7 +111,7 @@ impl Core {
         xml: &str,
         weight_bytes: usize,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
-    ) -> Result<Compiled> {
+    ) -> Result<Arc<Compiled>> {
         let (target, mut len) = (c_string(target), weight_bytes as i64);
         // SAFETY: the shape is read during the call.
         let weights = made(|tensor| unsafe {
@@ -110,30 +129,37 @@ impl Core {
             let read =
                 |model| ov_core_read_model_from_memory_buffer(self.0, xml.as_ptr().cast(), xml.len(), weights.0, model);
             let model = Model(made(read)?);
-            made(|compiled| ov_core_compile_model(self.0, model.0, target.as_ptr(), 0, compiled)).map(Compiled)
+            let raw = made(|compiled| ov_core_compile_model(self.0, model.0, target.as_ptr(), 0, compiled))?;
+            Ok(Compiled::new(raw, None))
         }
     }
 
-    /// Takes back what [`Compiled::export`] wrote.
-    pub fn import(&self, target: Target, bytes: &[u8]) -> Result<Compiled> {
-        let (target, start) = (c_string(target), bytes.as_ptr().cast());
-        // SAFETY: the bytes are read as a stream, during the call.
-        made(|compiled| unsafe { ov_core_import_model(self.0, start, bytes.len(), target.as_ptr(), compiled) })
-            .map(Compiled)
+    pub fn import(&self, target: Target, export: Export) -> Result<Arc<Compiled>> {
+        let (target, bytes) = (c_string(target), export.model());
+        // SAFETY: the bytes are whole as OpenVINO wrote them, and stay mapped for as long as the model lives.
+        let import = |compiled| unsafe {
+            ov_core_import_model(self.0, bytes.as_ptr().cast(), bytes.len(), target.as_ptr(), compiled)
+        };
+        Ok(Compiled::new(export.while_copying(|| made(import))?, Some(export)))
     }
 }
 
 impl Compiled {
+    fn new(raw: *mut ov_compiled_model_t, export: Option<Export>) -> Arc<Self> {
+        Arc::new(Self { raw: RawCompiled(raw), export, has_run: AtomicBool::new(false) })
+    }
+
     pub fn export(&self, path: &str) -> Result<()> {
         let path = c_string(path);
         // SAFETY: the C string outlives the call.
-        check(unsafe { ov_compiled_model_export_model(self.0, path.as_ptr()) })
+        check(unsafe { ov_compiled_model_export_model(self.raw.0, path.as_ptr()) })
     }
 
     /// One whose variables are empty.
-    pub fn request(&self) -> Result<Request> {
+    pub fn request(self: &Arc<Self>) -> Result<Request> {
         // SAFETY: it only writes the pointer.
-        made(|request| unsafe { ov_compiled_model_create_infer_request(self.0, request) }).map(Request)
+        let raw = made(|request| unsafe { ov_compiled_model_create_infer_request(self.raw.0, request) })?;
+        Ok(Request { raw: RawRequest(raw), compiled: self.clone() })
     }
 }
 
@@ -141,10 +167,10 @@ impl Request {
     /// Runs the model on `inputs`, without copying them.
     ///
     /// They must be all of its inputs, since it goes on pointing at those of the run before.
-    pub fn run(&mut self, compiled: &Compiled, inputs: &mut [Input]) -> Result<()> {
+    pub fn run(&mut self, inputs: &mut [Input]) -> Result<()> {
         let mut count = 0;
         // SAFETY: it only writes the count.
-        check(unsafe { ov_compiled_model_inputs_size(compiled.0, &mut count) })?;
+        check(unsafe { ov_compiled_model_inputs_size(self.compiled.raw.0, &mut count) })?;
         assert_eq!(inputs.len(), count);
         for (index, Input { element, shape, bytes }) in inputs.iter_mut().enumerate() {
             assert_eq!(bytes.len(), element.bytes_for(shape.iter().product()));
@@ -155,18 +181,23 @@ impl Request {
             unsafe {
                 let wrap = |tensor| ov_tensor_create_from_host_ptr(element, shape, bytes.as_mut_ptr().cast(), tensor);
                 let tensor = Tensor(made(wrap)?);
-                check(ov_infer_request_set_input_tensor_by_index(self.0, index, tensor.0))?;
+                check(ov_infer_request_set_input_tensor_by_index(self.raw.0, index, tensor.0))?;
             }
         }
         // SAFETY: every input has just been set.
-        check(unsafe { ov_infer_request_infer(self.0) })
+        let infer = || check(unsafe { ov_infer_request_infer(self.raw.0) });
+        match &self.compiled.export {
+            // The CPU plugin repacks weights when it first uses them.
+            Some(export) if !self.compiled.has_run.swap(true, Ordering::Relaxed) => export.while_copying(infer),
+            _ => infer(),
+        }
     }
 
     /// Shows `read` a result of the latest run, which has succeeded. The bytes are aligned for their element.
     pub fn read_result(&self, index: usize, read: impl FnOnce(&[u8])) -> Result<()> {
         // SAFETY: it only writes the pointer.
         let tensor =
-            Tensor(made(|tensor| unsafe { ov_infer_request_get_output_tensor_by_index(self.0, index, tensor) })?);
+            Tensor(made(|tensor| unsafe { ov_infer_request_get_output_tensor_by_index(self.raw.0, index, tensor) })?);
         let (start, len) = tensor.memory()?;
         // SAFETY: the run has written these bytes, and no other can start while the request is borrowed.
         read(unsafe { std::slice::from_raw_parts(start, len) });

@@ -1,6 +1,7 @@
 //! OpenVINO itself: its library, its devices, and the models that it has compiled.
 
 mod api;
+mod export;
 mod library;
 mod shelf;
 
@@ -11,7 +12,7 @@ pub use api::{Compiled, Core, Input, Request};
 use chaski_graph::{Error, Result};
 pub use shelf::Shelf;
 
-use crate::Target;
+use crate::{Plugin, Target};
 
 /// A device that OpenVINO has.
 #[derive(Clone, Debug)]
@@ -30,34 +31,37 @@ impl fmt::Display for Device {
     }
 }
 
-/// The devices, or why there are none. The library is loaded and asked once in a process.
-pub fn devices() -> Result<&'static [Device], &'static str> {
-    // The core stays, so that the plugins are not loaded again for each model.
-    static FOUND: OnceLock<Result<(Vec<Device>, Core), String>> = OnceLock::new();
-    let found = FOUND.get_or_init(|| library::load().and_then(|()| ask().map_err(|error| error.to_string())));
-    found.as_ref().map(|(devices, _)| &devices[..]).map_err(String::as_str)
-}
-
-fn ask() -> Result<(Vec<Device>, Core)> {
-    let (core, version) = (Core::new()?, api::version()?);
-    let device = |target| {
-        let name = core.property(target, "FULL_DEVICE_NAME")?.trim().to_owned();
-        Ok(Device { target, name, version: version.clone() })
-    };
-    let devices = core.devices()?.iter().filter_map(|name| Target::named(name)).map(device).collect::<Result<_>>()?;
-    Ok((devices, core))
+/// The devices, or why there are none. This loads every plugin, and the drivers that they look for.
+pub fn devices() -> Result<Vec<Device>> {
+    let core = first_core().map_err(Error::Device)?;
+    core.devices()?.iter().filter_map(|name| Target::named(name)).map(|target| describe(core, target)).collect()
 }
 
 impl Target {
     /// The device of this name.
-    pub fn device(self) -> Result<&'static Device> {
+    pub fn device(self) -> Result<Device> {
         let missing = |cause| Error::Device(format!("the device openvino:{self} is missing: {cause}"));
-        let devices = devices().map_err(|cause| missing(cause.to_owned()))?;
-        // OpenVINO numbers the devices of a kind only if there are several.
-        let key = |target: Self| (target.plugin, target.index.unwrap_or(0));
-        devices.iter().find(|device| key(device.target) == key(self)).ok_or_else(|| {
-            let known = Vec::from_iter(devices.iter().map(Device::to_string)).join(", ");
-            missing(format!("install Intel's driver for it, or choose from {known}"))
+        describe(first_core().map_err(missing)?, self).or_else(|error| {
+            tracing::info!("{error}");
+            let known = Vec::from_iter(devices()?.iter().map(Device::to_string)).join(", ");
+            Err(missing(format!("install Intel's driver for it, or choose from {known}")))
         })
     }
+}
+
+/// Loads the library, once in a process. The core stays, so that plugins are not loaded again for each model.
+fn first_core() -> Result<&'static Core, String> {
+    static CORE: OnceLock<Result<Core, String>> = OnceLock::new();
+    CORE.get_or_init(|| library::load().and_then(|()| Core::new().map_err(|error| error.to_string())))
+        .as_ref()
+        .map_err(String::clone)
+}
+
+fn describe(core: &Core, target: Target) -> Result<Device> {
+    // A plugin without any device may still answer other questions.
+    let numbers = core.property(Target { index: None, ..target }, "AVAILABLE_DEVICES")?;
+    if target.plugin != Plugin::Cpu && numbers.trim().is_empty() {
+        return Err(Error::Device(format!("OpenVINO has found no {}", target.plugin)));
+    }
+    Ok(Device { target, name: core.property(target, "FULL_DEVICE_NAME")?.trim().to_owned(), version: api::version()? })
 }

@@ -1,16 +1,15 @@
-//! Keeps compiled models on disk.
-//!
-//! A file is named by a hash of all that its model depends on. It holds what OpenVINO exports and then the hash of that,
-//! since a plugin may crash on a damaged model.
+//! Keeps compiled models on disk, each named by a hash of all that it depends on.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use blake3::Hash;
-use chaski_gguf::{MappedFile, Source};
+use chaski_graph::Result;
 
+use super::export::Export;
 use super::{Compiled, Core};
 use crate::Target;
 
@@ -27,20 +26,32 @@ impl Shelf {
         dirs::cache_dir().filter(|_| is_wanted).map(|cache| Self(cache.join("chaski/openvino")))
     }
 
-    pub fn take(&self, key: Hash, core: &Core, target: Target) -> Option<Compiled> {
-        let path = self.path(key);
-        let file = MappedFile::open(&path).ok()?;
-        let bytes = file.read(0, file.size().try_into().ok()?).ok()?;
-        let (model, _) = bytes.split_last_chunk().filter(|(model, hash)| blake3::hash(model) == **hash)?;
-        // A folder that is read-only still serves.
-        _ = File::options().append(true).open(&path).and_then(|file| file.set_modified(SystemTime::now()));
-        core.import(target, model).ok()
+    /// The model of this key, which `compile` makes if it is not there.
+    pub fn get(
+        &self,
+        key: Hash,
+        core: &Core,
+        target: Target,
+        compile: impl Fn() -> Result<Arc<Compiled>>,
+    ) -> Result<Arc<Compiled>> {
+        if let Some(compiled) = self.take(key, core, target) {
+            return Ok(compiled);
+        }
+        let compiled = compile()?;
+        if let Err(error) = self.write(key, &compiled).and_then(|()| self.trim(MOST_BYTES)) {
+            tracing::warn!("the compiled model is not kept, since {} cannot be written: {error}", self.0.display());
+            return Ok(compiled);
+        }
+        // One that is read from its file does not hold the buffer of weights.
+        drop(compiled);
+        self.take(key, core, target).map_or_else(compile, Ok)
     }
 
-    pub fn put(&self, key: Hash, compiled: &Compiled) {
-        if let Err(error) = self.write(key, compiled).and_then(|()| self.trim(MOST_BYTES)) {
-            tracing::info!("the compiled model is not kept, since {} cannot be written: {error}", self.0.display());
-        }
+    fn take(&self, key: Hash, core: &Core, target: Target) -> Option<Arc<Compiled>> {
+        let path = self.path(key);
+        // A folder that is read-only still serves.
+        _ = File::options().append(true).open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        core.import(target, Export::open(&path).ok()?).ok()
     }
 
     fn path(&self, key: Hash) -> PathBuf {

@@ -17,6 +17,7 @@ mod logprobs;
 mod mangled;
 mod media;
 mod openapi;
+mod openvino;
 mod process;
 mod prompts;
 pub mod requests;
