@@ -1,9 +1,9 @@
 //! The engine's pages, as a model's inputs.
 //!
-//! The planes hold the pages that a run reads, each in a slot. Their order does not matter, since a mask says what a row
-//! sees. A page stays in its slot until that is needed, and is then parked, so a step of the same sequences copies nothing.
+//! The planes hold the pages that a run reads, each in a slot, and a mask says which of them a row sees. Other pages are
+//! parked once their slot is needed, so a step with the pages of the one before copies nothing.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use chaski_graph::{Error, PAGE_LEN, PageId, Result};
 
@@ -62,26 +62,24 @@ impl Window {
         slot * PAGE_LEN + index % PAGE_LEN
     }
 
-    /// Gives each of `pages` a slot.
+    /// Gives each of `pages` a slot. They keep their order, so that a sum's order does not depend on earlier requests.
     pub fn show(&mut self, pages: impl Iterator<Item = PageId>) -> Result<()> {
-        let needed = BTreeSet::from_iter(pages);
-        needed.last().inspect(|&&last| self.know(last));
+        let mut seen = HashSet::new();
+        let pages = Vec::from_iter(pages.filter(|&page| seen.insert(page)));
         if !self.is_fixed {
-            self.resize(1 + needed.len())?;
+            self.resize(1 + pages.len())?;
         }
-        let is_free = |slot: &usize| self.slots[*slot].is_none_or(|page| !needed.contains(&page));
-        let mut free = Vec::from_iter((1..self.slots.len()).filter(is_free));
-        // Empty slots go first.
-        free.sort_by_key(|&slot| self.slots[slot].is_none());
-        for page in needed {
-            if !matches!(self.pages[page], Page::InSlot(_)) {
-                let slot = free.pop().expect("no sequence is longer than the context");
-                self.park(slot)?;
-                self.slots[slot] = Some(page);
-                let parked = std::mem::replace(&mut self.pages[page], Page::InSlot(slot));
-                let mut words = if let Page::Parked(words) = &parked { &words[..] } else { continue };
+        for (slot, page) in (1..).zip(pages) {
+            if self.slots[slot] == Some(page) {
+                continue;
+            }
+            self.vacate(slot)?;
+            self.park(page)?;
+            self.slots[slot] = Some(page);
+            if let Page::Parked(words) = std::mem::replace(&mut self.pages[page], Page::InSlot(slot)) {
+                let mut rest = &words[..];
                 self.runs(slot)
-                    .for_each(|run| run.copy_from_slice(words.split_off(..run.len()).expect("it has every run")));
+                    .for_each(|run| run.copy_from_slice(rest.split_off(..run.len()).expect("it has every run")));
             }
         }
         Ok(())
@@ -106,18 +104,9 @@ impl Window {
     }
 
     pub fn copy(&mut self, from: PageId, to: PageId) -> Result<()> {
-        self.know(from.max(to));
-        for page in [from, to] {
-            if let Page::InSlot(slot) = self.pages[page] {
-                self.park(slot)?;
-            }
-        }
+        [from, to].into_iter().try_for_each(|page| self.park(page))?;
         self.pages[to] = self.pages[from].clone();
         Ok(())
-    }
-
-    fn know(&mut self, page: PageId) {
-        self.pages.resize(self.pages.len().max(page + 1), Page::Unwritten);
     }
 
     /// A slot's words: those of each head in each plane.
@@ -128,7 +117,13 @@ impl Window {
         })
     }
 
-    fn park(&mut self, slot: usize) -> Result<()> {
+    /// Takes a page out of its slot, if it has one.
+    fn park(&mut self, page: PageId) -> Result<()> {
+        self.pages.resize(self.pages.len().max(page + 1), Page::Unwritten);
+        if let Page::InSlot(slot) = self.pages[page] { self.vacate(slot) } else { Ok(()) }
+    }
+
+    fn vacate(&mut self, slot: usize) -> Result<()> {
         let Some(page) = self.slots[slot] else { return Ok(()) };
         let mut words = zeros(self.runs(slot).map(|run| run.len()).sum())?;
         let mut rest = &mut words[..];
@@ -140,7 +135,7 @@ impl Window {
 
     /// Plane by plane, so that the cache is never held twice. If one fails, the next call goes on from there.
     fn resize(&mut self, slots: usize) -> Result<()> {
-        (slots..self.slots.len()).try_for_each(|slot| self.park(slot))?;
+        (slots..self.slots.len()).try_for_each(|slot| self.vacate(slot))?;
         self.slots.truncate(slots);
         for (plane, words) in &mut self.planes {
             let (old_len, new_len) = (words.len() / plane.heads, slots * run_len(plane));
