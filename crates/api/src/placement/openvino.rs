@@ -2,7 +2,7 @@
 
 use chaski_devices::{Layers, Offload};
 use chaski_graph::{Error, Graph};
-use chaski_openvino::{Mode, Options, Requant, Settings, Target};
+use chaski_openvino::{Mode, Options, Plugin, Requant, Settings, Target};
 
 use super::{Graphs, LEAST_GPU_CONTEXT, Placed, Placer};
 use crate::Result;
@@ -23,6 +23,10 @@ impl Placer<'_> {
             tracing::warn!(
                 "the context of a static model is {LEAST_GPU_CONTEXT} tokens, not {wished}; -c chooses another"
             );
+        }
+
+        if target.plugin == Plugin::Npu && offload.openvino.requant.is_none() {
+            tracing::warn!("an NPU gets quantized weights rounded to 4 bits; --openvino-requant chooses another type");
         }
 
         let (cache_types, threads) = (self.options.cache_types, self.options.thread_count()?);

@@ -52,12 +52,15 @@ fn a_real_model_chats_on_openvino_with_the_perplexity_of_the_cpu() {
     // On a few hundred tokens, the mere rounding of inputs moves perplexity by more than 1%.
     let text = ["-f", "/usr/share/common-licenses/GPL-3", "-c", "384", "--chunks", "12"];
     for (quantization, mode) in ["Q4_0", "Q4_K_M", "Q8_0"].into_iter().zip(MODES) {
-        let (model, on_openvino) =
-            (format!("{SMALL}:{quantization}"), ["--device", "openvino", "--openvino-mode", mode]);
+        let model = format!("{SMALL}:{quantization}");
         let ask = ["run", &model, "What is the capital of France?", "--temp", "0", "-n", "7", "-c", "64"];
-        assert_eq!(chaski(&[&ask[..], &on_openvino].concat()).text(), "The capital of France is Paris.\n", "{model}");
+        assert_eq!(
+            chaski(&[&ask[..], &["--device", "openvino", "--openvino-mode", mode]].concat()).text(),
+            "The capital of France is Paris.\n",
+            "{model}"
+        );
         let score = |flags: &[&str]| perplexity(chaski(&[&["perplexity", &model][..], &text, flags].concat()));
-        let (found, expected) = (score(&on_openvino), score(&["--device", "cpu"]));
+        let (found, expected) = (score(&["--device", "openvino"]), score(&["--device", "cpu"]));
         println!("{model}: {found}, and {expected} on the CPU");
         assert!((found / expected - 1.0).abs() < 0.01, "{model}: {found} instead of {expected}");
     }

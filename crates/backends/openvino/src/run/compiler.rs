@@ -46,6 +46,8 @@ impl Compiler {
             // Inputs are rounded to 8 bits for quantized weights, as our own kernels do it.
             properties.push(("DYNAMIC_QUANTIZATION_GROUP_SIZE", "32".to_owned()));
             properties.push(("ENABLE_CPU_PINNING", "NO".to_owned()));
+            // By default it keeps kernels for thousands of shapes, at a megabyte for each length of prompt.
+            properties.push(("CPU_RUNTIME_CACHE_CAPACITY", "64".to_owned()));
         }
         let setup = format!("{WEIGHTS_VERSION} {device:?} {properties:?}");
         properties.extend((plugin == Plugin::Cpu).then(|| ("INFERENCE_NUM_THREADS", threads.to_string())));

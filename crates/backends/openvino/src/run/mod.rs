@@ -3,18 +3,20 @@
 mod compiler;
 mod inputs;
 mod pass;
+mod shape;
 mod states;
 mod window;
 
-use chaski_graph::{Backend, Batch, CacheTypes, Error, Graph, Op, Output, Outputs, PageId, Part, Result, Rows};
+use chaski_graph::{Backend, Batch, CacheTypes, Error, Graph, Output, Outputs, PageId, Part, Result};
 use compiler::{Compiler, Program};
 use inputs::Places;
 use pass::Pass;
+use shape::Shape;
 use states::States;
 use window::Window;
 
 use crate::runtime::{Device, Request};
-use crate::translate::{Feed, Sizes};
+use crate::translate::Sizes;
 use crate::{Mode, Settings};
 
 /// Each static model holds the weights, so the least recently used goes when there are more than this.
@@ -46,8 +48,7 @@ struct OpenVino {
     graph: Graph,
     compiler: Compiler,
     is_static: bool,
-    /// What the rows of a run are a multiple of, for the ops that merge them.
-    multiple: usize,
+    shape: Shape,
     /// The most recently used last.
     programs: Vec<Program>,
     cache: Cache,
@@ -58,30 +59,21 @@ struct OpenVino {
 /// Translates all of `graph`, and compiles it for `device` or finds it compiled.
 pub fn load(device: &Device, graph: &Graph, options: Options) -> Result<Box<dyn Backend>> {
     let mode = options.settings.mode_on(device.target.plugin);
-    let reaches = || {
-        graph.nodes().filter_map(|(_, node)| {
-            if let Op::Attention { attention, .. } = node.op { Some(attention.reach) } else { None }
-        })
-    };
-    let mut merges =
-        Vec::from_iter(graph.nodes().map(|(_, node)| if let Rows::Merged(count) = node.rows { count } else { 1 }));
-    merges.sort();
-    merges.dedup();
-    let (multiple, has_cache) = (merges.iter().product(), reaches().any(|reach| reach.is_cached()));
-    if has_cache && mode != Mode::Dynamic && (multiple > 1 || !reaches().all(|reach| reach.is_cached())) {
+    let shape = Shape::of(graph);
+    if shape.has_cache && !shape.is_divisible && mode != Mode::Dynamic {
         let cause = "has a cache beside ops that need all rows at once";
         return Err(Error::Unsupported(format!("the model {cause}; use --openvino-mode dynamic")));
     }
 
     let cache = match mode {
-        _ if !has_cache => Cache::None,
+        _ if !shape.has_cache => Cache::None,
         Mode::Dynamic => Cache::Window(Window::growing()),
         Mode::Static => Cache::Window(Window::fixed(options.context_len)),
         Mode::Stateful => Cache::States(States::new(options.cache_types)?),
     };
     let compiler = Compiler::new(device, options, matches!(cache, Cache::States(_)))?;
     let (is_static, programs, outputs) = (mode == Mode::Static, Vec::new(), Default::default());
-    let mut backend = OpenVino { graph: graph.clone(), compiler, is_static, multiple, programs, cache, outputs };
+    let mut backend = OpenVino { graph: graph.clone(), compiler, is_static, shape, programs, cache, outputs };
     // What a static encoder is compiled for depends on its inputs.
     let sizes = match &backend.cache {
         _ if !is_static => vec![Sizes::default()],
@@ -90,9 +82,7 @@ pub fn load(device: &Device, graph: &Graph, options: Options) -> Result<Box<dyn 
     };
     sizes.into_iter().try_for_each(|sizes| backend.ready(sizes))?;
     if let (Cache::Window(window), Some(program)) = (&mut backend.cache, backend.programs.last()) {
-        window.hold(
-            program.feeds.iter().filter_map(|feed| if let Feed::Plane(plane) = feed { Some(*plane) } else { None }),
-        )?;
+        window.hold(&program.feeds)?;
     }
     Ok(Box::new(backend))
 }
@@ -110,7 +100,12 @@ impl OpenVino {
     }
 
     fn run(&mut self, pass: &Pass) -> Result<()> {
-        let mut sizes = if self.is_static { pass.static_sizes(self.multiple) } else { pass.least_sizes(self.multiple) };
+        let mut sizes = match self.cache {
+            // Padding would stay in the variables.
+            Cache::States(_) => pass.least_sizes(),
+            _ if self.is_static => pass.static_sizes(self.shape.multiple),
+            _ => pass.dynamic_sizes(self.shape.multiple),
+        };
         if let Cache::Window(window) = &mut self.cache {
             window.show(pass.pages())?;
             sizes = window.sized(sizes);
@@ -119,14 +114,15 @@ impl OpenVino {
         let Program { compiled, request, feeds, .. } = self.programs.last_mut().expect("one is ready");
 
         let (graph, outputs) = (&self.graph, &mut self.outputs);
-        let mut take_outputs = |request: &Request, first_result: usize| {
-            let made = [Output::Logits, Output::Embeddings]
-                .into_iter()
-                .filter_map(|output| Some((output, graph.output(output)?)));
-            (first_result..).zip(made).try_for_each(|(result, (output, value))| {
-                let len = pass.range(graph[value].rows).len() * graph[value].width;
-                request
-                    .read_result(result, |bytes| outputs[output as usize].extend(&bytemuck::cast_slice(bytes)[..len]))
+        let is_stateful = matches!(self.cache, Cache::States(_));
+        let mut take_outputs = |request: &mut Request, first_result: usize| {
+            let made = [Output::Logits, Output::Embeddings].into_iter().zip(&mut *outputs);
+            let made = made.filter_map(|(output, values)| Some((&graph[graph.output(output)?], values)));
+            (first_result..).zip(made).try_for_each(|(result, (node, values))| {
+                let len = pass.range(node.rows).len() * node.width;
+                request.read_result(result, |bytes| values.extend(&bytemuck::cast_slice(bytes)[..len]))?;
+                // A request is kept for as long as its sequence is.
+                if is_stateful && len > node.width { request.shrink_result(result, node.width) } else { Ok(()) }
             })
         };
         match &mut self.cache {
@@ -138,7 +134,8 @@ impl OpenVino {
             Cache::Window(window) => {
                 let mut filled = inputs::fill(feeds, pass, &sizes, Places::Window(window), self.is_static)?;
                 request.run(&mut inputs::join(&mut filled, window.planes()))?;
-                take_outputs(request, window.store(request, pass)?)
+                let planes = window.store(request, pass)?;
+                take_outputs(request, planes)
             }
             Cache::States(states) => states.advance(compiled, pass, sizes, |request, sizes| {
                 let mut filled = inputs::fill(feeds, pass, &sizes, Places::State, false)?;
@@ -159,6 +156,7 @@ impl Backend for OpenVino {
         let passes = match self.cache {
             Cache::States(_) => Pass::by_sequence(batch),
             Cache::Window(_) if self.is_static => Pass::in_chunks(batch),
+            Cache::Window(_) if self.shape.is_divisible => Pass::in_groups(batch),
             _ => vec![Pass::whole(batch)],
         };
         passes.iter().try_for_each(|pass| self.run(pass))

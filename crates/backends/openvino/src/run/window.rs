@@ -9,7 +9,7 @@ use chaski_graph::{Error, PAGE_LEN, PageId, Result};
 
 use super::pass::Pass;
 use crate::runtime::Request;
-use crate::translate::{Plane, Sizes};
+use crate::translate::{Feed, Plane, Sizes};
 
 #[derive(Default)]
 pub struct Window {
@@ -41,7 +41,9 @@ impl Window {
         Self { slots: vec![None; 1 + len.div_ceil(PAGE_LEN)], is_fixed: true, ..Self::default() }
     }
 
-    pub fn hold(&mut self, planes: impl Iterator<Item = Plane>) -> Result<()> {
+    /// Makes the planes that are among a model's inputs.
+    pub fn hold(&mut self, feeds: &[Feed]) -> Result<()> {
+        let planes = feeds.iter().filter_map(|feed| if let Feed::Plane(plane) = feed { Some(*plane) } else { None });
         let held = |plane: Plane| Ok((plane, zeros(plane.heads * self.slots.len() * run_len(&plane))?));
         self.planes = planes.map(held).collect::<Result<_>>()?;
         Ok(())

@@ -100,7 +100,7 @@ impl Core {
     /// It holds for the models that are compiled or imported later.
     pub fn set_property(&mut self, target: Target, key: &str, value: &str) -> Result<()> {
         let [target, key, value] = [c_string(target), c_string(key), c_string(value)];
-        // SAFETY: the C strings outlive the call.
+        // SAFETY: the C strings outlive the call. The function is variadic, which matters only where nothing is loaded.
         check(unsafe { ov_core_set_property(self.0, target.as_ptr(), key.as_ptr(), value.as_ptr()) })
     }
 
@@ -112,12 +112,7 @@ impl Core {
         weight_bytes: usize,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<Arc<Compiled>> {
-        let (target, mut len) = (c_string(target), weight_bytes as i64);
-        // SAFETY: the shape is read during the call.
-        let weights = made(|tensor| unsafe {
-            ov_tensor_create(ov_element_type_e::U8, ov_shape_t { rank: 1, dims: &mut len }, tensor)
-        });
-        let weights = Tensor(weights.map_err(|_| Error::OutOfMemory(weight_bytes as u64))?);
+        let (target, weights) = (c_string(target), Tensor::new(Element::U8, &[weight_bytes])?);
         let (start, len) = weights.memory()?;
         // SAFETY: the tensor is new, so nothing else reads its bytes, and they are initialised first.
         fill(unsafe {
@@ -203,9 +198,24 @@ impl Request {
         read(unsafe { std::slice::from_raw_parts(start, len) });
         Ok(())
     }
+
+    /// Frees all but one row of a result whose rows vary. It grows again when it must.
+    pub fn shrink_result(&mut self, index: usize, width: usize) -> Result<()> {
+        let row = Tensor::new(Element::F32, &[1, width])?;
+        // SAFETY: the request shares the tensor's ownership.
+        check(unsafe { ov_infer_request_set_output_tensor_by_index(self.raw.0, index, row.0) })
+    }
 }
 
 impl Tensor {
+    fn new(element: Element, shape: &[usize]) -> Result<Self> {
+        let mut dims = Vec::from_iter(shape.iter().map(|&len| len as i64));
+        let dims = ov_shape_t { rank: dims.len() as i64, dims: dims.as_mut_ptr() };
+        // SAFETY: the shape is read during the call.
+        let tensor = made(|tensor| unsafe { ov_tensor_create(c_element(element), dims, tensor) });
+        tensor.map(Self).map_err(|_| Error::OutOfMemory(element.bytes_for(shape.iter().product()) as u64))
+    }
+
     fn memory(&self) -> Result<(*mut u8, usize)> {
         let mut len = 0;
         // SAFETY: they only write the length and the pointer.

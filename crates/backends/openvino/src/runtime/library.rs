@@ -23,6 +23,10 @@ const FIND_WHEEL: &str = "import sys; sys.path = [folder for folder in sys.path 
 
 /// An error says what to do.
 pub fn load() -> Result<(), String> {
+    // Variadic functions are called in another way there, which the bindings do not follow.
+    if cfg!(all(target_vendor = "apple", target_arch = "aarch64")) {
+        return Err("chaski cannot use OpenVINO on Apple's processors".to_owned());
+    }
     let path = match std::env::var_os(VARIABLE).filter(|folder| !folder.is_empty()).map(PathBuf::from) {
         Some(folder) => within(&folder).ok_or_else(|| {
             format!("{VARIABLE} is {}, which has no openvino_c library; name OpenVINO's folder", folder.display())

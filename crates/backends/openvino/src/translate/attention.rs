@@ -1,9 +1,11 @@
 //! Attention, over the run's own rows, over planes, or over variables.
 
 use chaski_graph::{Attention, CacheType, Op, Reach};
+use half::f16;
 
 use super::{Context, Feed, caching};
 use crate::ir::{Kind, Port};
+use crate::weights::Element;
 
 /// Between `[1, rows, heads, len]` and `[1, heads, rows, len]`.
 const SWAP: [i32; 4] = [0, 2, 1, 3];
@@ -35,9 +37,15 @@ pub fn attention(c: &Context) -> Option<Port> {
 fn spelled_out(c: &Context, attention: &Attention, [q, k, v]: [Port; 3]) -> Port {
     let Attention { heads, kv_heads, key_len, value_len, scale, .. } = *attention;
     let scores = c.matmul(c.reshape(c.scale(q, scale), &[1, kv_heads, 0, key_len]), k, true);
-    let masked = c.add(scores, c.feed(Feed::mask(attention, heads / kv_heads)));
+    let masked = c.add(scores, mask(c, attention, heads / kv_heads));
     let weights = c.layer(Kind("SoftMax", 1), r#"axis="3""#, &[masked]);
     c.reshape(c.matmul(weights, v, false), &[1, heads, 0, value_len])
+}
+
+/// Kernels for f16 are used to a finite one.
+fn mask(c: &Context, attention: &Attention, repeats: usize) -> Port {
+    let mask = c.feed(Feed::Mask { reach: attention.reach, window: attention.window, repeats });
+    if c.session.recipe.policy.float == Element::F16 { c.clamp(mask, f16::MIN.into(), 0.0) } else { mask }
 }
 
 /// All rows so far.
@@ -55,6 +63,6 @@ fn fused(c: &Context, attention: &Attention, [q, k, v]: [Port; 3]) -> Port {
         c.reshape(repeated, &[1, heads, 0, len])
     };
     let [k, v] = if heads == kv_heads { [k, v] } else { [for_each_query(k, key_len), for_each_query(v, value_len)] };
-    let inputs = [q, k, v, c.feed(Feed::mask(attention, 1)), c.scalar(scale)];
+    let inputs = [q, k, v, mask(c, attention, 1), c.scalar(scale)];
     c.layer(Kind("ScaledDotProductAttention", 13), r#"causal="false""#, &inputs)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chaski_graph::{Attention, Lookup, Reach, Rope, Rows};
+use chaski_graph::{Lookup, Reach, Rope, Rows};
 
 use crate::weights::Element;
 
@@ -87,10 +87,6 @@ pub enum Feed {
 }
 
 impl Feed {
-    pub fn mask(attention: &Attention, repeats: usize) -> Self {
-        Self::Mask { reach: attention.reach, window: attention.window, repeats }
-    }
-
     pub fn element(&self) -> Element {
         match self {
             Self::Lookups { .. } | Self::Sources { .. } | Self::Picks(_) | Self::Places(_) | Self::Beam => Element::I32,
