@@ -194,6 +194,10 @@ impl Request {
         let tensor =
             Tensor(made(|tensor| unsafe { ov_infer_request_get_output_tensor_by_index(self.raw.0, index, tensor) })?);
         let (start, len) = tensor.memory()?;
+        // On one thread, the CPU plugin reports success for a run whose kernels it could not make.
+        if len == 0 {
+            return Err(Error::Device("OpenVINO failed: a run gave no result; use another --device".to_owned()));
+        }
         // SAFETY: the run has written these bytes, and no other can start while the request is borrowed.
         read(unsafe { std::slice::from_raw_parts(start, len) });
         Ok(())
