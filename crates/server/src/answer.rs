@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use axum::extract::Request;
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use chaski_api::{Answer, Arrival, Call, Fault, FaultKind, Route};
@@ -44,6 +44,7 @@ impl IntoResponse for Refusal {
         let advice = match self.0.kind {
             FaultKind::TooManyRequests | FaultKind::Unavailable => Some([(RETRY_AFTER, "1")]),
             FaultKind::Unauthorized => Some([(WWW_AUTHENTICATE, "Bearer")]),
+            FaultKind::RequestTimeout => Some([(CONNECTION, "close")]),
             _ => None,
         };
         tracing::info!(status = status.as_u16(), cause = ?self.0.to_string(), "refused a request");

@@ -7,11 +7,11 @@ use axum::body::{Body, HttpBody};
 use chaski_api::{Fault, FaultKind};
 use futures_util::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 const LARGE_BYTES: usize = 256 << 10;
 /// How long a client has to send a body, once it is that body's turn.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Large bodies take turns, so that they neither fill the memory nor keep small ones waiting.
 pub struct Intake(Arc<Semaphore>);
@@ -60,8 +60,6 @@ impl Intake {
                 Err(_) => return Err(FaultKind::RequestTimeout.because("the rest of the body did not come")),
             }
         }
-        // Many clients read no answer until they have sent everything.
-        tokio::spawn(timeout(PATIENCE, async move { while let Some(Ok(_)) = parts.next().await {} }));
         Err(FaultKind::TooLarge.because(format_args!("the body is larger than {} MiB; send less", max_bytes >> 20)))
     }
 }

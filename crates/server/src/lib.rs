@@ -14,6 +14,7 @@ mod page;
 mod routes;
 mod server;
 mod signals;
+mod unread;
 mod upload;
 
 pub use access::Access;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use axum::Router;
 use axum::extract::{Path, Request, State, rejection::PathRejection};
 use axum::http::header::CONTENT_TYPE;
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn_with_state, map_request};
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::{get, post};
 use chaski_api::{FaultKind, ROUTES, Service};
@@ -15,7 +15,7 @@ use crate::driver::Queue;
 use crate::intake::Intake;
 use crate::media::Media;
 use crate::upload::Airtime;
-use crate::{Options, access, openapi, page};
+use crate::{Options, access, openapi, page, unread};
 
 /// What there is once the model is loaded.
 pub struct Ready {
@@ -55,6 +55,7 @@ pub fn router(options: &Options, is_local: bool, ready: Arc<OnceLock<Ready>>) ->
         .fallback(async || Refusal(FaultKind::NotFound.because("no such path; /openapi.json lists them")))
         .layer(access::cors(access.clone()))
         .layer(from_fn_with_state((access, is_local), access::check_site))
+        .layer(map_request(unread::discard_later))
         .with_state(ready)
 }
 

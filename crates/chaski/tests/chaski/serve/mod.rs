@@ -3,6 +3,7 @@
 mod access;
 mod cache;
 pub mod client;
+mod connections;
 mod constraints;
 mod describing;
 mod embeddings;
