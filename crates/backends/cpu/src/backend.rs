@@ -6,14 +6,14 @@ use std::ops::Range;
 use chaski_graph::plan::{MAX_RESULTS, Plan, Step, Work};
 use chaski_graph::{Backend, Batch, CacheTypes, Graph, Outputs, PageId, Part, Result, Rows, Value};
 
-use crate::cache::Cache;
-use crate::kernels::attention::{self, Span};
-use crate::kernels::history::Source;
-use crate::kernels::linear::{self, Finish, RoundedInputs, Target};
+use crate::cache::{Cache, TransientSpace};
+use crate::kernels::attention::{self, Source};
+use crate::kernels::linear::{self, Finish, Target};
 use crate::kernels::math;
+use crate::kernels::rounded::Rounded;
 use crate::kernels::rowwise::{self, for_rows};
 use crate::matrix::Packer;
-use crate::memory::{Arena, grown};
+use crate::memory::{Arena, Buffer, grown};
 use crate::placement::Placement;
 use crate::pool::{Disjoint, Pool, Threads};
 use crate::simd::Simd;
@@ -38,7 +38,7 @@ impl Options {
 
 pub struct Cpu<S> {
     plan: Plan<Placement>,
-    buffers: Vec<Vec<f32>>,
+    buffers: Vec<Buffer>,
     /// How many values the latest step left for each of the plan's outputs.
     output_lens: [usize; 2],
     threads: Threads,
@@ -52,8 +52,9 @@ struct Machine<S> {
     cache: Cache,
     /// For each of the plan's RoPEs, the angles of each row.
     angles: Vec<Vec<f32>>,
-    rounded: RoundedInputs,
-    spans: Vec<Span>,
+    rounded: Rounded,
+    transient: TransientSpace,
+    attention: attention::Workspace,
 }
 
 impl<S: Simd> Cpu<S> {
@@ -69,8 +70,9 @@ impl<S: Simd> Cpu<S> {
             tracing::warn!("the weights could not be locked in memory: {error}; raise `ulimit -l` above {kib} (KiB)");
         }
         let angles = vec![Vec::new(); plan.ropes.len()];
-        let machine = Machine { simd, weights, cache, angles, rounded: RoundedInputs::default(), spans: vec![] };
-        Ok(Self { buffers: vec![Vec::new(); plan.buffers.len()], plan, output_lens: [0; 2], threads, machine })
+        let (rounded, transient, attention) = Default::default();
+        let machine = Machine { simd, weights, cache, angles, rounded, transient, attention };
+        Ok(Self { buffers: vec![Buffer::default(); plan.buffers.len()], plan, output_lens: [0; 2], threads, machine })
     }
 }
 
@@ -85,11 +87,11 @@ impl<S: Simd> Backend for Cpu<S> {
         }
         for step in plan.steps.iter().filter(|step| nodes.contains(&step.node)) {
             // The results' buffers are taken out for the step, so that the inputs' can be borrowed beside them.
-            let mut taken: [Vec<f32>; MAX_RESULTS] = Default::default();
+            let mut taken: [Buffer; MAX_RESULTS] = Default::default();
             let mut results: [&mut [f32]; MAX_RESULTS] = Default::default();
             for ((&value, taken), result) in step.results.iter().zip(&mut taken).zip(&mut results) {
                 *taken = take(&mut buffers[plan.slot(value).buffer]);
-                *result = grown(taken, len(value))?;
+                *result = taken.grown(len(value))?;
             }
             let input =
                 |index: usize| step.inputs.get(index).map_or(&[][..], |&x| &buffers[plan.slot(x).buffer][..len(x)]);
@@ -172,20 +174,16 @@ impl<S: Simd> Machine<S> {
                 project([target(up, Finish::Gate(gate, *activation), out), None, None])?;
             }
             Work::CachedAttention(layer) => {
-                self.cache.append(layer, batch, y, z)?;
+                self.cache.append(pool, layer, batch, [y, z])?;
                 let source = Source::Cache(&self.cache, layer);
                 let inputs = attention::Inputs { attention: &layer.attention, source, batch, attending, queries: x };
-                attention::attend(simd, pool, &mut self.spans, &inputs, out);
+                attention::attend(simd, pool, &mut self.attention, &inputs, out)?;
             }
             Work::TwoWayAttention(attention) => {
-                let inputs = attention::Inputs {
-                    attention,
-                    source: Source::Rows { keys: y, values: z },
-                    batch,
-                    attending,
-                    queries: x,
-                };
-                attention::attend(simd, pool, &mut self.spans, &inputs, out);
+                let pages = self.transient.fill(pool, *attention, (batch, attending), [y, z])?;
+                let inputs =
+                    attention::Inputs { attention, source: Source::Transient(&pages), batch, attending, queries: x };
+                attention::attend(simd, pool, &mut self.attention, &inputs, out)?;
             }
             Work::Embed(table, by) => {
                 let index = |row| batch.look_up(*by, row, table.rows);

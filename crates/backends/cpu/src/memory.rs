@@ -1,6 +1,7 @@
 //! Memory in cache lines, and allocation that fails with an error.
 
 use std::io;
+use std::ops::{Deref, DerefMut};
 
 use bytemuck::{Pod, Zeroable};
 use chaski_graph::{Error, Result};
@@ -29,10 +30,41 @@ impl Line {
 /// The first `len` items of `buffer`, which grows if it must and never shrinks, so that most steps allocate nothing.
 pub fn grown<T: Zeroable + Clone>(buffer: &mut Vec<T>, len: usize) -> Result<&mut [T]> {
     if buffer.len() < len {
-        buffer.try_reserve_exact(len - buffer.len()).map_err(|_| Error::OutOfMemory(bytes_of::<T>(len)))?;
+        reserve_for(buffer, len)?;
         buffer.resize(len, T::zeroed());
     }
     Ok(&mut buffer[..len])
+}
+
+/// Floats from the start of a line, so that no vector straddles two and no two tasks write to one.
+#[derive(Clone, Default)]
+pub struct Buffer(Vec<Line>);
+
+impl Buffer {
+    /// As [`grown`].
+    pub fn grown(&mut self, len: usize) -> Result<&mut [f32]> {
+        grown(&mut self.0, len.div_ceil(Line::WORDS))?;
+        Ok(&mut self[..len])
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
+
+/// Makes sure that `buffer` can grow to `len` items.
+pub fn reserve_for<T>(buffer: &mut Vec<T>, len: usize) -> Result<()> {
+    buffer.try_reserve_exact(len.saturating_sub(buffer.len())).map_err(|_| Error::OutOfMemory(bytes_of::<T>(len)))
 }
 
 fn bytes_of<T>(len: usize) -> u64 {

@@ -19,11 +19,20 @@ use crate::worker::Worker;
 pub struct Scratch(Vec<Line>);
 
 impl Scratch {
-    /// `len` floats from the start of a line, holding whatever an earlier task left.
+    /// `len` lines, holding whatever an earlier task left.
+    pub fn lines(&mut self, len: usize) -> &mut [Line] {
+        self.0.resize(self.0.len().max(len), bytemuck::Zeroable::zeroed());
+        &mut self.0[..len]
+    }
+
+    /// The same, as floats.
     pub fn floats(&mut self, len: usize) -> &mut [f32] {
-        let lines = (len * size_of::<f32>()).div_ceil(size_of::<Line>());
-        self.0.resize(self.0.len().max(lines), bytemuck::Zeroable::zeroed());
-        &mut bytemuck::cast_slice_mut(&mut self.0)[..len]
+        &mut bytemuck::cast_slice_mut(self.lines(len.div_ceil(Line::WORDS)))[..len]
+    }
+
+    /// The same, as one value that fills whole lines.
+    pub fn view<T: bytemuck::Pod>(&mut self) -> &mut T {
+        &mut bytemuck::cast_slice_mut(self.lines(size_of::<T>() / size_of::<Line>()))[0]
     }
 }
 
@@ -190,6 +199,18 @@ impl Pool {
         assert!(!shared.panicked.swap(false, Relaxed), "a task panicked");
     }
 
+    /// Whether so many like tasks leave no thread idle for long.
+    pub fn is_kept_busy_by(&self, tasks: usize) -> bool {
+        self.workers.is_empty() || tasks >= 4 * (self.workers.len() + 1)
+    }
+
+    /// Calls `task` with each item.
+    pub fn for_each<T: Send>(&mut self, items: &mut [T], task: impl Fn(&mut T, &mut Scratch) + Sync) {
+        let (len, items) = (items.len(), Disjoint::new(items));
+        // SAFETY: each index comes once.
+        self.run(len, &|index, scratch| task(unsafe { &mut items.slice(index..index + 1)[0] }, scratch));
+    }
+
     /// Calls `task` with the index and the content of each chunk of `items`.
     pub fn for_chunks<T: Send>(&mut self, items: &mut [T], chunk_len: usize, task: impl Fn(usize, &mut [T]) + Sync) {
         let len = items.len();
@@ -220,6 +241,11 @@ unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
 impl<'a, T> Disjoint<'a, T> {
     pub fn new(items: &'a mut [T]) -> Self {
         Self { items, borrow: PhantomData }
+    }
+
+    /// Where an item is, for prefetching.
+    pub fn address(&self, index: usize) -> *const T {
+        self.items.cast::<T>().wrapping_add(index)
     }
 
     /// # Safety

@@ -3,34 +3,24 @@
 //! For each attention layer and head, a page holds panels like those of float weights. In the one for keys a lane is a
 //! token and a column is a dimension. In those for values, one for each 32 dimensions, it is the other way round.
 
+mod layer;
 mod tile;
+mod transient;
 
+use std::mem::{replace, take};
+use std::ops::Range;
+
+use bytemuck::Zeroable;
 use chaski_graph::{Attention, Batch, CacheTypes, Graph, Op, PAGE_LEN, PageId, Reach, Result};
-pub use tile::{Column, TILE_LEN, Tiling};
+pub use layer::CachedLayer;
+pub use tile::{Column, Tiling};
+pub use transient::{Transient, TransientSpace};
 
-use self::tile::TokenIs;
 use crate::matrix::PANEL_ROWS;
-use crate::memory::{Line, grown};
+use crate::memory::{Line, grown, reserve_for};
+use crate::pool::Pool;
 
 const _: () = assert!(PAGE_LEN == PANEL_ROWS, "a page's keys are one panel");
-
-/// An attention layer, and where in each page its heads are.
-#[derive(Clone, Copy)]
-pub struct CachedLayer {
-    pub attention: Attention,
-    pub keys: Tiling,
-    pub values: Tiling,
-    start: usize,
-    /// The sizes of one head, in lines.
-    key_lines: usize,
-    value_lines: usize,
-}
-
-impl CachedLayer {
-    fn head_start(&self, head: usize) -> usize {
-        self.start + head * (self.key_lines + self.value_lines)
-    }
-}
 
 pub struct Cache {
     types: CacheTypes,
@@ -39,7 +29,15 @@ pub struct Cache {
     page_lines: usize,
     /// The latest layer, unless it holds a memory or lends its place to one.
     lender: Option<CachedLayer>,
-    rotated: Vec<f32>,
+    writes: Vec<Write>,
+}
+
+/// Rows of a batch that go into one page, whose memory is lent to the task that stores them.
+struct Write {
+    page: PageId,
+    lines: Vec<Line>,
+    first_slot: usize,
+    rows: Range<usize>,
 }
 
 /// The memory that a token takes in the cache of `graph`. A page is [`PAGE_LEN`] times as much.
@@ -58,19 +56,16 @@ pub fn cache_bytes_per_token(graph: &Graph, types: CacheTypes) -> usize {
 
 impl Cache {
     pub fn new(types: CacheTypes) -> Self {
-        Self { types, pages: Vec::new(), page_lines: 0, lender: None, rotated: Vec::new() }
+        Self { types, pages: Vec::new(), page_lines: 0, lender: None, writes: Vec::new() }
     }
 
     /// Makes room for a layer in every page. All layers are added before the first step.
     pub fn add_layer(&mut self, attention: Attention) -> CachedLayer {
         if let Some(lender) = self.lender.take().filter(|lender| attention.can_share_cache(&lender.attention)) {
-            return CachedLayer { attention, ..lender };
+            return lender.lent_to(attention);
         }
-        let keys = Tiling { cache_type: self.types.keys, token_is: TokenIs::Lane };
-        let values = Tiling { cache_type: self.types.values, token_is: TokenIs::Column };
-        let (key_lines, value_lines) = (keys.lines(attention.key_len), values.lines(attention.value_len));
-        let layer = CachedLayer { attention, keys, values, start: self.page_lines, key_lines, value_lines };
-        self.page_lines = layer.head_start(attention.kv_heads);
+        let layer = CachedLayer::new(attention, self.types, self.page_lines);
+        self.page_lines = layer.end();
         self.lender = (attention.reach == Reach::Past).then_some(layer);
         layer
     }
@@ -84,40 +79,53 @@ impl Cache {
         Ok(())
     }
 
-    #[inline(always)]
-    pub fn keys(&self, page: PageId, layer: &CachedLayer, head: usize) -> &[Line] {
-        &self.pages[page][layer.head_start(head)..][..layer.key_lines]
-    }
-
-    #[inline(always)]
-    pub fn values(&self, page: PageId, layer: &CachedLayer, head: usize, panel: usize) -> &[Line] {
-        let len = layer.values.lines(TILE_LEN);
-        &self.pages[page][layer.head_start(head) + layer.key_lines + panel * len..][..len]
+    /// A page, which is empty if nothing was stored in it.
+    pub fn page(&self, page: PageId) -> &[Line] {
+        self.pages.get(page).map_or(&[], Vec::as_slice)
     }
 
     /// Stores the keys and values that the batch brings.
-    pub fn append(&mut self, layer: &CachedLayer, batch: &Batch, keys: &[f32], values: &[f32]) -> Result<()> {
-        let Attention { kv_heads, key_len, value_len, .. } = layer.attention;
+    pub fn append(
+        &mut self,
+        pool: &mut Pool,
+        layer: &CachedLayer,
+        batch: &Batch,
+        keys_and_values: [&[f32]; 2],
+    ) -> Result<()> {
+        let (Attention { reach, key_len, value_len, .. }, page_lines) = (layer.attention, self.page_lines);
+        self.writes.clear();
         for sequence in batch.sequences() {
-            for (row, index) in sequence.entries(layer.attention.reach) {
+            for (count, (row, index)) in sequence.entries(reach).enumerate() {
                 let (page, slot) = (batch.pages(sequence)[index / PAGE_LEN], index % PAGE_LEN);
-                self.commit(page)?;
-                for head in 0..kv_heads {
-                    let lines = &mut self.pages[page][layer.head_start(head)..layer.head_start(head + 1)];
-                    let ((key_lines, value_lines), index) =
-                        (lines.split_at_mut(layer.key_lines), row * kv_heads + head);
-                    layer.keys.store(key_lines, slot, &keys[index * key_len..][..key_len], &mut self.rotated);
-                    layer.values.store(value_lines, slot, &values[index * value_len..][..value_len], &mut self.rotated);
+                match self.writes.last_mut() {
+                    Some(write) if count > 0 && slot > 0 => write.rows.end += 1,
+                    _ => {
+                        reserve_for(self.entry(page), page_lines)?;
+                        self.writes.push(Write { page, lines: Vec::new(), first_slot: slot, rows: row..row + 1 });
+                    }
                 }
             }
+        }
+        self.writes.iter_mut().for_each(|write| write.lines = take(&mut self.pages[write.page]));
+        pool.for_each(&mut self.writes, |Write { lines, first_slot, rows, .. }, scratch| {
+            lines.resize(page_lines, Line::zeroed());
+            layer.store(lines, *first_slot, rows.clone(), keys_and_values, scratch.floats(key_len.max(value_len)));
+        });
+        for Write { page, lines, .. } in self.writes.drain(..) {
+            assert!(replace(&mut self.pages[page], lines).is_empty(), "two sequences write to one page");
         }
         Ok(())
     }
 
     fn commit(&mut self, page: PageId) -> Result<()> {
+        let page_lines = self.page_lines;
+        grown(self.entry(page), page_lines).map(drop)
+    }
+
+    fn entry(&mut self, page: PageId) -> &mut Vec<Line> {
         if page >= self.pages.len() {
             self.pages.resize_with(page + 1, Vec::new);
         }
-        grown(&mut self.pages[page], self.page_lines).map(drop)
+        &mut self.pages[page]
     }
 }

@@ -50,9 +50,10 @@ impl Tiling {
     }
 
     /// Stores one head of the token in `slot`. `rotated` is working space.
-    pub fn store(self, tiles: &mut [Line], slot: usize, head: &[f32], rotated: &mut Vec<f32>) {
+    pub fn store(self, tiles: &mut [Line], slot: usize, head: &[f32], rotated: &mut [f32]) {
         let head = if self.cache_type.is_quantized() {
-            head.clone_into(rotated);
+            let rotated = &mut rotated[..head.len()];
+            rotated.copy_from_slice(head);
             self.cache_type.rotate(rotated);
             rotated
         } else {

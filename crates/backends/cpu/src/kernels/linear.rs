@@ -2,24 +2,24 @@
 
 use std::ops::Range;
 
+use bytemuck::{Pod, Zeroable};
 use chaski_gguf::BlockType;
 use chaski_graph::plan::MAX_RESULTS;
 use chaski_graph::{Activation, Result, Unary};
 use half::{bf16, f16};
 
-use super::floats::FloatProduct;
+use super::Products;
+use super::floats::{FloatProduct, Stored};
 use super::math;
-use super::quantize::{InputBlock, LongBlock, ShortBlock};
-use super::quantized::QuantizedProduct;
-use super::rowwise::{self, TASK_LEN};
-use super::tiles::{self, Products};
+use super::quantized::{InputBlock, Unpacked, multiply_row, multiply_rows};
+use super::rounded::{BAND_ROWS, Bands, Form, Rounded};
+use super::rowwise;
 use crate::matrix::{Format, Matrix, PANEL_ROWS, with_format};
-use crate::memory::{Arena, grown};
+use crate::memory::{Arena, Line};
 use crate::pool::{Disjoint, Pool};
 use crate::simd::Simd;
 
-/// The input rows that a task takes through a panel. Both then stay in the cache, and every tile shape divides it.
-const TASK_ROWS: usize = 96;
+const FLOAT_LINES_AHEAD: usize = 64;
 
 pub struct Projection {
     pub matrix: Matrix,
@@ -38,6 +38,23 @@ impl Target<'_> {
         let gate = if let Finish::Gate(gate, _) = self.finish { Some(&gate.matrix) } else { None };
         std::iter::once(&self.projection.matrix).chain(gate)
     }
+
+    /// Where a row's products with a panel go.
+    #[inline(always)]
+    fn place(&self, row: usize, panel: usize) -> Range<usize> {
+        let width = self.projection.matrix.rows;
+        row * width + panel * PANEL_ROWS..row * width + width.min((panel + 1) * PANEL_ROWS)
+    }
+
+    /// Rows lie far apart, and finishing them would wait for each in turn.
+    fn prefetch<S: Simd>(&self, simd: S, rows: Range<usize>, panel: usize) {
+        for index in rows.flat_map(|row| self.place(row, panel).step_by(Line::WORDS)) {
+            simd.prefetch(self.out.address(index).cast());
+            if let Finish::Residual(residual) = self.finish {
+                simd.prefetch(residual.as_ptr().wrapping_add(index).cast());
+            }
+        }
+    }
 }
 
 /// What happens to a projection before it is stored.
@@ -52,11 +69,26 @@ pub enum Finish<'a> {
     Gate(&'a Projection, Activation),
 }
 
-/// Space for inputs in 8 bits.
-#[derive(Default)]
-pub struct RoundedInputs {
-    short: Vec<ShortBlock>,
-    long: Vec<LongBlock>,
+impl Finish<'_> {
+    /// `out` is the target's values from `start` on.
+    #[inline(always)]
+    fn apply<S: Simd>(self, products: &Products, gates: &Products, start: usize, out: &mut [f32]) {
+        match self {
+            Self::Nothing => out.copy_from_slice(&products[..out.len()]),
+            Self::Residual(residual) => rowwise::sum(products, &residual[start..][..out.len()], out),
+            Self::Unary(function) => rowwise::unary::<S>(function, products, out),
+            Self::Gate(_, activation) => math::glu::<S>(activation, gates, products, out),
+        }
+    }
+}
+
+/// A task's working memory.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Space {
+    unpacked: Unpacked,
+    products: [Products; BAND_ROWS],
+    gates: [Products; BAND_ROWS],
 }
 
 /// Projects the rows of `x` for each target.
@@ -64,43 +96,39 @@ pub fn project<S: Simd>(
     simd: S,
     pool: &mut Pool,
     arena: &Arena,
-    rounded: &mut RoundedInputs,
+    rounded: &mut Rounded,
     x: &[f32],
     targets: &[Option<Target>; MAX_RESULTS],
 ) -> Result<()> {
     let targets = || targets.iter().flatten();
-    let needs = |len: usize| targets().flat_map(Target::matrices).any(|matrix| matrix.block_type.block_len() == len);
-    let inputs = Inputs {
-        floats: x,
-        short: if needs(ShortBlock::LEN) { round(simd, pool, x, &mut rounded.short)? } else { &[] },
-        long: if needs(LongBlock::LEN) { round(simd, pool, x, &mut rounded.long)? } else { &[] },
-    };
-    let rows = targets().next().map_or(0, |target| x.len() / target.projection.matrix.width);
+    let x = Bands::new(x, targets().next().expect("a call has a target").projection.matrix.width);
+    for form in [Form::Short, Form::Wide, Form::Long] {
+        if targets().flat_map(Target::matrices).any(|matrix| Form::of::<S>(matrix.block_type, x.rows == 1) == form) {
+            rounded.round(simd, pool, x, form)?;
+        }
+    }
+    let inputs = Inputs { simd, arena, x, rounded };
     let all_panels: usize = targets().map(|target| target.projection.matrix.panels()).sum();
 
-    pool.run(rows.div_ceil(TASK_ROWS) * all_panels, &|task, scratch| {
-        let first_row = task / all_panels * TASK_ROWS;
-        let rows = first_row..rows.min(first_row + TASK_ROWS);
-        let (target, panel) = locate(targets(), task % all_panels);
-        let (products, gates) = scratch.floats(2 * TASK_ROWS * PANEL_ROWS).as_chunks_mut().0.split_at_mut(TASK_ROWS);
-        inputs.multiply(simd, arena, target.projection, panel, rows.clone(), products);
+    pool.run(x.count() * all_panels, &|task, scratch| {
+        let (rows, (target, panel)) = (x.band(task / all_panels), locate(targets(), task % all_panels));
+        let Space { unpacked, products, gates } = scratch.view();
+        target.prefetch(simd, rows.clone(), panel);
+        inputs.multiply(target.projection, panel, rows.clone(), unpacked, products);
         if let Finish::Gate(gate, _) = target.finish {
-            inputs.multiply(simd, arena, gate, panel, rows.clone(), gates);
+            inputs.multiply(gate, panel, rows.clone(), unpacked, gates);
         }
         simd.vectorize(
             #[inline(always)]
             || {
-                let width = target.projection.matrix.rows;
-                let len = PANEL_ROWS.min(width - panel * PANEL_ROWS);
                 for ((row, products), gates) in rows.zip(&*products).zip(&*gates) {
-                    let start = row * width + panel * PANEL_ROWS;
+                    let place = target.place(row, panel);
                     // SAFETY: these rows and columns of the target belong to this task alone.
-                    let out = unsafe { target.out.slice(start..start + len) };
-                    match target.finish {
-                        Finish::Nothing => out.copy_from_slice(&products[..len]),
-                        Finish::Residual(residual) => rowwise::sum(products, &residual[start..], out),
-                        Finish::Unary(function) => rowwise::unary::<S>(function, products, out),
-                        Finish::Gate(_, activation) => math::glu::<S>(activation, gates, products, out),
+                    let out = unsafe { target.out.slice(place.clone()) };
+                    // With a length that the compiler knows, a whole panel's results are a few vectors.
+                    match out.as_mut_array::<PANEL_ROWS>() {
+                        Some(out) => target.finish.apply::<S>(products, gates, place.start, out),
+                        None => target.finish.apply::<S>(products, gates, place.start, out),
                     }
                 }
             },
@@ -120,54 +148,42 @@ fn locate<'a>(targets: impl Iterator<Item = &'a Target<'a>>, mut panel: usize) -
     unreachable!("tasks name only panels that exist")
 }
 
-fn round<'a, S: Simd, B: InputBlock>(simd: S, pool: &mut Pool, x: &[f32], blocks: &'a mut Vec<B>) -> Result<&'a [B]> {
-    let blocks = grown(blocks, x.len() / B::LEN)?;
-    pool.for_chunks(blocks, TASK_LEN / B::LEN, |task, blocks| {
-        simd.vectorize(
-            #[inline(always)]
-            || {
-                for (block, values) in blocks.iter_mut().zip(x[task * TASK_LEN..].chunks_exact(B::LEN)) {
-                    *block = B::new(values);
-                }
-            },
-        );
-    });
-    Ok(blocks)
+struct Inputs<'a, S> {
+    simd: S,
+    arena: &'a Arena,
+    x: Bands<'a>,
+    rounded: &'a Rounded,
 }
 
-/// The same rows, in each form that some weight needs.
-struct Inputs<'a> {
-    floats: &'a [f32],
-    short: &'a [ShortBlock],
-    long: &'a [LongBlock],
-}
-
-impl Inputs<'_> {
-    /// Writes the products of some rows with one panel, plus the bias.
-    fn multiply<S: Simd>(
+impl<S: Simd> Inputs<'_, S> {
+    /// Writes the products of a band with one panel, plus the bias.
+    fn multiply(
         &self,
-        simd: S,
-        arena: &Arena,
         Projection { matrix, bias }: &Projection,
         panel: usize,
         rows: Range<usize>,
+        space: &mut Unpacked,
         out: &mut [Products],
     ) {
-        let (lines, width, out) = (matrix.panel(arena, panel), matrix.width, &mut out[..rows.len()]);
-        let (first, count) = (rows.start * width, rows.len());
-        let floats = &self.floats[first..];
+        let (simd, Rounded { short, wide, long }) = (self.simd, self.rounded);
+        let (lines, out) = (matrix.panel(self.arena, panel), &mut out[..rows.len()]);
         with_format!(matrix.block_type,
             float => match matrix.block_type {
-                BlockType::F16 => tiles::multiply(simd, &FloatProduct::<f16>::new(lines, floats, width), count, out, 1),
-                BlockType::BF16 => tiles::multiply(simd, &FloatProduct::<bf16>::new(lines, floats, width), count, out, 1),
-                _ => tiles::multiply(simd, &FloatProduct::<f32>::new(lines, floats, width), count, out, 1),
+                BlockType::F16 => self.multiply_floats::<f16>(lines[0], rows, out),
+                BlockType::BF16 => self.multiply_floats::<bf16>(lines[0], rows, out),
+                _ => self.multiply_floats::<f32>(lines[0], rows, out),
             },
-            F => if const { F::LAYOUT.block_type.block_len() == ShortBlock::LEN } {
-                let product = QuantizedProduct::<F, _>::new(lines, &self.short[first / ShortBlock::LEN..]);
-                tiles::multiply(simd, &product, count, out, 1);
+            F => if const { matches!(Form::of::<S>(F::LAYOUT.block_type, true), Form::Long) } {
+                match self.x.rows {
+                    1 => multiply_row::<S, F, _>(simd, lines, self.band(long, rows), space, &mut out[0]),
+                    _ => multiply_rows::<S, F, _>(simd, lines, self.band(long, rows), space, out),
+                }
+            } else if self.x.rows == 1 {
+                multiply_row::<S, F, _>(simd, lines, self.band(short, rows), space, &mut out[0]);
+            } else if const { matches!(Form::of::<S>(F::LAYOUT.block_type, false), Form::Wide) } {
+                multiply_rows::<S, F, _>(simd, lines, self.band(wide, rows), space, out);
             } else {
-                let product = QuantizedProduct::<F, _>::new(lines, &self.long[first / LongBlock::LEN..]);
-                tiles::multiply(simd, &product, count, out, 1);
+                multiply_rows::<S, F, _>(simd, lines, self.band(short, rows), space, out);
             }
         );
         if let Some(bias) = bias {
@@ -175,5 +191,17 @@ impl Inputs<'_> {
                 products.iter_mut().zip(&bias[panel * PANEL_ROWS..]).for_each(|(product, bias)| *product += bias);
             }
         }
+    }
+
+    fn multiply_floats<W: Stored>(&self, panel: &[Line], rows: Range<usize>, out: &mut [Products]) {
+        // A row or two go through the panel once, and wait for memory. More rows leave time to fetch the next panel.
+        let next = panel.as_ptr().wrapping_add(if rows.len() <= 2 { FLOAT_LINES_AHEAD } else { panel.len() });
+        let (inputs, strides) = (&self.x.values[rows.start * self.x.width..], [self.x.width, 1]);
+        FloatProduct { panel, next, inputs, rows: rows.len(), strides, continues: false }.write::<S, W>(self.simd, out);
+    }
+
+    fn band<'b, B: InputBlock>(&self, blocks: &'b [B], rows: Range<usize>) -> &'b [B] {
+        let row_blocks = self.x.width / B::LEN;
+        &blocks[rows.start * row_blocks..rows.end * row_blocks]
     }
 }

@@ -27,6 +27,22 @@ pub fn exp<S: Simd>(x: f32) -> f32 {
     if x < -87.0 { 0.0 } else { series * power }
 }
 
+/// Within 3e-7 of 2ˣ, relatively, for x up to zero. It is exactly zero below -126.5.
+#[inline(always)]
+pub fn exp2<S: Simd>(x: f32) -> f32 {
+    /// With the exponent's bias in it, which at -127 leaves a power of zero.
+    const BIASED_ROUNDER: f32 = ROUNDER + 127.0;
+    let bounded = if x < -127.0 { -127.0 } else { x };
+    let rounded = bounded + BIASED_ROUNDER;
+    let rest = bounded - (rounded - BIASED_ROUNDER);
+    // The polynomial with the least greatest error between -1/2 and 1/2.
+    let mut series = 0.001_326_470_9;
+    for coefficient in [0.009_671_511, 0.055_507_34, 0.240_222_42, 0.693_147, 1.0] {
+        series = S::mul_add(series, rest, coefficient);
+    }
+    series * f32::from_bits(rounded.to_bits() << 23)
+}
+
 /// `cap × tanh(x / cap)`.
 #[inline(always)]
 pub fn soft_cap<S: Simd>(x: f32, cap: f32) -> f32 {
@@ -84,5 +100,14 @@ mod tests {
             assert!((f64::from(exp::<Portable>(x)) / f64::from(x).exp() - 1.0).abs() < 3e-7, "at {x}");
         }
         assert_eq!([f32::NEG_INFINITY, -90.0, 0.0].map(exp::<Portable>), [0.0, 0.0, 1.0]);
+    }
+
+    #[test]
+    fn exp2_follows_the_standard_library() {
+        for x in (-125_000..=0).map(|step| step as f32 / 1000.0) {
+            assert!((f64::from(exp2::<Portable>(x)) / f64::from(x).exp2() - 1.0).abs() < 3e-7, "at {x}");
+        }
+        assert_eq!([f32::NEG_INFINITY, f32::MIN, -126.6, 0.0].map(exp2::<Portable>), [0.0, 0.0, 0.0, 1.0]);
+        assert!(exp2::<Portable>(f32::NAN).is_nan());
     }
 }

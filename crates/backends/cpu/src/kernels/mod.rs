@@ -5,11 +5,11 @@
 
 pub mod attention;
 mod floats;
-pub mod history;
 pub mod linear;
 pub mod math;
-mod quantize;
 mod quantized;
+pub mod rounded;
 pub mod rowwise;
-mod softmax;
-mod tiles;
+
+/// One input row's products with a panel.
+type Products = [f32; crate::matrix::PANEL_ROWS];

@@ -1,10 +1,15 @@
 //! Where the blocks of a quantized type go in a panel.
 //!
-//! The 32 rows' blocks for the same columns make one *record*, as large as they are in the file:
+//! The 32 rows' blocks for the same columns make one *record*, as large as they are in the file. It has three parts:
 //!
 //! ```text
-//! 32 scales (f16) | 32 minimums (f16), if the type has them | rows 0..16: factors, codes | rows 16..32: factors, codes
+//! header       32 scales (f16) | 32 minimums (f16), if the type has them
+//! first half   rows 0..16: factors | codes
+//! second half  rows 16..32: factors | codes
 //! ```
+//!
+//! A matrix holds all its headers, then all first halves, then all second halves, because a core reads several streams
+//! of memory faster than one.
 //!
 //! The factors, which only the K types have, are the groups' scales and then their minimums. Codes come in chunks of 32.
 
@@ -61,13 +66,9 @@ impl Layout {
         self.factors.lines() + self.chunks() * self.codes.lines()
     }
 
-    /// Where in a record the first or the second 16 rows start.
-    pub const fn half_start(self, half: usize) -> usize {
-        1 + self.coding.has_min as usize + half * self.half_lines()
-    }
-
-    pub const fn record_lines(self) -> usize {
-        self.half_start(2)
+    /// The sizes of a record's header and halves.
+    pub const fn part_lines(self) -> [usize; 3] {
+        [1 + self.coding.has_min as usize, self.half_lines(), self.half_lines()]
     }
 
     /// Where in a half a chunk's codes start.
@@ -85,12 +86,12 @@ impl Layout {
 
     /// Puts one row's block into a record.
     #[inline(always)]
-    pub fn pack(self, block: &Block, record: &mut [Line], row: usize) {
-        record[0].view_mut::<[f16; PANEL_ROWS]>()[row] = block.scale;
+    pub fn pack(self, block: &Block, [header, first, second]: &mut [&mut [Line]; 3], row: usize) {
+        header[0].view_mut::<[f16; PANEL_ROWS]>()[row] = block.scale;
         if self.coding.has_min {
-            record[1].view_mut::<[f16; PANEL_ROWS]>()[row] = block.min;
+            header[1].view_mut::<[f16; PANEL_ROWS]>()[row] = block.min;
         }
-        let (half, lane) = (&mut record[self.half_start(row / Line::WORDS)..][..self.half_lines()], row % Line::WORDS);
+        let (half, lane) = (if row < Line::WORDS { first } else { second }, row % Line::WORDS);
         let mut factors = [0; 32];
         for (factor, &scale) in factors.iter_mut().zip(&block.group_scales) {
             *factor = self.scale_bias.wrapping_add_signed(scale);
@@ -106,12 +107,12 @@ impl Layout {
 
     /// Takes one row's block out of a record. `block` is new, or last held the same type.
     #[inline(always)]
-    pub fn unpack(self, record: &[Line], row: usize, block: &mut Block) {
-        block.scale = record[0].view::<[f16; PANEL_ROWS]>()[row];
+    pub fn unpack(self, [header, halves @ ..]: [&[Line]; 3], row: usize, block: &mut Block) {
+        block.scale = header[0].view::<[f16; PANEL_ROWS]>()[row];
         if self.coding.has_min {
-            block.min = record[1].view::<[f16; PANEL_ROWS]>()[row];
+            block.min = header[1].view::<[f16; PANEL_ROWS]>()[row];
         }
-        let (half, lane) = (&record[self.half_start(row / Line::WORDS)..], row % Line::WORDS);
+        let (half, lane) = (halves[row / Line::WORDS], row % Line::WORDS);
         if self.groups > 1 {
             let mut factors = [0; 32];
             self.factors.unpack(half, lane, &mut factors);

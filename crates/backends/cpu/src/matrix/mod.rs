@@ -9,8 +9,10 @@ mod planes;
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
+use bytemuck::Pod;
 use chaski_gguf::{Block, BlockType, Tensor};
 use chaski_graph::Result;
+use half::{bf16, f16};
 pub(crate) use layout::with_format;
 pub use layout::{CHUNK_LEN, Format, Layout};
 pub use planes::Planes;
@@ -43,8 +45,10 @@ impl Matrix {
         self.rows.div_ceil(PANEL_ROWS)
     }
 
-    pub fn panel<'a>(&self, arena: &'a Arena, index: usize) -> &'a [Line] {
-        &arena.slab(self.slab)[self.start + index * self.panel_lines()..][..self.panel_lines()]
+    /// The headers, first halves and second halves of a panel's records. Floats are all in the first part.
+    pub fn panel<'a>(&self, arena: &'a Arena, index: usize) -> [&'a [Line]; 3] {
+        let mut rest = &arena.slab(self.slab)[self.start..];
+        self.part_lines().map(|len| &rest.split_off(..self.panels() * len).expect("placed")[index * len..][..len])
     }
 
     /// Writes the values of one row.
@@ -52,36 +56,64 @@ impl Matrix {
         assert!(row < self.rows);
         let (panel, row) = (self.panel(arena, row / PANEL_ROWS), row % PANEL_ROWS);
         with_format!(self.block_type,
-            float => {
-                let size = self.block_type.block_bytes();
-                for (column, value) in bytemuck::cast_slice(panel).chunks(PANEL_ROWS * size).zip(values.chunks_mut(1)) {
-                    self.block_type.dequantize(&column[row * size..][..size], value);
-                }
+            float => match self.block_type {
+                BlockType::F32 => read_floats(panel[0], row, values, |value: f32| value),
+                BlockType::F16 => read_floats(panel[0], row, values, f16::to_f32),
+                _ => read_floats(panel[0], row, values, bf16::to_f32),
             },
             F => {
                 let mut block = Block::default();
-                for (record, values) in panel.chunks(F::LAYOUT.record_lines()).zip(values.chunks_mut(self.block_type.block_len())) {
-                    F::LAYOUT.unpack(record, row, &mut block);
+                for (index, values) in values.chunks_mut(self.block_type.block_len()).enumerate() {
+                    F::LAYOUT.unpack(record::<F>(panel, index), row, &mut block);
                     block.dequantize(self.block_type, values);
                 }
             }
         )
     }
 
-    fn panel_lines(&self) -> usize {
-        self.block_type.bytes_for(self.width) / (size_of::<Line>() / PANEL_ROWS)
+    /// The sizes of a panel's parts.
+    fn part_lines(&self) -> [usize; 3] {
+        with_format!(self.block_type,
+            float => [self.block_type.bytes_for(self.width) * PANEL_ROWS / size_of::<Line>(), 0, 0],
+            F => F::LAYOUT.part_lines().map(|lines| lines * (self.width / self.block_type.block_len()))
+        )
+    }
+
+    fn lines(&self) -> usize {
+        self.panels() * self.part_lines().iter().sum::<usize>()
+    }
+
+    /// All panels, to be filled.
+    fn panels_mut<'a>(&self, arena: &'a mut Arena) -> Vec<[&'a mut [Line]; 3]> {
+        let mut rest = &mut arena.slab_mut(self.slab)[self.start..];
+        let mut parts = self.part_lines().map(|len| (rest.split_off_mut(..self.panels() * len).expect("placed"), len));
+        let next = |(lines, len): &mut (&'a mut [Line], usize)| lines.split_off_mut(..*len).expect("placed");
+        (0..self.panels()).map(|_| parts.each_mut().map(next)).collect()
     }
 
     /// Fills a panel from up to 32 rows as the file has them.
-    fn pack_panel<S: Simd>(&self, simd: S, rows: &[u8], panel: &mut [Line]) {
+    fn pack_panel<S: Simd>(&self, simd: S, rows: &[u8], panel: &mut [&mut [Line]; 3]) {
         with_format!(self.block_type,
             float => match self.block_type {
-                BlockType::F32 => transpose::<4>(rows, self.width, panel),
-                _ => transpose::<2>(rows, self.width, panel),
+                BlockType::F32 => transpose::<4>(rows, self.width, panel[0]),
+                _ => transpose::<2>(rows, self.width, panel[0]),
             },
             F => simd.vectorize(#[inline(always)] || pack_blocks::<F>(rows, self.width, panel))
         )
     }
+}
+
+/// The parts of a panel's `index`th record.
+#[inline(always)]
+pub fn record<F: Format>([headers, firsts, seconds]: [&[Line]; 3], index: usize) -> [&[Line]; 3] {
+    let [header_lines, half_lines, _] = const { F::LAYOUT.part_lines() };
+    let (header, half) = (index * header_lines, index * half_lines);
+    [&headers[header..][..header_lines], &firsts[half..][..half_lines], &seconds[half..][..half_lines]]
+}
+
+fn read_floats<T: Pod>(panel: &[Line], row: usize, values: &mut [f32], convert: impl Fn(T) -> f32) {
+    let columns: &[[T; PANEL_ROWS]] = bytemuck::cast_slice(panel);
+    values.iter_mut().zip(columns).for_each(|(value, column)| *value = convert(column[row]));
 }
 
 fn transpose<const SIZE: usize>(rows: &[u8], width: usize, panel: &mut [Line]) {
@@ -99,10 +131,13 @@ fn transpose<const SIZE: usize>(rows: &[u8], width: usize, panel: &mut [Line]) {
 }
 
 #[inline(always)]
-fn pack_blocks<F: Format>(rows: &[u8], width: usize, panel: &mut [Line]) {
+fn pack_blocks<F: Format>(rows: &[u8], width: usize, [headers, firsts, seconds]: &mut [&mut [Line]; 3]) {
     let block_type = F::LAYOUT.block_type;
     let mut block = Block::default();
-    for (index, record) in panel.chunks_exact_mut(F::LAYOUT.record_lines()).enumerate() {
+    let [header_lines, half_lines, _] = const { F::LAYOUT.part_lines() };
+    let halves = firsts.chunks_exact_mut(half_lines).zip(seconds.chunks_exact_mut(half_lines));
+    for (index, (header, (first, second))) in headers.chunks_exact_mut(header_lines).zip(halves).enumerate() {
+        let record = &mut [header, first, second];
         for (row, bytes) in rows.chunks_exact(block_type.bytes_for(width)).enumerate() {
             block.decode(block_type, &bytes[index * block_type.block_bytes()..]);
             F::LAYOUT.pack(&block, record, row);
@@ -124,7 +159,7 @@ impl Packer {
         *self.by_name.entry(tensor.name().to_owned()).or_insert_with(|| {
             let (block_type, rows, width) = (tensor.block_type(), tensor.rows(), tensor.width());
             let mut matrix = Matrix { block_type, rows, width, slab: 0, start: 0 };
-            let lines = matrix.panels() * matrix.panel_lines();
+            let lines = matrix.lines();
             if self.slab_lines.last().is_none_or(|used| used + lines > SLAB_LINES) {
                 self.slab_lines.push(0);
             }
@@ -139,15 +174,14 @@ impl Packer {
     pub fn pack<S: Simd>(self, simd: S, pool: &mut Pool) -> Result<Arena> {
         let mut arena = Arena::new(&self.slab_lines)?;
         for (tensor, matrix) in self.placed {
-            let (panel_lines, panel_bytes) = (matrix.panel_lines(), PANEL_ROWS * tensor.row_bytes());
+            let panel_bytes = PANEL_ROWS * tensor.row_bytes();
             let panels_at_once = REPACK_BYTES.div_ceil(panel_bytes);
             let rows_at_once = panels_at_once * PANEL_ROWS;
             let failure = OnceLock::new();
-            let lines = &mut arena.slab_mut(matrix.slab)[matrix.start..][..matrix.panels() * panel_lines];
-            pool.for_chunks(lines, panels_at_once * panel_lines, |index, lines| {
+            pool.for_chunks(&mut matrix.panels_mut(&mut arena), panels_at_once, |index, panels| {
                 let rows = index * rows_at_once..matrix.rows.min((index + 1) * rows_at_once);
                 match tensor.read_rows(rows.clone()) {
-                    Ok(bytes) => (bytes.chunks(panel_bytes).zip(lines.chunks_mut(panel_lines)))
+                    Ok(bytes) => (bytes.chunks(panel_bytes).zip(panels))
                         .for_each(|(rows, panel)| matrix.pack_panel(simd, rows, panel)),
                     Err(error) => _ = failure.set(error),
                 }

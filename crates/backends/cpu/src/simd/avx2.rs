@@ -54,6 +54,7 @@ operators! { I32x16:
     Sub<Self>::sub = |a, b| both!(I32x16, |i| _mm256_sub_epi32(a.0[i], b.0[i]));
     BitAnd<Self>::bitand = |a, b| both!(I32x16, |i| _mm256_and_si256(a.0[i], b.0[i]));
     BitOr<Self>::bitor = |a, b| both!(I32x16, |i| _mm256_or_si256(a.0[i], b.0[i]));
+    BitXor<Self>::bitxor = |a, b| both!(I32x16, |i| _mm256_xor_si256(a.0[i], b.0[i]));
     Shl<usize>::shl = |a, bits| both!(I32x16, |i| _mm256_sll_epi32(a.0[i], _mm_cvtsi32_si128(bits as i32)));
     Shr<usize>::shr = |a, bits| both!(I32x16, |i| _mm256_srl_epi32(a.0[i], _mm_cvtsi32_si128(bits as i32)));
 }
@@ -61,7 +62,7 @@ operators! { I32x16:
 impl Floats for F32x16 {
     #[inline(always)]
     fn mul_add(self, a: Self, b: Self) -> Self {
-        both!(F32x16, |i| _mm256_fmadd_ps(self.0[i], a.0[i], b.0[i]))
+        both!(F32x16, |i| cast(pinned(cast(_mm256_fmadd_ps(self.0[i], a.0[i], b.0[i])))))
     }
 
     #[inline(always)]
@@ -77,8 +78,13 @@ impl Floats for F32x16 {
 
 impl Ints for I32x16 {
     #[inline(always)]
-    fn sub_pairs(self, other: Self) -> Self {
-        both!(I32x16, |i| _mm256_sub_epi16(self.0[i], other.0[i]))
+    fn add_pairs(self, other: Self) -> Self {
+        both!(I32x16, |i| _mm256_add_epi16(self.0[i], other.0[i]))
+    }
+
+    #[inline(always)]
+    fn store(self, out: &mut [i32]) {
+        out[..16].copy_from_slice(&cast::<_, [i32; 16]>(self.0));
     }
 }
 
@@ -179,12 +185,11 @@ impl Simd for Avx2 {
     fn dot_signed(self, total: I32x16, weights: I32x16, inputs: I32x16) -> I32x16 {
         let (w, x) = (weights.0, inputs.0);
         let pairs = both!(I32x16, |i| _mm256_maddubs_epi16(_mm256_abs_epi8(w[i]), _mm256_sign_epi8(x[i], w[i])));
-        let total = self.add_partial(total, pairs);
-        both!(I32x16, |i| pinned(total.0[i]))
+        self.add_partial(total, pairs)
     }
 
     #[inline(always)]
     fn dot_pairs(self, total: I32x16, a: I32x16, b: I32x16) -> I32x16 {
-        both!(I32x16, |i| _mm256_add_epi32(total.0[i], _mm256_madd_epi16(a.0[i], b.0[i])))
+        both!(I32x16, |i| pinned(_mm256_add_epi32(total.0[i], _mm256_madd_epi16(a.0[i], b.0[i]))))
     }
 }

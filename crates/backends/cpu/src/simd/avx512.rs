@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 use half::{bf16, f16};
 
-use super::{Floats, Ints, Simd, first, operators};
+use super::{Floats, Ints, Simd, TOP_BITS, first, operators};
 
 /// Proof that the processor has AVX-512 F, BW, VL and VNNI.
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +45,7 @@ operators! { I32x16:
     Sub<Self>::sub = |a, b| vector!(I32x16, _mm512_sub_epi32(a.0, b.0));
     BitAnd<Self>::bitand = |a, b| vector!(I32x16, _mm512_and_si512(a.0, b.0));
     BitOr<Self>::bitor = |a, b| vector!(I32x16, _mm512_or_si512(a.0, b.0));
+    BitXor<Self>::bitxor = |a, b| vector!(I32x16, _mm512_xor_si512(a.0, b.0));
     Shl<usize>::shl = |a, bits| vector!(I32x16, _mm512_sll_epi32(a.0, _mm_cvtsi32_si128(bits as i32)));
     Shr<usize>::shr = |a, bits| vector!(I32x16, _mm512_srl_epi32(a.0, _mm_cvtsi32_si128(bits as i32)));
 }
@@ -68,8 +69,13 @@ impl Floats for F32x16 {
 
 impl Ints for I32x16 {
     #[inline(always)]
-    fn sub_pairs(self, other: Self) -> Self {
-        vector!(I32x16, _mm512_sub_epi16(self.0, other.0))
+    fn add_pairs(self, other: Self) -> Self {
+        vector!(I32x16, _mm512_add_epi16(self.0, other.0))
+    }
+
+    #[inline(always)]
+    fn store(self, out: &mut [i32]) {
+        out[..16].copy_from_slice(&cast::<_, [i32; 16]>(self.0));
     }
 }
 
@@ -158,8 +164,13 @@ impl Simd for Avx512 {
 
     /// The instruction takes unsigned weights, and flipping the top bit adds 128.
     #[inline(always)]
+    fn signed_weights(self, weights: I32x16) -> I32x16 {
+        weights ^ self.splat_int(TOP_BITS)
+    }
+
+    #[inline(always)]
     fn dot_signed(self, total: I32x16, weights: I32x16, inputs: I32x16) -> I32x16 {
-        self.dot(total, vector!(I32x16, _mm512_xor_si512(weights.0, _mm512_set1_epi8(i8::MIN))), inputs)
+        self.dot(total, weights, inputs)
     }
 
     #[inline(always)]

@@ -12,7 +12,7 @@ mod portable;
 #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
 mod relaxed;
 
-use std::ops::{Add, BitAnd, BitOr, Mul, Shl, Shr, Sub};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Shl, Shr, Sub};
 
 use half::{bf16, f16};
 
@@ -24,6 +24,9 @@ pub use relaxed::{Relaxed, prefers_wide_sums};
 
 use crate::memory::Line;
 
+/// The top bit of each byte of a lane. Flipping it turns a signed byte into an unsigned one that is 128 higher.
+pub const TOP_BITS: i32 = 0x8080_8080_u32.cast_signed();
+
 /// An instruction set.
 pub trait Simd: Copy + Send + Sync + 'static {
     type Floats: Floats;
@@ -33,8 +36,6 @@ pub trait Simd: Copy + Send + Sync + 'static {
     const LANES: usize;
     /// How many vectors fit in the registers.
     const REGISTERS: usize;
-    /// Whether [`dot`](Self::dot) must widen its operands first, which pays when each input meets several vectors.
-    const WIDENS_BYTES: bool = false;
     /// Whether [`dot`](Self::dot) sums in two 16-bit halves of a lane, which the caller must keep from overflowing.
     const NARROW_SUMS: bool;
 
@@ -61,6 +62,11 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn add_scaled_partial(self, total: Self::Ints, partial: Self::Ints, factor: Self::Ints) -> Self::Ints;
     /// One signed 16-bit half of each lane, in the form that [`add_scaled_partial`](Self::add_scaled_partial) takes.
     fn factor(self, pairs: Self::Ints, high: bool) -> Self::Ints;
+    /// Signed weights, in the form that [`dot_signed`](Self::dot_signed) takes.
+    #[inline(always)]
+    fn signed_weights(self, weights: Self::Ints) -> Self::Ints {
+        weights
+    }
     /// Adds to each lane of `total` the products of four signed weights with four inputs, none of which is -128.
     fn dot_signed(self, total: Self::Ints, weights: Self::Ints, inputs: Self::Ints) -> Self::Ints;
     /// How much too high [`dot_signed`](Self::dot_signed) is over some inputs, for the caller to take out again. It
@@ -77,11 +83,12 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn reduce(self, vector: Self::Floats, combine: impl Fn(f32, f32) -> f32) -> f32 {
         let mut lanes = [0.0; Line::WORDS];
         vector.store(&mut lanes);
-        for half in [8, 4, 2, 1].into_iter().filter(|&half| half < Self::LANES) {
+        unroll!(for level in 0..4 {
+            let half = Self::LANES >> (level + 1);
             for lane in 0..half {
                 lanes[lane] = combine(lanes[lane], lanes[lane + half]);
             }
-        }
+        });
         lanes[0]
     }
 
@@ -110,11 +117,13 @@ pub trait Ints:
     + Sub<Output = Self>
     + BitAnd<Output = Self>
     + BitOr<Output = Self>
+    + BitXor<Output = Self>
     + Shl<usize, Output = Self>
     + Shr<usize, Output = Self>
 {
-    /// Subtracts each 16-bit half by itself.
-    fn sub_pairs(self, other: Self) -> Self;
+    /// Adds each 16-bit half by itself.
+    fn add_pairs(self, other: Self) -> Self;
+    fn store(self, out: &mut [i32]);
 }
 
 /// The items that fill a vector.

@@ -17,6 +17,7 @@ operators! { I32x4:
     Sub<Self>::sub = |a, b| Self(a.0 - b.0);
     BitAnd<Self>::bitand = |a, b| Self(a.0 & b.0);
     BitOr<Self>::bitor = |a, b| Self(a.0 | b.0);
+    BitXor<Self>::bitxor = |a, b| Self(a.0 ^ b.0);
     Shl<usize>::shl = |a, bits| Self(a.0 << bits as u32);
     Shr<usize>::shr = |a, bits| Self(cast(cast::<_, u32x4>(a.0) >> bits as u32));
 }
@@ -53,8 +54,13 @@ impl I32x4 {
 
 impl Ints for I32x4 {
     #[inline(always)]
-    fn sub_pairs(self, other: Self) -> Self {
-        Self(cast(self.halves() - other.halves()))
+    fn add_pairs(self, other: Self) -> Self {
+        Self(cast(self.halves() + other.halves()))
+    }
+
+    #[inline(always)]
+    fn store(self, out: &mut [i32]) {
+        out[..4].copy_from_slice(&cast::<_, [i32; 4]>(self.0));
     }
 }
 
@@ -64,7 +70,6 @@ impl Simd for Portable {
 
     const LANES: usize = 4;
     const REGISTERS: usize = 16;
-    const WIDENS_BYTES: bool = true;
     const NARROW_SUMS: bool = true;
 
     #[inline(never)]

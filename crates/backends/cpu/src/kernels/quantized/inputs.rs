@@ -1,8 +1,10 @@
 //! Rounds a product's inputs to 8 bits. Each block depends on its own values alone.
 
 use bytemuck::{Zeroable, cast};
+use chaski_gguf::Coding;
 
-use super::math::ROUNDER;
+use crate::kernels::math::ROUNDER;
+use crate::simd::Simd;
 
 /// 32 inputs, for weights in blocks of 32.
 #[derive(Clone, Copy, Zeroable)]
@@ -10,10 +12,27 @@ pub struct ShortBlock {
     /// Signed codes, four to a word.
     pub quads: [i32; 8],
     pub scale: f32,
-    /// The sum of the codes, which pays for the weights' offset or minimum.
-    pub sum: i32,
-    /// The sum of those below zero. Only relaxed SIMD needs it, so other builds leave it at zero.
-    pub negative_sum: i32,
+    /// What takes the weights' offset out of a sum, for codes of 4, 5 and 8 bits.
+    starts: [i32; 3],
+}
+
+impl ShortBlock {
+    /// What a sum of products with these codes starts from.
+    #[inline(always)]
+    pub fn start(&self, coding: Coding) -> i32 {
+        match coding.bits {
+            _ if coding.has_min => 0,
+            4 => self.starts[0],
+            5 => self.starts[1],
+            _ => self.starts[2],
+        }
+    }
+
+    /// Minus the sum of the codes, which pays for the weights' minimum.
+    #[inline(always)]
+    pub fn negated_sum(&self) -> f32 {
+        (self.starts[0] >> 3) as f32
+    }
 }
 
 /// 256 inputs, for the K types.
@@ -31,18 +50,18 @@ pub struct LongBlock {
 /// A block of inputs.
 pub trait InputBlock: Copy + Zeroable + Send {
     const LEN: usize;
-    fn new(values: &[f32]) -> Self;
+    fn new<S: Simd>(values: &[f32]) -> Self;
 }
 
 impl InputBlock for ShortBlock {
     const LEN: usize = 32;
 
     #[inline(always)]
-    fn new(values: &[f32]) -> Self {
+    fn new<S: Simd>(values: &[f32]) -> Self {
         let (scale, codes) = round::<32>(values);
-        let negatives = codes.iter().map(|&code| i16::from(code.min(0)));
-        let negative_sum = if cfg!(feature = "relaxed-simd") { negatives.sum::<i16>().into() } else { 0 };
-        Self { quads: cast(codes), scale, sum: sum(&codes).into(), negative_sum }
+        let negative_sum: i16 = codes.iter().map(|&code| i16::from(code.min(0))).sum();
+        let sum = i32::from(sum(&codes));
+        Self { quads: cast(codes), scale, starts: [-8 * sum, -16 * sum, -S::signed_excess(sum, negative_sum.into())] }
     }
 }
 
@@ -50,7 +69,7 @@ impl InputBlock for LongBlock {
     const LEN: usize = 256;
 
     #[inline(always)]
-    fn new(values: &[f32]) -> Self {
+    fn new<S: Simd>(values: &[f32]) -> Self {
         let (scale, codes) = round::<256>(values);
         let (mut of_16, mut of_32) = ([0; 16], [0; 8]);
         let paired = |group: usize| group / 4 * 4 + [0, 2, 1, 3][group % 4];
@@ -64,7 +83,7 @@ impl InputBlock for LongBlock {
 
 /// The scale, and codes from -127 to 127.
 #[inline(always)]
-fn round<const LEN: usize>(values: &[f32]) -> (f32, [i8; LEN]) {
+pub fn round<const LEN: usize>(values: &[f32]) -> (f32, [i8; LEN]) {
     let values = &values[..LEN];
     // Magnitudes order as their bits do, and a maximum of integers vectorises. A NaN wins, and so spreads.
     let mut largest = 0;

@@ -1,0 +1,218 @@
+//! The product of one record with a block of each of a few input rows: exact integer sums, then one fixed sequence of
+//! float operations.
+
+use std::hint::black_box;
+use std::mem::replace;
+
+use super::inputs::{LongBlock, ShortBlock};
+use super::record::{Factors, Lanes, Packed, Unpacked};
+use crate::kernels::Products;
+use crate::matrix::{CHUNK_LEN, Format};
+use crate::simd::{Floats, Simd, unroll};
+
+/// For each input row, some vectors of exact sums.
+pub type Totals<S, const VECTORS: usize, const ROWS: usize> = [[<S as Simd>::Ints; VECTORS]; ROWS];
+
+/// `VECTORS` vectors of a record's rows.
+pub struct Tile<'a, S, C, const VECTORS: usize> {
+    pub simd: S,
+    pub first_lane: usize,
+    pub factors: &'a Factors,
+    /// Gives the weights for a chunk, a quad and a first lane.
+    pub codes: C,
+}
+
+pub trait Codes<S: Simd>: Fn(usize, usize, usize) -> S::Ints {}
+
+impl<S: Simd, C: Fn(usize, usize, usize) -> S::Ints> Codes<S> for C {}
+
+/// A block of inputs, as long as a record.
+pub trait Multiplier: Sized {
+    /// Writes the codes in the form that [`add`](Self::add) reads.
+    #[inline(always)]
+    fn unpack<S: Simd, F: Format>(simd: S, record: &Packed<F>, out: &mut Unpacked) {
+        record.unpack_codes(simd, out);
+    }
+
+    /// Adds the tile's products with each block to its sums.
+    fn add<S: Simd, F: Format, const VECTORS: usize, const ROWS: usize>(
+        tile: &Tile<S, impl Codes<S>, VECTORS>,
+        blocks: &[Self; ROWS],
+        sums: &mut [Products; ROWS],
+    );
+}
+
+impl<S: Simd, C: Codes<S>, const VECTORS: usize> Tile<'_, S, C, VECTORS> {
+    #[inline(always)]
+    fn lane(&self, vector: usize) -> usize {
+        self.first_lane + vector * S::LANES
+    }
+
+    #[inline(always)]
+    pub fn ints(&self, lanes: &Lanes<i32>, vector: usize) -> S::Ints {
+        self.simd.load_ints(&lanes[self.lane(vector)..])
+    }
+
+    #[inline(always)]
+    pub fn floats(&self, lanes: &Lanes<f32>, vector: usize) -> S::Floats {
+        self.simd.load(&lanes[self.lane(vector)..])
+    }
+
+    #[inline(always)]
+    pub fn weights(&self, chunk: usize, quad: usize) -> [S::Ints; VECTORS] {
+        let mut weights = [self.simd.splat_int(0); VECTORS];
+        unroll!(for vector in 0..VECTORS {
+            weights[vector] = (self.codes)(chunk, quad, self.lane(vector));
+        });
+        weights
+    }
+
+    /// Adds `a × b` to a row's sums.
+    #[inline(always)]
+    pub fn add_to(&self, sums: &mut Products, vector: usize, a: S::Floats, b: S::Floats) {
+        a.mul_add(b, self.floats(sums, vector)).store(&mut sums[self.lane(vector)..]);
+    }
+
+    /// Adds a block of Q8_0's products to `totals`.
+    #[inline(always)]
+    fn add_signed<const ROWS: usize>(&self, inputs: [&[i32; 8]; ROWS], totals: &mut Totals<S, VECTORS, ROWS>) {
+        if const { S::LANES == 4 } {
+            // Unrolled, wasm's compiler reorders it: lines are read backwards, and the sums leave the registers.
+            for quad in 0..black_box(8).min(8) {
+                self.add_signed_quad(quad, inputs, totals);
+            }
+        } else {
+            unroll!(for quad in 0..8 {
+                self.add_signed_quad(quad, inputs, totals);
+            });
+        }
+    }
+
+    #[inline(always)]
+    fn add_signed_quad<const ROWS: usize>(
+        &self,
+        quad: usize,
+        inputs: [&[i32; 8]; ROWS],
+        totals: &mut Totals<S, VECTORS, ROWS>,
+    ) {
+        let (simd, weights) = (self.simd, self.weights(0, quad));
+        unroll!(for row in 0..ROWS {
+            let input = simd.splat_int(inputs[row][quad]);
+            for (total, weights) in totals[row].iter_mut().zip(weights) {
+                *total = simd.dot_signed(*total, weights, input);
+            }
+        });
+    }
+
+    /// Adds a chunk's products to `totals`, for unsigned codes. The K types multiply each group's by its factor.
+    #[inline(always)]
+    fn add_chunk<F: Format, const ROWS: usize>(
+        &self,
+        chunk: usize,
+        inputs: [&[i32; 8]; ROWS],
+        totals: &mut Totals<S, VECTORS, ROWS>,
+    ) {
+        let (simd, coding, has_factors) = (self.simd, F::LAYOUT.coding, F::LAYOUT.groups > 1);
+        let group_quads = coding.group_len / 4;
+        // A 16-bit sum holds 256 products of an input with 1, and each quad adds two products to it.
+        let run = if S::NARROW_SUMS { group_quads.min(128 >> coding.bits) } else { group_quads };
+        let factors = &self.factors.groups[chunk * CHUNK_LEN / coding.group_len..];
+        let mut partials = [[simd.splat_int(0); VECTORS]; ROWS];
+        unroll!(for quad in 0..8 {
+            let weights = self.weights(chunk, quad);
+            unroll!(for row in 0..ROWS {
+                let input = simd.splat_int(inputs[row][quad]);
+                for vector in 0..VECTORS {
+                    let partial = if has_factors || S::NARROW_SUMS { &mut partials } else { &mut *totals };
+                    partial[row][vector] = simd.dot(partial[row][vector], weights[vector], input);
+                }
+            });
+            if (quad + 1).is_multiple_of(run) && (has_factors || S::NARROW_SUMS) {
+                unroll!(for vector in 0..VECTORS {
+                    let factor = self.ints(&factors[quad / group_quads], vector);
+                    unroll!(for row in 0..ROWS {
+                        let (total, partial) =
+                            (totals[row][vector], replace(&mut partials[row][vector], simd.splat_int(0)));
+                        totals[row][vector] = match has_factors {
+                            true => simd.add_scaled_partial(total, partial, factor),
+                            false => simd.add_partial(total, partial),
+                        };
+                    });
+                });
+            }
+        });
+    }
+}
+
+impl Multiplier for ShortBlock {
+    #[inline(always)]
+    fn add<S: Simd, F: Format, const VECTORS: usize, const ROWS: usize>(
+        tile: &Tile<S, impl Codes<S>, VECTORS>,
+        blocks: &[Self; ROWS],
+        sums: &mut [Products; ROWS],
+    ) {
+        let (simd, coding) = (tile.simd, F::LAYOUT.coding);
+        let mut inputs = [&[0; 8]; ROWS];
+        let mut totals = [[simd.splat_int(0); VECTORS]; ROWS];
+        unroll!(for row in 0..ROWS {
+            inputs[row] = &blocks[row].quads;
+            totals[row] = [simd.splat_int(blocks[row].start(coding)); VECTORS];
+        });
+        if const { F::LAYOUT.coding.bits == 8 } {
+            tile.add_signed(inputs, &mut totals);
+        } else {
+            tile.add_chunk::<F, ROWS>(0, inputs, &mut totals);
+        }
+        unroll!(for vector in 0..VECTORS {
+            let scales = tile.floats(&tile.factors.scales, vector);
+            unroll!(for row in 0..ROWS {
+                let scale = simd.splat(blocks[row].scale);
+                tile.add_to(&mut sums[row], vector, simd.to_floats(totals[row][vector]), scales * scale);
+                if coding.has_min {
+                    let minimums = tile.floats(&tile.factors.minimums, vector);
+                    tile.add_to(&mut sums[row], vector, simd.splat(blocks[row].negated_sum()), minimums * scale);
+                }
+            });
+        });
+    }
+}
+
+impl Multiplier for LongBlock {
+    #[inline(always)]
+    fn add<S: Simd, F: Format, const VECTORS: usize, const ROWS: usize>(
+        tile: &Tile<S, impl Codes<S>, VECTORS>,
+        blocks: &[Self; ROWS],
+        sums: &mut [Products; ROWS],
+    ) {
+        let (simd, factors, coding) = (tile.simd, tile.factors, F::LAYOUT.coding);
+        let mut totals = [[simd.splat_int(0); VECTORS]; ROWS];
+        for chunk in 0..F::LAYOUT.chunks() {
+            let mut inputs = [&[0; 8]; ROWS];
+            unroll!(for row in 0..ROWS {
+                inputs[row] = &blocks[row].quads[chunk];
+            });
+            tile.add_chunk::<F, ROWS>(chunk, inputs, &mut totals);
+        }
+
+        unroll!(for row in 0..ROWS {
+            let block = &blocks[row];
+            let group_sums = if coding.group_len == 16 { &block.sums_of_16[..] } else { &block.sums_of_32 };
+            unroll!(for vector in 0..VECTORS {
+                let mut correction = simd.splat_int(0);
+                unroll!(for pair in 0..{ F::LAYOUT.groups / 2 } {
+                    let weights = tile.ints(&factors.corrections[pair], vector);
+                    correction = simd.dot_pairs(correction, weights, simd.splat_int(group_sums[pair]));
+                });
+                let (total, scales) = (totals[row][vector], tile.floats(&factors.scales, vector));
+                let products = match coding.has_min {
+                    true => {
+                        simd.to_floats(total) * scales
+                            - simd.to_floats(correction) * tile.floats(&factors.minimums, vector)
+                    }
+                    false => simd.to_floats(total - (correction << (coding.bits - 1))) * scales,
+                };
+                tile.add_to(&mut sums[row], vector, products, simd.splat(block.scale));
+            });
+        });
+    }
+}

@@ -1,0 +1,145 @@
+//! The product of a quantized panel with inputs of 8 bits, record by record.
+
+mod blocks;
+mod inputs;
+mod record;
+mod winograd;
+
+pub use self::inputs::{InputBlock, LongBlock, ShortBlock};
+pub use self::record::Unpacked;
+pub use self::winograd::WideBlock;
+
+use std::array::{from_mut, from_ref};
+
+use self::blocks::{Multiplier, Tile};
+use self::record::Packed;
+use super::Products;
+use crate::matrix::{Format, PANEL_ROWS};
+use crate::memory::Line;
+use crate::simd::{Simd, unroll};
+
+/// How far ahead in each half of a panel lines are asked for.
+const LINES_AHEAD: usize = 24;
+
+/// Writes the products of one input row. Each weight is used once, so it is unpacked in the registers.
+pub fn multiply_row<S: Simd, F: Format, B: Multiplier>(
+    simd: S,
+    panel: [&[Line]; 3],
+    blocks: &[B],
+    space: &mut Unpacked,
+    sums: &mut Products,
+) {
+    *sums = [0.0; PANEL_ROWS];
+    simd.vectorize(
+        #[inline(always)]
+        || match const { S::LANES } {
+            4 => add_row::<S, F, B, 4>(simd, panel, blocks, space, sums),
+            _ => add_row::<S, F, B, 2>(simd, panel, blocks, space, sums),
+        },
+    );
+}
+
+#[inline(always)]
+fn add_row<S: Simd, F: Format, B: Multiplier, const VECTORS: usize>(
+    simd: S,
+    panel: [&[Line]; 3],
+    blocks: &[B],
+    Unpacked { factors, .. }: &mut Unpacked,
+    sums: &mut Products,
+) {
+    let layout = const { F::LAYOUT };
+    for (index, block) in blocks.iter().enumerate() {
+        let record = Packed::<F>::new(panel, index);
+        record.prefetch_header(simd, LINES_AHEAD);
+        record.prefetch_halves(simd, 0..layout.factors.lines(), LINES_AHEAD);
+        record.unpack_factors(simd, factors);
+        let codes = inlined(
+            #[inline(always)]
+            |chunk, quad, lane| {
+                if (quad, lane) == (0, 0) {
+                    record.prefetch_halves(simd, layout.chunk_start(chunk)..layout.chunk_start(chunk + 1), LINES_AHEAD);
+                }
+                record.weights(simd, chunk, quad, lane)
+            },
+        );
+        unroll!(for part in 0..{ PANEL_ROWS / (VECTORS * S::LANES) } {
+            let tile = Tile::<_, _, VECTORS> { simd, first_lane: part * VECTORS * S::LANES, factors, codes };
+            B::add::<S, F, VECTORS, 1>(&tile, from_ref(block), from_mut(sums));
+        });
+    }
+}
+
+/// Writes the products of several input rows, whose blocks are in the order of the records. Each record is unpacked
+/// once, and meets all rows while it is in the nearest cache.
+pub fn multiply_rows<S: Simd, F: Format, B: Multiplier>(
+    simd: S,
+    panel: [&[Line]; 3],
+    blocks: &[B],
+    space: &mut Unpacked,
+    sums: &mut [Products],
+) {
+    sums.fill([0.0; PANEL_ROWS]);
+    simd.vectorize(
+        #[inline(always)]
+        || match const { (S::LANES, S::REGISTERS) } {
+            (4, _) => add_rows::<S, F, B, 4, 2>(simd, panel, blocks, space, sums),
+            (_, 32) => add_rows::<S, F, B, 2, 4>(simd, panel, blocks, space, sums),
+            _ => add_rows::<S, F, B, 1, 4>(simd, panel, blocks, space, sums),
+        },
+    );
+}
+
+#[inline(always)]
+fn add_rows<S: Simd, F: Format, B: Multiplier, const VECTORS: usize, const ROWS: usize>(
+    simd: S,
+    panel: [&[Line]; 3],
+    blocks: &[B],
+    space: &mut Unpacked,
+    sums: &mut [Products],
+) {
+    let half_lines = const { F::LAYOUT.half_lines() };
+    let ahead = LINES_AHEAD.max(half_lines);
+    // The next record is asked for a share with each tile, since a core can wait for only so many lines at once.
+    let share = half_lines.div_ceil(sums.len() / ROWS + sums.len() % ROWS);
+    for (index, blocks) in blocks.chunks_exact(sums.len()).enumerate() {
+        let record = Packed::<F>::new(panel, index);
+        record.prefetch_header(simd, ahead);
+        record.unpack_factors(simd, &mut space.factors);
+        B::unpack(simd, &record, space);
+        let mut asked = 0;
+        let ((tiles, other_blocks), (tile_sums, other_sums)) = (blocks.as_chunks(), sums.as_chunks_mut());
+        for (blocks, sums) in tiles.iter().zip(tile_sums) {
+            record.prefetch_halves(simd, asked..half_lines.min(asked + share), ahead);
+            asked += share;
+            add_unpacked::<S, F, B, VECTORS, ROWS>(simd, space, blocks, sums);
+        }
+        for (block, sums) in other_blocks.iter().zip(other_sums) {
+            record.prefetch_halves(simd, asked..half_lines.min(asked + share), ahead);
+            asked += share;
+            add_unpacked::<S, F, B, VECTORS, 1>(simd, space, from_ref(block), from_mut(sums));
+        }
+    }
+}
+
+#[inline(always)]
+fn add_unpacked<S: Simd, F: Format, B: Multiplier, const VECTORS: usize, const ROWS: usize>(
+    simd: S,
+    Unpacked { factors, codes }: &Unpacked,
+    blocks: &[B; ROWS],
+    sums: &mut [Products; ROWS],
+) {
+    let codes = inlined(
+        #[inline(always)]
+        |chunk: usize, quad: usize, lane: usize| simd.load_ints(&codes[chunk][quad][lane..]),
+    );
+    for part in 0..PANEL_ROWS / (VECTORS * S::LANES) {
+        let tile = Tile::<_, _, VECTORS> { simd, first_lane: part * VECTORS * S::LANES, factors, codes };
+        B::add::<S, F, VECTORS, ROWS>(&tile, blocks, sums);
+    }
+}
+
+/// Only an argument can carry the attribute that a kernel's closure needs.
+#[inline(always)]
+fn inlined<C>(closure: C) -> C {
+    closure
+}

@@ -1,0 +1,110 @@
+//! A projection's input rows, in each form that some weight needs.
+
+use std::ops::Range;
+
+use chaski_gguf::BlockType;
+use chaski_graph::Result;
+
+use super::quantized::{InputBlock, LongBlock, ShortBlock, WideBlock};
+use super::rowwise::TASK_LEN;
+use crate::memory::grown;
+use crate::pool::{Disjoint, Pool};
+use crate::simd::Simd;
+
+/// The most input rows that a task takes through a panel. They then stay in the second cache, and their sums in the
+/// first.
+pub const BAND_ROWS: usize = 72;
+/// Every tile's number of rows divides this.
+const TILE_ROWS: usize = 12;
+
+/// Rows of inputs, cut into bands that are as even as whole tiles allow.
+#[derive(Clone, Copy)]
+pub struct Bands<'a> {
+    pub values: &'a [f32],
+    pub width: usize,
+    pub rows: usize,
+    band_rows: usize,
+}
+
+impl<'a> Bands<'a> {
+    pub fn new(values: &'a [f32], width: usize) -> Self {
+        let rows = values.len() / width;
+        let band_rows = rows.div_ceil(rows.div_ceil(BAND_ROWS).max(1)).max(1).next_multiple_of(TILE_ROWS);
+        Self { values, width, rows, band_rows }
+    }
+
+    pub fn count(self) -> usize {
+        self.rows.div_ceil(self.band_rows)
+    }
+
+    pub fn band(self, index: usize) -> Range<usize> {
+        index * self.band_rows..self.rows.min((index + 1) * self.band_rows)
+    }
+}
+
+/// How inputs are given to a kernel.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Floats,
+    Short,
+    Wide,
+    Long,
+}
+
+impl Form {
+    /// For weights of this type, and one input row or several.
+    pub const fn of<S: Simd>(block_type: BlockType, is_one_row: bool) -> Self {
+        match block_type.block_len() {
+            _ if matches!(block_type, BlockType::Q8_0) && S::NARROW_SUMS && !is_one_row => Self::Wide,
+            ShortBlock::LEN => Self::Short,
+            LongBlock::LEN => Self::Long,
+            _ => Self::Floats,
+        }
+    }
+}
+
+/// Inputs in 8 bits. A band has the first block of each of its rows, then the second, and so on, which is the order in
+/// which the kernels read them.
+#[derive(Default)]
+pub struct Rounded {
+    pub short: Vec<ShortBlock>,
+    pub wide: Vec<WideBlock>,
+    pub long: Vec<LongBlock>,
+}
+
+impl Rounded {
+    /// Makes one form of the inputs.
+    pub fn round<S: Simd>(&mut self, simd: S, pool: &mut Pool, x: Bands, form: Form) -> Result<()> {
+        match form {
+            Form::Floats => Ok(()),
+            Form::Short => round(simd, pool, x, &mut self.short),
+            Form::Wide => round(simd, pool, x, &mut self.wide),
+            Form::Long => round(simd, pool, x, &mut self.long),
+        }
+    }
+}
+
+fn round<S: Simd, B: InputBlock>(simd: S, pool: &mut Pool, x: Bands, blocks: &mut Vec<B>) -> Result<()> {
+    let row_blocks = x.width / B::LEN;
+    let blocks = Disjoint::new(grown(blocks, x.rows * row_blocks)?);
+    // With fewer rows, threads would write to the same lines.
+    let task_rows = TASK_LEN.div_ceil(x.width).next_multiple_of(4);
+    pool.run(x.rows.div_ceil(task_rows), &|task, _| {
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                for row in task * task_rows..x.rows.min((task + 1) * task_rows) {
+                    let band = x.band(row / x.band_rows);
+                    let first = band.start * row_blocks + (row - band.start);
+                    for (index, values) in x.values[row * x.width..][..x.width].chunks_exact(B::LEN).enumerate() {
+                        let place = first + index * band.len();
+                        // SAFETY: each block of each row has a place of its own, and this row is this task's alone.
+                        let block = unsafe { &mut blocks.slice(place..place + 1)[0] };
+                        *block = B::new::<S>(values);
+                    }
+                }
+            },
+        );
+    });
+    Ok(())
+}
