@@ -6,6 +6,8 @@ use std::str::FromStr;
 use chaski_graph::{Backend, Error, Graph, Result};
 
 use crate::backend::{Cpu, Options};
+#[cfg(target_arch = "aarch64")]
+use crate::simd::Neon;
 #[cfg(target_arch = "x86_64")]
 use crate::simd::{Avx2, Avx512};
 #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
@@ -23,7 +25,11 @@ enum Proof {
     #[cfg(target_arch = "x86_64")]
     Avx512(Avx512),
     #[cfg(target_arch = "x86_64")]
-    Avx2(Avx2),
+    AvxVnni(Avx2<true>),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2<false>),
+    #[cfg(target_arch = "aarch64")]
+    Neon(Neon),
     #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
     Relaxed { wide: bool },
     /// A module with relaxed SIMD runs only where there is some, so it leaves these kernels out.
@@ -38,7 +44,11 @@ impl Isa {
             #[cfg(target_arch = "x86_64")]
             Avx512::detect().map(Proof::Avx512),
             #[cfg(target_arch = "x86_64")]
+            Avx2::detect().map(Proof::AvxVnni),
+            #[cfg(target_arch = "x86_64")]
             Avx2::detect().map(Proof::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            Neon::detect().map(Proof::Neon),
             #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
             Some(Proof::Relaxed { wide: prefers_wide_sums() }),
             #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
@@ -63,7 +73,11 @@ impl Isa {
             #[cfg(target_arch = "x86_64")]
             Proof::Avx512(simd) => Box::new(Cpu::new(simd, graph, options)?),
             #[cfg(target_arch = "x86_64")]
+            Proof::AvxVnni(simd) => Box::new(Cpu::new(simd, graph, options)?),
+            #[cfg(target_arch = "x86_64")]
             Proof::Avx2(simd) => Box::new(Cpu::new(simd, graph, options)?),
+            #[cfg(target_arch = "aarch64")]
+            Proof::Neon(simd) => Box::new(Cpu::new(simd, graph, options)?),
             #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
             Proof::Relaxed { wide: true } => Box::new(Cpu::new(Relaxed::<true>, graph, options)?),
             #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
@@ -92,7 +106,11 @@ impl fmt::Display for Isa {
             #[cfg(target_arch = "x86_64")]
             Proof::Avx512(_) => "avx512",
             #[cfg(target_arch = "x86_64")]
+            Proof::AvxVnni(_) => "avx-vnni",
+            #[cfg(target_arch = "x86_64")]
             Proof::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Proof::Neon(_) => "neon",
             #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
             Proof::Relaxed { wide } => ["relaxed-dot2", "relaxed-dot4"][usize::from(wide)],
             #[cfg(not(all(target_arch = "wasm32", feature = "relaxed-simd")))]

@@ -1,21 +1,21 @@
-//! AVX2 with FMA and F16C. A vector is two registers.
+//! AVX2 with FMA and F16C, and with AVX-VNNI's dot product of bytes or without. A vector is two registers.
 
 use std::arch::x86_64::*;
 
 use bytemuck::cast;
 use half::{bf16, f16};
 
-use super::{Floats, Ints, Simd, first, operators};
+use super::{Floats, Ints, Simd, TOP_BITS, first, operators};
 
-/// Proof that the processor has AVX2, FMA and F16C.
+/// Proof that the processor has AVX2, FMA and F16C, and AVX-VNNI if `VNNI`.
 #[derive(Clone, Copy, Debug)]
-pub struct Avx2(());
+pub struct Avx2<const VNNI: bool>(());
 
-impl Avx2 {
+impl<const VNNI: bool> Avx2<VNNI> {
     pub fn detect() -> Option<Self> {
         let found =
             is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
-        found.then_some(Self(()))
+        (found && (!VNNI || is_x86_feature_detected!("avxvnni"))).then_some(Self(()))
     }
 }
 
@@ -97,13 +97,13 @@ fn pinned(mut sum: __m256i) -> __m256i {
     sum
 }
 
-impl Simd for Avx2 {
+impl<const VNNI: bool> Simd for Avx2<VNNI> {
     type Floats = F32x16;
     type Ints = I32x16;
 
     const LANES: usize = 16;
     const REGISTERS: usize = 8;
-    const NARROW_SUMS: bool = true;
+    const NARROW_SUMS: bool = !VNNI;
 
     #[inline(always)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -112,8 +112,13 @@ impl Simd for Avx2 {
         fn enabled<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
         }
+        #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
+        #[inline(never)]
+        fn enabled_with_vnni<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
         // SAFETY: `self` proves these features.
-        unsafe { enabled(kernel) }
+        unsafe { if VNNI { enabled_with_vnni(kernel) } else { enabled(kernel) } }
     }
 
     #[inline(always)]
@@ -160,36 +165,68 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     fn dot(self, partial: I32x16, weights: I32x16, inputs: I32x16) -> I32x16 {
-        both!(I32x16, |i| pinned(_mm256_add_epi16(partial.0[i], _mm256_maddubs_epi16(weights.0[i], inputs.0[i]))))
+        let (sums, w, x) = (partial.0, weights.0, inputs.0);
+        match VNNI {
+            true => both!(I32x16, |i| pinned(_mm256_dpbusd_avx_epi32(sums[i], w[i], x[i]))),
+            false => both!(I32x16, |i| pinned(_mm256_add_epi16(sums[i], _mm256_maddubs_epi16(w[i], x[i])))),
+        }
     }
 
     #[inline(always)]
     fn add_partial(self, total: I32x16, partial: I32x16) -> I32x16 {
-        self.dot_pairs(total, partial, self.splat_int(0x0001_0001))
+        match VNNI {
+            true => both!(I32x16, |i| _mm256_add_epi32(total.0[i], partial.0[i])),
+            false => self.dot_pairs(total, partial, self.splat_int(0x0001_0001)),
+        }
     }
 
     #[inline(always)]
     fn add_scaled_partial(self, total: I32x16, partial: I32x16, factor: I32x16) -> I32x16 {
-        self.dot_pairs(total, partial, factor)
+        match VNNI {
+            true => self.add_partial(total, both!(I32x16, |i| _mm256_mullo_epi32(partial.0[i], factor.0[i]))),
+            false => self.dot_pairs(total, partial, factor),
+        }
     }
 
     #[inline(always)]
     fn factor(self, pairs: I32x16, high: bool) -> I32x16 {
+        if VNNI {
+            let on_top = if high { pairs } else { pairs << 16 };
+            return both!(I32x16, |i| _mm256_srai_epi32::<16>(on_top.0[i]));
+        }
         let first = if high { 0x0302_0302 } else { 0x0100_0100 };
         let order: __m256i = cast([0, 1, 2, 3, 0, 1, 2, 3].map(|lane: u32| first + lane * 0x0404_0404));
         both!(I32x16, |i| _mm256_shuffle_epi8(pairs.0[i], order))
     }
 
-    /// The weights' signs move to the inputs. Two products then reach 2 × 128 × 127 at most, which does not saturate.
+    /// VNNI takes unsigned weights.
+    #[inline(always)]
+    fn signed_weights(self, weights: I32x16) -> I32x16 {
+        if VNNI { weights ^ self.splat_int(TOP_BITS) } else { weights }
+    }
+
+    /// Without VNNI, the weights' signs move to the inputs. Two products then reach 2 × 128 × 127 at most, which does
+    /// not saturate.
     #[inline(always)]
     fn dot_signed(self, total: I32x16, weights: I32x16, inputs: I32x16) -> I32x16 {
+        if VNNI {
+            return self.dot(total, weights, inputs);
+        }
         let (w, x) = (weights.0, inputs.0);
         let pairs = both!(I32x16, |i| _mm256_maddubs_epi16(_mm256_abs_epi8(w[i]), _mm256_sign_epi8(x[i], w[i])));
         self.add_partial(total, pairs)
     }
 
     #[inline(always)]
+    fn signed_excess(sum: i32, _negative_sum: i32) -> i32 {
+        if VNNI { 128 * sum } else { 0 }
+    }
+
+    #[inline(always)]
     fn dot_pairs(self, total: I32x16, a: I32x16, b: I32x16) -> I32x16 {
-        both!(I32x16, |i| pinned(_mm256_add_epi32(total.0[i], _mm256_madd_epi16(a.0[i], b.0[i]))))
+        match VNNI {
+            true => both!(I32x16, |i| pinned(_mm256_dpwssd_avx_epi32(total.0[i], a.0[i], b.0[i]))),
+            false => both!(I32x16, |i| pinned(_mm256_add_epi32(total.0[i], _mm256_madd_epi16(a.0[i], b.0[i])))),
+        }
     }
 }

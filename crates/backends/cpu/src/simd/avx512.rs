@@ -162,7 +162,7 @@ impl Simd for Avx512 {
         vector!(I32x16, _mm512_srai_epi32::<16>(on_top.0))
     }
 
-    /// The instruction takes unsigned weights, and flipping the top bit adds 128.
+    /// The instruction takes unsigned weights.
     #[inline(always)]
     fn signed_weights(self, weights: I32x16) -> I32x16 {
         weights ^ self.splat_int(TOP_BITS)

@@ -8,6 +8,8 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
 mod relaxed;
@@ -18,6 +20,8 @@ use half::{bf16, f16};
 
 #[cfg(target_arch = "x86_64")]
 pub use self::{avx2::Avx2, avx512::Avx512};
+#[cfg(target_arch = "aarch64")]
+pub use neon::Neon;
 pub use portable::Portable;
 #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
 pub use relaxed::{Relaxed, prefers_wide_sums};
@@ -99,6 +103,11 @@ pub trait Simd: Copy + Send + Sync + 'static {
         // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
         unsafe {
             std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
+        }
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: a prefetch never faults, and changes nothing.
+        unsafe {
+            std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) _line, options(readonly, nostack, preserves_flags));
         }
     }
 }
