@@ -17,7 +17,7 @@ use super::rowwise;
 use crate::matrix::{Format, Matrix, PANEL_ROWS, with_format};
 use crate::memory::{Arena, Line};
 use crate::pool::{Disjoint, Pool};
-use crate::simd::Simd;
+use crate::simd::{Floats, Simd};
 
 const FLOAT_LINES_AHEAD: usize = 64;
 
@@ -46,6 +46,26 @@ impl Target<'_> {
         row * width + panel * PANEL_ROWS..row * width + width.min((panel + 1) * PANEL_ROWS)
     }
 
+    /// Stores a task's results, plus any residual.
+    #[inline(always)]
+    fn store<S: Simd>(&self, simd: S, rows: Range<usize>, panel: usize, results: &[Products]) {
+        for (row, results) in rows.zip(results) {
+            let place = self.place(row, panel);
+            // SAFETY: these rows and columns of the target belong to this task alone.
+            let out = unsafe { self.out.slice(place.clone()) };
+            match self.finish {
+                Finish::Residual(residual) if out.len() == PANEL_ROWS => {
+                    for lane in (0..PANEL_ROWS).step_by(S::LANES) {
+                        (simd.load(&results[lane..]) + simd.load(&residual[place.start + lane..]))
+                            .store(&mut out[lane..]);
+                    }
+                }
+                Finish::Residual(residual) => rowwise::sum(results, &residual[place], out),
+                _ => out.copy_from_slice(&results[..out.len()]),
+            }
+        }
+    }
+
     /// Rows lie far apart, and finishing them would wait for each in turn.
     fn prefetch<S: Simd>(&self, simd: S, rows: Range<usize>, panel: usize) {
         for index in rows.flat_map(|row| self.place(row, panel).step_by(Line::WORDS)) {
@@ -69,19 +89,6 @@ pub enum Finish<'a> {
     Gate(&'a Projection, Activation),
 }
 
-impl Finish<'_> {
-    /// `out` is the target's values from `start` on.
-    #[inline(always)]
-    fn apply<S: Simd>(self, products: &Products, gates: &Products, start: usize, out: &mut [f32]) {
-        match self {
-            Self::Nothing => out.copy_from_slice(&products[..out.len()]),
-            Self::Residual(residual) => rowwise::sum(products, &residual[start..][..out.len()], out),
-            Self::Unary(function) => rowwise::unary::<S>(function, products, out),
-            Self::Gate(_, activation) => math::glu::<S>(activation, gates, products, out),
-        }
-    }
-}
-
 /// A task's working memory.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -89,6 +96,7 @@ struct Space {
     unpacked: Unpacked,
     products: [Products; BAND_ROWS],
     gates: [Products; BAND_ROWS],
+    activated: [Products; BAND_ROWS],
 }
 
 /// Projects the rows of `x` for each target.
@@ -112,7 +120,7 @@ pub fn project<S: Simd>(
 
     pool.run(x.count() * all_panels, &|task, scratch| {
         let (rows, (target, panel)) = (x.band(task / all_panels), locate(targets(), task % all_panels));
-        let Space { unpacked, products, gates } = scratch.view();
+        let Space { unpacked, products, gates, activated } = scratch.view();
         target.prefetch(simd, rows.clone(), panel);
         inputs.multiply(target.projection, panel, rows.clone(), unpacked, products);
         if let Finish::Gate(gate, _) = target.finish {
@@ -121,16 +129,14 @@ pub fn project<S: Simd>(
         simd.vectorize(
             #[inline(always)]
             || {
-                for ((row, products), gates) in rows.zip(&*products).zip(&*gates) {
-                    let place = target.place(row, panel);
-                    // SAFETY: these rows and columns of the target belong to this task alone.
-                    let out = unsafe { target.out.slice(place.clone()) };
-                    // With a length that the compiler knows, a whole panel's results are a few vectors.
-                    match out.as_mut_array::<PANEL_ROWS>() {
-                        Some(out) => target.finish.apply::<S>(products, gates, place.start, out),
-                        None => target.finish.apply::<S>(products, gates, place.start, out),
-                    }
+                let activated = &mut activated[..rows.len()];
+                let (all, out) = (products.as_flattened(), activated.as_flattened_mut());
+                match target.finish {
+                    Finish::Nothing | Finish::Residual(_) => return target.store(simd, rows, panel, products),
+                    Finish::Unary(function) => rowwise::unary::<S>(function, all, out),
+                    Finish::Gate(_, activation) => math::glu::<S>(activation, gates.as_flattened(), all, out),
                 }
+                target.store(simd, rows, panel, activated);
             },
         );
     });

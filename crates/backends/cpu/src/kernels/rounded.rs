@@ -23,22 +23,21 @@ pub struct Bands<'a> {
     pub values: &'a [f32],
     pub width: usize,
     pub rows: usize,
-    band_rows: usize,
 }
 
 impl<'a> Bands<'a> {
     pub fn new(values: &'a [f32], width: usize) -> Self {
-        let rows = values.len() / width;
-        let band_rows = rows.div_ceil(rows.div_ceil(BAND_ROWS).max(1)).max(1).next_multiple_of(TILE_ROWS);
-        Self { values, width, rows, band_rows }
+        Self { values, width, rows: values.len() / width }
     }
 
     pub fn count(self) -> usize {
-        self.rows.div_ceil(self.band_rows)
+        self.rows.div_ceil(BAND_ROWS)
     }
 
+    /// The rows of the `index`th.
     pub fn band(self, index: usize) -> Range<usize> {
-        index * self.band_rows..self.rows.min((index + 1) * self.band_rows)
+        let start = |index: usize| index * self.rows.div_ceil(TILE_ROWS) / self.count() * TILE_ROWS;
+        start(index)..self.rows.min(start(index + 1))
     }
 }
 
@@ -89,12 +88,13 @@ fn round<S: Simd, B: InputBlock>(simd: S, pool: &mut Pool, x: Bands, blocks: &mu
     let blocks = Disjoint::new(grown(blocks, x.rows * row_blocks)?);
     // With fewer rows, threads would write to the same lines.
     let task_rows = TASK_LEN.div_ceil(x.width).next_multiple_of(4);
-    pool.run(x.rows.div_ceil(task_rows), &|task, _| {
+    let band_tasks = x.rows.min(BAND_ROWS).div_ceil(task_rows);
+    pool.run(x.count() * band_tasks, &|task, _| {
+        let band = x.band(task / band_tasks);
         simd.vectorize(
             #[inline(always)]
             || {
-                for row in task * task_rows..x.rows.min((task + 1) * task_rows) {
-                    let band = x.band(row / x.band_rows);
+                for row in band.clone().skip(task % band_tasks * task_rows).take(task_rows) {
                     let first = band.start * row_blocks + (row - band.start);
                     for (index, values) in x.values[row * x.width..][..x.width].chunks_exact(B::LEN).enumerate() {
                         let place = first + index * band.len();

@@ -19,7 +19,7 @@ use crate::memory::Line;
 use crate::simd::{Simd, unroll};
 
 /// How far ahead in each half of a panel lines are asked for.
-const LINES_AHEAD: usize = 24;
+const LINES_AHEAD: usize = 40;
 
 /// Writes the products of one input row. Each weight is used once, so it is unpacked in the registers.
 pub fn multiply_row<S: Simd, F: Format, B: Multiplier>(
@@ -30,16 +30,13 @@ pub fn multiply_row<S: Simd, F: Format, B: Multiplier>(
     sums: &mut Products,
 ) {
     *sums = [0.0; PANEL_ROWS];
-    simd.vectorize(
-        #[inline(always)]
-        || match const { S::LANES } {
-            4 => add_row::<S, F, B, 4>(simd, panel, blocks, space, sums),
-            _ => add_row::<S, F, B, 2>(simd, panel, blocks, space, sums),
-        },
-    );
+    if const { S::LANES == 4 } {
+        add_row::<S, F, B, 4>(simd, panel, blocks, space, sums);
+    } else {
+        add_row::<S, F, B, 2>(simd, panel, blocks, space, sums);
+    }
 }
 
-#[inline(always)]
 fn add_row<S: Simd, F: Format, B: Multiplier, const VECTORS: usize>(
     simd: S,
     panel: [&[Line]; 3],
@@ -47,26 +44,34 @@ fn add_row<S: Simd, F: Format, B: Multiplier, const VECTORS: usize>(
     Unpacked { factors, .. }: &mut Unpacked,
     sums: &mut Products,
 ) {
-    let layout = const { F::LAYOUT };
-    for (index, block) in blocks.iter().enumerate() {
-        let record = Packed::<F>::new(panel, index);
-        record.prefetch_header(simd, LINES_AHEAD);
-        record.prefetch_halves(simd, 0..layout.factors.lines(), LINES_AHEAD);
-        record.unpack_factors(simd, factors);
-        let codes = inlined(
-            #[inline(always)]
-            |chunk, quad, lane| {
-                if (quad, lane) == (0, 0) {
-                    record.prefetch_halves(simd, layout.chunk_start(chunk)..layout.chunk_start(chunk + 1), LINES_AHEAD);
-                }
-                record.weights(simd, chunk, quad, lane)
-            },
-        );
-        unroll!(for part in 0..{ PANEL_ROWS / (VECTORS * S::LANES) } {
-            let tile = Tile::<_, _, VECTORS> { simd, first_lane: part * VECTORS * S::LANES, factors, codes };
-            B::add::<S, F, VECTORS, 1>(&tile, from_ref(block), from_mut(sums));
-        });
-    }
+    simd.vectorize(
+        #[inline(always)]
+        move || {
+            for (index, block) in blocks.iter().enumerate() {
+                let record = Packed::<F>::new(panel, index);
+                record.prefetch_header(simd, LINES_AHEAD);
+                record.prefetch_halves(simd, 0..F::LAYOUT.factors.lines(), LINES_AHEAD);
+                record.unpack_factors(simd, factors);
+                let codes = inlined(
+                    #[inline(always)]
+                    |chunk, quad, lane| {
+                        if (quad, lane) == (0, 0) {
+                            record.prefetch_halves(
+                                simd,
+                                F::LAYOUT.chunk_start(chunk)..F::LAYOUT.chunk_start(chunk + 1),
+                                LINES_AHEAD,
+                            );
+                        }
+                        record.weights(simd, chunk, quad, lane)
+                    },
+                );
+                unroll!(for part in 0..{ PANEL_ROWS / (VECTORS * S::LANES) } {
+                    let tile = Tile::<_, _, VECTORS> { simd, first_lane: part * VECTORS * S::LANES, factors, codes };
+                    B::add::<S, F, VECTORS, 1>(&tile, from_ref(block), from_mut(sums));
+                });
+            }
+        },
+    );
 }
 
 /// Writes the products of several input rows, whose blocks are in the order of the records. Each record is unpacked
@@ -79,17 +84,18 @@ pub fn multiply_rows<S: Simd, F: Format, B: Multiplier>(
     sums: &mut [Products],
 ) {
     sums.fill([0.0; PANEL_ROWS]);
-    simd.vectorize(
-        #[inline(always)]
-        || match const { (S::LANES, S::REGISTERS) } {
-            (4, _) => add_rows::<S, F, B, 4, 2>(simd, panel, blocks, space, sums),
-            (_, 32) => add_rows::<S, F, B, 2, 4>(simd, panel, blocks, space, sums),
-            _ => add_rows::<S, F, B, 1, 4>(simd, panel, blocks, space, sums),
-        },
-    );
+    if const { S::LANES == 4 } {
+        add_rows::<S, F, B, 4, 2>(simd, panel, blocks, space, sums);
+    } else if const { S::REGISTERS < 32 } {
+        add_rows::<S, F, B, 1, 4>(simd, panel, blocks, space, sums);
+    } else if sums.len() % 6 <= sums.len() % 4 || sums.len() > 24 {
+        add_rows::<S, F, B, 2, 6>(simd, panel, blocks, space, sums);
+    } else {
+        add_rows::<S, F, B, 2, 4>(simd, panel, blocks, space, sums);
+    }
 }
 
-#[inline(always)]
+/// Goes through the rows in tiles of this shape, and through the rest one by one.
 fn add_rows<S: Simd, F: Format, B: Multiplier, const VECTORS: usize, const ROWS: usize>(
     simd: S,
     panel: [&[Line]; 3],
@@ -97,28 +103,33 @@ fn add_rows<S: Simd, F: Format, B: Multiplier, const VECTORS: usize, const ROWS:
     space: &mut Unpacked,
     sums: &mut [Products],
 ) {
-    let half_lines = const { F::LAYOUT.half_lines() };
-    let ahead = LINES_AHEAD.max(half_lines);
-    // The next record is asked for a share with each tile, since a core can wait for only so many lines at once.
-    let share = half_lines.div_ceil(sums.len() / ROWS + sums.len() % ROWS);
-    for (index, blocks) in blocks.chunks_exact(sums.len()).enumerate() {
-        let record = Packed::<F>::new(panel, index);
-        record.prefetch_header(simd, ahead);
-        record.unpack_factors(simd, &mut space.factors);
-        B::unpack(simd, &record, space);
-        let mut asked = 0;
-        let ((tiles, other_blocks), (tile_sums, other_sums)) = (blocks.as_chunks(), sums.as_chunks_mut());
-        for (blocks, sums) in tiles.iter().zip(tile_sums) {
-            record.prefetch_halves(simd, asked..half_lines.min(asked + share), ahead);
-            asked += share;
-            add_unpacked::<S, F, B, VECTORS, ROWS>(simd, space, blocks, sums);
-        }
-        for (block, sums) in other_blocks.iter().zip(other_sums) {
-            record.prefetch_halves(simd, asked..half_lines.min(asked + share), ahead);
-            asked += share;
-            add_unpacked::<S, F, B, VECTORS, 1>(simd, space, from_ref(block), from_mut(sums));
-        }
-    }
+    simd.vectorize(
+        #[inline(always)]
+        move || {
+            let half_lines = const { F::LAYOUT.half_lines() };
+            let ahead = LINES_AHEAD.max(half_lines);
+            // The next record is asked for a share with each tile, since a core can wait for only so many lines at once.
+            let share = half_lines.div_ceil(sums.len() / ROWS + sums.len() % ROWS);
+            for (index, blocks) in blocks.chunks_exact(sums.len()).enumerate() {
+                let record = Packed::<F>::new(panel, index);
+                record.prefetch_header(simd, ahead);
+                record.unpack_factors(simd, &mut space.factors);
+                B::unpack(simd, &record, space);
+                let mut asked = 0;
+                let ((tiles, other_blocks), (tile_sums, other_sums)) = (blocks.as_chunks(), sums.as_chunks_mut());
+                for (blocks, sums) in tiles.iter().zip(tile_sums) {
+                    record.prefetch_halves(simd, asked..half_lines.min(asked + share), ahead);
+                    asked += share;
+                    add_unpacked::<S, F, B, VECTORS, ROWS>(simd, space, blocks, sums);
+                }
+                for (block, sums) in other_blocks.iter().zip(other_sums) {
+                    record.prefetch_halves(simd, asked..half_lines.min(asked + share), ahead);
+                    asked += share;
+                    add_unpacked::<S, F, B, VECTORS, 1>(simd, space, from_ref(block), from_mut(sums));
+                }
+            }
+        },
+    );
 }
 
 #[inline(always)]
