@@ -4,6 +4,7 @@
 //! Internal to chaski: this API may change in any release.
 
 mod attachment;
+mod cores;
 mod error;
 mod language;
 mod load;

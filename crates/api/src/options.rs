@@ -78,8 +78,7 @@ impl LoadOptions {
     }
 
     pub(crate) fn thread_count(&self) -> Result<usize> {
-        // Two threads on one core share its vector units, and a container may allow fewer cores than there are.
-        chosen("thread count", self.threads, MAX_THREADS, || num_cpus::get_physical().min(num_cpus::get()))
+        chosen("thread count", self.threads, MAX_THREADS, crate::cores::usable)
     }
 }
 

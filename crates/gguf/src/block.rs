@@ -176,11 +176,14 @@ impl Block {
 /// field, the `RUN` after those in the field above, and so on.
 #[inline(always)]
 fn spread<const BITS: usize, const RUN: usize>(packed: &[u8], shift: usize, codes: &mut [u8]) {
-    for (run, codes) in packed.as_chunks::<RUN>().0.iter().zip(codes.chunks_exact_mut(RUN * 8 / BITS)) {
+    // The compiler vectorises only what it knows to overlap nothing, hence the copies.
+    for (&run, codes) in packed.as_chunks::<RUN>().0.iter().zip(codes.chunks_exact_mut(RUN * 8 / BITS)) {
         for (field, codes) in codes.as_chunks_mut::<RUN>().0.iter_mut().enumerate() {
-            for (code, byte) in codes.iter_mut().zip(run) {
+            let mut fuller = *codes;
+            for (code, byte) in fuller.iter_mut().zip(&run) {
                 *code |= (byte >> (field * BITS) & ((1 << BITS) - 1)) << shift;
             }
+            *codes = fuller;
         }
     }
 }

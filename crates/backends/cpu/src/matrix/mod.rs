@@ -7,6 +7,7 @@ mod layout;
 mod planes;
 
 use std::collections::HashMap;
+use std::hint::black_box;
 use std::sync::OnceLock;
 
 use bytemuck::Pod;
@@ -93,6 +94,8 @@ impl Matrix {
 
     /// Fills a panel from up to 32 rows as the file has them.
     fn pack_panel<S: Simd>(&self, simd: S, rows: &[u8], panel: &mut [&mut [Line]; 3]) {
+        // Packing goes across the rows. Memory delivers them several times as fast if they are first read in order.
+        black_box(rows.iter().step_by(size_of::<Line>()).fold(0, |any, byte| any | byte));
         with_format!(self.block_type,
             float => match self.block_type {
                 BlockType::F32 => transpose::<4>(rows, self.width, panel[0]),

@@ -19,7 +19,7 @@ use crate::memory::Line;
 use crate::simd::{Simd, unroll};
 
 /// How far ahead in each half of a panel lines are asked for.
-const LINES_AHEAD: usize = 40;
+const LINES_AHEAD: usize = 32;
 
 /// Writes the products of one input row. Each weight is used once, so it is unpacked in the registers.
 pub fn multiply_row<S: Simd, F: Format, B: Multiplier>(
