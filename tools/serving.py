@@ -44,9 +44,10 @@ class Server:
         with self.request("/health") as response:
             return response.status == 200
 
-    def resident_mib(self) -> float:
-        found = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())
-        return int(found[1]) / 1024 if found else 0
+    def memory_bytes(self, field: str) -> int:
+        """A field of Linux's status file: VmRSS for now, and VmHWM for the peak."""
+        found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())
+        return int(found[1]) * 1024 if found else 0
 
     def gauges(self) -> dict[str, float | None]:
         values = dict(re.findall(r"^(\S+) (\S+)$", self.text("/metrics"), re.MULTILINE))
@@ -64,7 +65,7 @@ def serving(command: list[str]) -> Iterator[Server]:
                 if found and (server := Server(process, int(found[1]))).is_ready():
                     yield server
                     return
-                time.sleep(0.1)
+                time.sleep(0.01)
         finally:
             if process.poll() is not None:
                 tail = Path(log.name).read_text(errors="replace")[-600:]

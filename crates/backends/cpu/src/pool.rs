@@ -69,7 +69,7 @@ struct Shared {
     stopping: AtomicBool,
 }
 
-// SAFETY: `task` is written only while the job is closed and empty, and read only by workers that have joined it.
+// SAFETY: `task` is written only while the job is closed and empty, and read only by workers that joined it open.
 unsafe impl Sync for Shared {}
 
 impl Shared {
@@ -93,12 +93,16 @@ impl Shared {
         let (mut scratch, mut last_job, mut spins) = (Scratch::default(), 0, 0);
         while !self.stopping.load(SeqCst) {
             let is_new = |state: u64| state & OPEN != 0 && state / JOB_UNIT != last_job;
-            if let Ok(state) = self.state.try_update(SeqCst, SeqCst, |state| is_new(state).then_some(state + 1)) {
-                // SAFETY: we have joined the job, so `task` is neither written nor dropped until we leave.
-                let task = unsafe { *self.task.get() }.expect("an open job has a task");
-                self.work(thread, task, &mut scratch);
+            if is_new(self.state.load(SeqCst)) {
+                // Unlike a compare-and-swap, this never has to be repeated, however many workers come at once.
+                let state = self.state.fetch_add(1, SeqCst);
+                if is_new(state) {
+                    // SAFETY: we have joined an open job, so `task` is neither written nor dropped until we leave.
+                    let task = unsafe { *self.task.get() }.expect("an open job has a task");
+                    self.work(thread, task, &mut scratch);
+                    (last_job, spins) = (state / JOB_UNIT, 0);
+                }
                 self.state.fetch_sub(1, SeqCst);
-                (last_job, spins) = (state / JOB_UNIT, 0);
             } else if spins < SPINS_BEFORE_SLEEP {
                 pause(&mut spins);
             } else {
@@ -264,7 +268,7 @@ mod tests {
 
     #[test]
     fn every_task_runs_once_whatever_the_number_of_threads() {
-        for threads in [1, 2, 5] {
+        for threads in [1, 2, 5, 64] {
             let mut pool = Pool::new(threads).unwrap();
             for len in (0..2000).map(|job| job % 37) {
                 let mut calls = vec![0; len];
