@@ -48,7 +48,10 @@ impl FloatProduct<'_> {
     pub fn write<S: Simd, W: Stored>(self, simd: S, out: &mut [Products]) {
         let done = &mut 0;
         if const { S::LANES == 4 } {
-            // The shapes that V8 keeps in x86's 16 registers.
+            // The shapes that V8 keeps in x86's 16 registers. Halves take long to convert, so they meet more rows.
+            if const { size_of::<W>() == 2 } {
+                self.tiles::<S, W, 1, 8>(simd, done, out);
+            }
             self.tiles::<S, W, 2, 4>(simd, done, out);
             self.tiles::<S, W, 4, 2>(simd, done, out);
             self.tiles::<S, W, 8, 1>(simd, done, out);

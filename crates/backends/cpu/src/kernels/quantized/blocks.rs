@@ -1,9 +1,6 @@
 //! The product of one record with a block of each of a few input rows: exact integer sums, then one fixed sequence of
 //! float operations.
 
-use std::hint::black_box;
-use std::mem::replace;
-
 use super::inputs::{LongBlock, ShortBlock};
 use super::record::{Factors, Lanes, Packed, Unpacked};
 use crate::kernels::Products;
@@ -25,6 +22,19 @@ pub struct Tile<'a, S, C, const VECTORS: usize> {
 pub trait Codes<S: Simd>: Fn(usize, usize, usize) -> S::Ints {}
 
 impl<S: Simd, C: Fn(usize, usize, usize) -> S::Ints> Codes<S> for C {}
+
+/// Repeats the body for the first `count` quads, in a loop that stays rolled if `is_rolled`. Unrolled, wasm's compiler
+/// finishes one sum after another, and their operands no longer fit the registers.
+macro_rules! each_quad {
+    (for $quad:ident in 0..$count:expr, rolled if $is_rolled:expr, $body:block) => {
+        if const { $is_rolled } {
+            for $quad in 0..std::hint::black_box($count).min($count) $body
+        } else {
+            unroll!(for $quad in 0..{ $count } $body)
+        }
+    };
+}
+pub(super) use each_quad;
 
 /// A block of inputs, as long as a record.
 pub trait Multiplier: Sized {
@@ -76,31 +86,15 @@ impl<S: Simd, C: Codes<S>, const VECTORS: usize> Tile<'_, S, C, VECTORS> {
     /// Adds a block of Q8_0's products to `totals`.
     #[inline(always)]
     fn add_signed<const ROWS: usize>(&self, inputs: [&[i32; 8]; ROWS], totals: &mut Totals<S, VECTORS, ROWS>) {
-        if const { S::LANES == 4 } {
-            // Unrolled, wasm's compiler reorders it: lines are read backwards, and the sums leave the registers.
-            for quad in 0..black_box(8).min(8) {
-                self.add_signed_quad(quad, inputs, totals);
-            }
-        } else {
-            unroll!(for quad in 0..8 {
-                self.add_signed_quad(quad, inputs, totals);
+        let simd = self.simd;
+        each_quad!(for quad in 0..8, rolled if S::LANES == 4, {
+            let weights = self.weights(0, quad);
+            unroll!(for row in 0..ROWS {
+                let input = simd.splat_int(inputs[row][quad]);
+                for (total, weights) in totals[row].iter_mut().zip(weights) {
+                    *total = simd.dot_signed(*total, weights, input);
+                }
             });
-        }
-    }
-
-    #[inline(always)]
-    fn add_signed_quad<const ROWS: usize>(
-        &self,
-        quad: usize,
-        inputs: [&[i32; 8]; ROWS],
-        totals: &mut Totals<S, VECTORS, ROWS>,
-    ) {
-        let (simd, weights) = (self.simd, self.weights(0, quad));
-        unroll!(for row in 0..ROWS {
-            let input = simd.splat_int(inputs[row][quad]);
-            for (total, weights) in totals[row].iter_mut().zip(weights) {
-                *total = simd.dot_signed(*total, weights, input);
-            }
         });
     }
 
@@ -113,35 +107,40 @@ impl<S: Simd, C: Codes<S>, const VECTORS: usize> Tile<'_, S, C, VECTORS> {
         totals: &mut Totals<S, VECTORS, ROWS>,
     ) {
         let (simd, coding, has_factors) = (self.simd, F::LAYOUT.coding, F::LAYOUT.groups > 1);
-        let group_quads = coding.group_len / 4;
-        // A 16-bit sum holds 256 products of an input with 1, and each quad adds two products to it.
-        let run = if S::NARROW_SUMS { group_quads.min(128 >> coding.bits) } else { group_quads };
-        let factors = &self.factors.groups[chunk * CHUNK_LEN / coding.group_len..];
-        let mut partials = [[simd.splat_int(0); VECTORS]; ROWS];
-        unroll!(for quad in 0..8 {
-            let weights = self.weights(chunk, quad);
-            unroll!(for row in 0..ROWS {
-                let input = simd.splat_int(inputs[row][quad]);
-                for vector in 0..VECTORS {
-                    let partial = if has_factors || S::NARROW_SUMS { &mut partials } else { &mut *totals };
-                    partial[row][vector] = simd.dot(partial[row][vector], weights[vector], input);
+        let has_partials = has_factors || S::NARROW_SUMS;
+        unroll!(for run in 0..{ 8 / run_quads::<S, F>() } {
+            let first_quad = run * run_quads::<S, F>();
+            let mut partials = if has_partials { [[simd.splat_int(0); VECTORS]; ROWS] } else { *totals };
+            each_quad!(for quad in 0..run_quads::<S, F>(), rolled if S::LANES == 4 && ROWS > 1 && run_quads::<S, F>() > 2, {
+                let weights = self.weights(chunk, first_quad + quad);
+                unroll!(for row in 0..ROWS {
+                    let input = simd.splat_int(inputs[row][first_quad + quad]);
+                    for (partial, weights) in partials[row].iter_mut().zip(weights) {
+                        *partial = simd.dot(*partial, weights, input);
+                    }
+                });
+            });
+            let factors = &self.factors.groups[(chunk * CHUNK_LEN + 4 * first_quad) / coding.group_len];
+            unroll!(for vector in 0..VECTORS {
+                let factor = self.ints(factors, vector);
+                for (totals, partials) in totals.iter_mut().zip(&partials) {
+                    totals[vector] = match (has_factors, has_partials) {
+                        (true, _) => simd.add_scaled_partial(totals[vector], partials[vector], factor),
+                        (false, true) => simd.add_partial(totals[vector], partials[vector]),
+                        (false, false) => partials[vector],
+                    };
                 }
             });
-            if (quad + 1).is_multiple_of(run) && (has_factors || S::NARROW_SUMS) {
-                unroll!(for vector in 0..VECTORS {
-                    let factor = self.ints(&factors[quad / group_quads], vector);
-                    unroll!(for row in 0..ROWS {
-                        let (total, partial) =
-                            (totals[row][vector], replace(&mut partials[row][vector], simd.splat_int(0)));
-                        totals[row][vector] = match has_factors {
-                            true => simd.add_scaled_partial(total, partial, factor),
-                            false => simd.add_partial(total, partial),
-                        };
-                    });
-                });
-            }
         });
     }
+}
+
+/// How many quads go into a partial sum: a group's, unless that would overflow.
+const fn run_quads<S: Simd, F: Format>() -> usize {
+    let group_quads = F::LAYOUT.coding.group_len / 4;
+    // A 16-bit sum holds 256 products of an input with 1, and each quad adds two products to it.
+    let most = 256usize.div_ceil(2 << F::LAYOUT.coding.bits);
+    if S::NARROW_SUMS && most < group_quads { most } else { group_quads }
 }
 
 impl Multiplier for ShortBlock {

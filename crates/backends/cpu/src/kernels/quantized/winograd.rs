@@ -10,7 +10,7 @@
 
 use bytemuck::{Zeroable, cast};
 
-use super::blocks::{Codes, Multiplier, Tile};
+use super::blocks::{Codes, Multiplier, Tile, each_quad};
 use super::inputs::{InputBlock, round};
 use super::record::{Packed, Unpacked};
 use crate::kernels::Products;
@@ -79,7 +79,7 @@ impl Multiplier for WideBlock {
                 totals[row][vector] = simd.splat_int(blocks[row].start) - tile.ints(&factors.corrections[0], vector);
             });
         });
-        unroll!(for quad in 0..8 {
+        each_quad!(for quad in 0..8, rolled if S::LANES == 4, {
             let (even, odd) = (tile.weights(EVEN, quad), tile.weights(ODD, quad));
             unroll!(for row in 0..ROWS {
                 let inputs = [simd.splat_int(blocks[row].even[quad]), simd.splat_int(blocks[row].odd[quad])];
