@@ -38,6 +38,14 @@ pub struct Step<P: Placer> {
     pub inputs: Vec<Value>,
     /// What it writes. None shares a buffer with an input.
     pub results: Vec<Value>,
+    /// Whether nothing but the output rows of its results is read, so that the others need not be computed.
+    pub is_for_outputs: bool,
+}
+
+impl<P: Placer> Step<P> {
+    fn new(node: Value, work: Work<P>, inputs: Vec<Value>, results: Vec<Value>) -> Self {
+        Self { node: node.index(), work, inputs, results, is_for_outputs: false }
+    }
 }
 
 /// What a step does.
@@ -115,7 +123,7 @@ impl<P: Placer> Plan<P> {
         let mut plan = Self { steps: vec![], ropes: vec![], buffers: vec![], outputs, slots: vec![] };
         let mut rest = &nodes[..];
         while let Some(&(value, node)) = rest.first() {
-            let alone = |work, inputs| Step { node: value.index(), work, inputs, results: vec![value] };
+            let alone = |work, inputs| Step::new(value, work, inputs, vec![value]);
             let (step, covered) = match (&node.role, &node.op) {
                 (Role::Absent, _) => (None, 1),
                 (Role::Received(mailbox), _) => (Some(alone(Work::Receive(mailbox.clone()), vec![])), 1),
@@ -129,11 +137,12 @@ impl<P: Placer> Plan<P> {
             for &(value, node) in &rest[..covered] {
                 if let Role::Sent(mailbox) = &node.role {
                     let work = Work::Send(mailbox.clone());
-                    plan.steps.push(Step { node: value.index(), work, inputs: vec![value], results: vec![] });
+                    plan.steps.push(Step::new(value, work, vec![value], vec![]));
                 }
             }
             rest = &rest[covered..];
         }
+        plan.find_steps_for_outputs(graph);
         plan.assign_buffers(graph);
         plan
     }
@@ -171,6 +180,17 @@ impl<P: Placer> Plan<P> {
             self.ropes.push(rope.clone());
             self.ropes.len() - 1
         })
+    }
+
+    fn find_steps_for_outputs(&mut self, graph: &Graph) {
+        let mut is_read_whole = vec![false; graph.nodes().len()];
+        let readers = self.steps.iter().filter(|step| !matches!(step.work, Work::GatherRows(Rows::Outputs)));
+        for value in readers.flat_map(|step| &step.inputs).chain(self.outputs.iter().flatten()) {
+            is_read_whole[value.index()] = true;
+        }
+        for step in &mut self.steps {
+            step.is_for_outputs = !step.results.iter().any(|result| is_read_whole[result.index()]);
+        }
     }
 
     fn assign_buffers(&mut self, graph: &Graph) {
@@ -212,8 +232,7 @@ fn fuse_linears<P: Placer>(x: Value, nodes: &[(Value, &Node)], uses: &[usize], p
 
     let used_once = linears.iter().all(|(value, _)| uses[value.index()] == 1);
     if let Some(&(result, next)) = nodes.get(linears.len()).filter(|(_, next)| used_once && next.role.is_own()) {
-        let fused =
-            |work, inputs| (Step { node: result.index(), work, inputs, results: vec![result] }, linears.len() + 1);
+        let fused = |work, inputs| (Step::new(result, work, inputs, vec![result]), linears.len() + 1);
         match (&linears[..], &next.op) {
             (&[(value, linear)], &Op::Add { a, b }) if value == a || value == b => {
                 return fused(Work::ResidualLinear(placer.projection(linear)), vec![x, if value == a { b } else { a }]);
@@ -229,5 +248,5 @@ fn fuse_linears<P: Placer>(x: Value, nodes: &[(Value, &Node)], uses: &[usize], p
         }
     }
     let (results, projections) = linears.iter().map(|&(value, linear)| (value, placer.projection(linear))).unzip();
-    (Step { node: nodes[0].0.index(), work: Work::Linear(projections), inputs: vec![x], results }, linears.len())
+    (Step::new(nodes[0].0, Work::Linear(projections), vec![x], results), linears.len())
 }

@@ -159,6 +159,9 @@ impl<S: Simd> Machine<S> {
             linear::project(simd, pool, weights, &mut self.rounded, x, &targets)
         };
         let target = |projection, finish, out| Some(Target { projection, finish, out: Disjoint::new(out) });
+        let is_for_outputs = step.is_for_outputs;
+        let inputs =
+            |attention, source| attention::Inputs { attention, source, batch, attending, is_for_outputs, queries: x };
         let out = take(&mut results[0]);
         match &step.work {
             Work::Linear(projections) => {
@@ -175,14 +178,12 @@ impl<S: Simd> Machine<S> {
             }
             Work::CachedAttention(layer) => {
                 self.cache.append(pool, layer, batch, [y, z])?;
-                let source = Source::Cache(&self.cache, layer);
-                let inputs = attention::Inputs { attention: &layer.attention, source, batch, attending, queries: x };
+                let inputs = inputs(&layer.attention, Source::Cache(&self.cache, layer));
                 attention::attend(simd, pool, &mut self.attention, &inputs, out)?;
             }
             Work::TwoWayAttention(attention) => {
                 let pages = self.transient.fill(pool, *attention, (batch, attending), [y, z])?;
-                let inputs =
-                    attention::Inputs { attention, source: Source::Transient(&pages), batch, attending, queries: x };
+                let inputs = inputs(attention, Source::Transient(&pages));
                 attention::attend(simd, pool, &mut self.attention, &inputs, out)?;
             }
             Work::Embed(table, by) => {

@@ -1,7 +1,7 @@
 //! Memory in cache lines, and allocation that fails with an error.
 
 use std::io;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use bytemuck::{Pod, Zeroable};
 use chaski_graph::{Error, Result};
@@ -30,7 +30,7 @@ impl Line {
 /// The first `len` items of `buffer`, which grows if it must and never shrinks, so that most steps allocate nothing.
 pub fn grown<T: Zeroable + Clone>(buffer: &mut Vec<T>, len: usize) -> Result<&mut [T]> {
     if buffer.len() < len {
-        reserve_for(buffer, len)?;
+        buffer.try_reserve_exact(len - buffer.len()).map_err(|_| Error::OutOfMemory(bytes_of::<T>(len)))?;
         buffer.resize(len, T::zeroed());
     }
     Ok(&mut buffer[..len])
@@ -62,16 +62,12 @@ impl DerefMut for Buffer {
     }
 }
 
-/// Makes sure that `buffer` can grow to `len` items.
-pub fn reserve_for<T>(buffer: &mut Vec<T>, len: usize) -> Result<()> {
-    buffer.try_reserve_exact(len.saturating_sub(buffer.len())).map_err(|_| Error::OutOfMemory(bytes_of::<T>(len)))
-}
-
 fn bytes_of<T>(len: usize) -> u64 {
     (len as u64).saturating_mul(size_of::<T>() as u64)
 }
 
-/// The zeroed memory that holds all weights. It comes in slabs, since on wasm32 one allocation ends at 2 GB.
+/// Zeroed memory for the weights or the cache. It comes in slabs, since on wasm32 one allocation ends at 2 GB.
+#[derive(Default)]
 pub struct Arena(Vec<Slab>);
 
 impl Arena {
@@ -89,12 +85,38 @@ impl Arena {
         Ok(Self(slabs.collect()))
     }
 
+    /// Whether the system gives a slab its memory only as that is used.
+    pub const IS_LAZY: bool = cfg!(unix);
+
+    /// Adds slabs of this many lines until there are `count`.
+    pub fn extend_to(&mut self, count: usize, lines: usize) -> Result<()> {
+        while self.0.len() < count {
+            self.0.append(&mut Self::new(&[lines])?.0);
+        }
+        Ok(())
+    }
+
+    pub fn slabs(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn slab(&self, index: usize) -> &[Line] {
         bytemuck::cast_slice(&self.0[index])
     }
 
     pub fn slab_mut(&mut self, index: usize) -> &mut [Line] {
         bytemuck::cast_slice_mut(&mut self.0[index])
+    }
+
+    /// Copies lines of one slab to a place in that or another.
+    pub fn copy(&mut self, (from_slab, lines): (usize, Range<usize>), (to_slab, start): (usize, usize)) {
+        match self.0.get_disjoint_mut([from_slab, to_slab]) {
+            Ok([from, to]) => {
+                let (from, to): (&[Line], &mut [Line]) = (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
+                to[start..][..lines.len()].copy_from_slice(&from[lines]);
+            }
+            Err(_) => self.slab_mut(to_slab).copy_within(lines, start),
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -116,7 +138,7 @@ type Slab = memmap2::MmapMut;
 #[cfg(unix)]
 fn reserve(lines: usize) -> Option<Slab> {
     let map = Slab::map_anon(lines.checked_mul(size_of::<Line>())?).ok()?;
-    // Huge pages make filling it about three times as fast, but everything works without them.
+    // Huge pages make filling it three times as fast, and attention a third faster, but everything works without them.
     #[cfg(target_os = "linux")]
     let _ = map.advise(memmap2::Advice::HugePage);
     Some(map)

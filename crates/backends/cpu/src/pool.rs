@@ -208,13 +208,6 @@ impl Pool {
         self.workers.is_empty() || tasks >= 4 * (self.workers.len() + 1)
     }
 
-    /// Calls `task` with each item.
-    pub fn for_each<T: Send>(&mut self, items: &mut [T], task: impl Fn(&mut T, &mut Scratch) + Sync) {
-        let (len, items) = (items.len(), Disjoint::new(items));
-        // SAFETY: each index comes once.
-        self.run(len, &|index, scratch| task(unsafe { &mut items.slice(index..index + 1)[0] }, scratch));
-    }
-
     /// Calls `task` with the index and the content of each chunk of `items`.
     pub fn for_chunks<T: Send>(&mut self, items: &mut [T], chunk_len: usize, task: impl Fn(usize, &mut [T]) + Sync) {
         let len = items.len();

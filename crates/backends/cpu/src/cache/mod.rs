@@ -7,35 +7,36 @@ mod layer;
 mod tile;
 mod transient;
 
-use std::mem::{replace, take};
 use std::ops::Range;
 
-use bytemuck::Zeroable;
 use chaski_graph::{Attention, Batch, CacheTypes, Graph, Op, PAGE_LEN, PageId, Reach, Result};
 pub use layer::CachedLayer;
 pub use tile::{Column, Tiling};
 pub use transient::{Transient, TransientSpace};
 
 use crate::matrix::PANEL_ROWS;
-use crate::memory::{Line, grown, reserve_for};
-use crate::pool::Pool;
+use crate::memory::{Arena, Line};
+use crate::pool::{Disjoint, Pool};
 
 const _: () = assert!(PAGE_LEN == PANEL_ROWS, "a page's keys are one panel");
 
+/// The size of a slab of pages, where unused memory costs nothing: 64 MiB.
+const SLAB_LINES: usize = 1 << 20;
+
 pub struct Cache {
     types: CacheTypes,
-    /// A page is empty until it is first used.
-    pages: Vec<Vec<Line>>,
+    /// It grows to the highest page that is used.
+    arena: Arena,
     page_lines: usize,
+    slab_pages: usize,
     /// The latest layer, unless it holds a memory or lends its place to one.
     lender: Option<CachedLayer>,
     writes: Vec<Write>,
 }
 
-/// Rows of a batch that go into one page, whose memory is lent to the task that stores them.
+/// Rows of a batch that go into one page.
 struct Write {
     page: PageId,
-    lines: Vec<Line>,
     first_slot: usize,
     rows: Range<usize>,
 }
@@ -56,7 +57,7 @@ pub fn cache_bytes_per_token(graph: &Graph, types: CacheTypes) -> usize {
 
 impl Cache {
     pub fn new(types: CacheTypes) -> Self {
-        Self { types, pages: Vec::new(), page_lines: 0, lender: None, writes: Vec::new() }
+        Self { types, arena: Arena::default(), page_lines: 0, slab_pages: 1, lender: None, writes: Vec::new() }
     }
 
     /// Makes room for a layer in every page. All layers are added before the first step.
@@ -66,22 +67,24 @@ impl Cache {
         }
         let layer = CachedLayer::new(attention, self.types, self.page_lines);
         self.page_lines = layer.end();
+        self.slab_pages = if Arena::IS_LAZY { SLAB_LINES.div_ceil(self.page_lines) } else { 1 };
         self.lender = (attention.reach == Reach::Past).then_some(layer);
         layer
     }
 
     pub fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
         // A page is new if all its layers are on another back end.
-        self.commit(from)?;
-        self.commit(to)?;
-        let [from, to] = self.pages.get_disjoint_mut([from, to]).expect("two pages in use");
-        to.copy_from_slice(from);
+        self.make_room_for(from.max(to))?;
+        let ((from_slab, from), (to_slab, to)) = (self.place(from), self.place(to));
+        self.arena.copy((from_slab, from), (to_slab, to.start));
         Ok(())
     }
 
-    /// A page, which is empty if nothing was stored in it.
+    /// A page, which is empty if it lies past all that were used.
+    #[inline]
     pub fn page(&self, page: PageId) -> &[Line] {
-        self.pages.get(page).map_or(&[], Vec::as_slice)
+        let (slab, lines) = self.place(page);
+        if slab < self.arena.slabs() { &self.arena.slab(slab)[lines] } else { &[] }
     }
 
     /// Stores the keys and values that the batch brings.
@@ -92,40 +95,42 @@ impl Cache {
         batch: &Batch,
         keys_and_values: [&[f32]; 2],
     ) -> Result<()> {
-        let (Attention { reach, key_len, value_len, .. }, page_lines) = (layer.attention, self.page_lines);
+        let Attention { reach, key_len, value_len, .. } = layer.attention;
         self.writes.clear();
         for sequence in batch.sequences() {
             for (count, (row, index)) in sequence.entries(reach).enumerate() {
                 let (page, slot) = (batch.pages(sequence)[index / PAGE_LEN], index % PAGE_LEN);
                 match self.writes.last_mut() {
                     Some(write) if count > 0 && slot > 0 => write.rows.end += 1,
-                    _ => {
-                        reserve_for(self.entry(page), page_lines)?;
-                        self.writes.push(Write { page, lines: Vec::new(), first_slot: slot, rows: row..row + 1 });
-                    }
+                    _ => self.writes.push(Write { page, first_slot: slot, rows: row..row + 1 }),
                 }
             }
         }
-        self.writes.iter_mut().for_each(|write| write.lines = take(&mut self.pages[write.page]));
-        pool.for_each(&mut self.writes, |Write { lines, first_slot, rows, .. }, scratch| {
-            lines.resize(page_lines, Line::zeroed());
-            layer.store(lines, *first_slot, rows.clone(), keys_and_values, scratch.floats(key_len.max(value_len)));
-        });
-        for Write { page, lines, .. } in self.writes.drain(..) {
-            assert!(replace(&mut self.pages[page], lines).is_empty(), "two sequences write to one page");
+        self.writes.sort_unstable_by_key(|write| write.page);
+        assert!(self.writes.is_sorted_by(|a, b| a.page < b.page), "two sequences write to one page");
+        self.writes.last().map(|last| last.page).map_or(Ok(()), |page| self.make_room_for(page))?;
+
+        let (slab_pages, page_lines) = (self.slab_pages, self.page_lines);
+        for writes in self.writes.chunk_by(|a, b| a.page / slab_pages == b.page / slab_pages) {
+            let slab = Disjoint::new(self.arena.slab_mut(writes[0].page / slab_pages));
+            pool.run(writes.len(), &|index, scratch| {
+                let Write { page, first_slot, ref rows } = writes[index];
+                // SAFETY: each write comes once, and the assertion above shows that no two have the same page.
+                let lines = unsafe { slab.slice(page % slab_pages * page_lines..(page % slab_pages + 1) * page_lines) };
+                layer.store(lines, first_slot, rows.clone(), keys_and_values, scratch.floats(key_len.max(value_len)));
+            });
         }
         Ok(())
     }
 
-    fn commit(&mut self, page: PageId) -> Result<()> {
-        let page_lines = self.page_lines;
-        grown(self.entry(page), page_lines).map(drop)
+    fn make_room_for(&mut self, page: PageId) -> Result<()> {
+        self.arena.extend_to(page / self.slab_pages + 1, self.slab_pages * self.page_lines)
     }
 
-    fn entry(&mut self, page: PageId) -> &mut Vec<Line> {
-        if page >= self.pages.len() {
-            self.pages.resize_with(page + 1, Vec::new);
-        }
-        &mut self.pages[page]
+    /// A page's slab, and its lines there.
+    #[inline]
+    fn place(&self, page: PageId) -> (usize, Range<usize>) {
+        let start = page % self.slab_pages * self.page_lines;
+        (page / self.slab_pages, start..start + self.page_lines)
     }
 }

@@ -61,6 +61,7 @@ impl Target<'_> {
                     }
                 }
                 Finish::Residual(residual) => rowwise::sum(results, &residual[place], out),
+                _ if out.len() == PANEL_ROWS => out[..PANEL_ROWS].copy_from_slice(results),
                 _ => out.copy_from_slice(&results[..out.len()]),
             }
         }
@@ -121,7 +122,9 @@ pub fn project<S: Simd>(
     pool.run(x.count() * all_panels, &|task, scratch| {
         let (rows, (target, panel)) = (x.band(task / all_panels), locate(targets(), task % all_panels));
         let Space { unpacked, products, gates, activated } = scratch.view();
-        target.prefetch(simd, rows.clone(), panel);
+        if rows.len() > 1 {
+            target.prefetch(simd, rows.clone(), panel);
+        }
         inputs.multiply(target.projection, panel, rows.clone(), unpacked, products);
         if let Finish::Gate(gate, _) = target.finish {
             inputs.multiply(gate, panel, rows.clone(), unpacked, gates);

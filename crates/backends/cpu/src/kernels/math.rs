@@ -37,6 +37,7 @@ pub fn exp2<S: Simd>(x: f32) -> f32 {
     let rest = bounded - (rounded - BIASED_ROUNDER);
     // The polynomial with the least greatest error between -1/2 and 1/2.
     let mut series = 0.001_326_470_9;
+    #[allow(clippy::approx_constant, reason = "the fit is not ln 2")]
     for coefficient in [0.009_671_511, 0.055_507_34, 0.240_222_42, 0.693_147, 1.0] {
         series = S::mul_add(series, rest, coefficient);
     }

@@ -100,7 +100,7 @@ fn round<S: Simd, B: InputBlock>(simd: S, pool: &mut Pool, x: Bands, blocks: &mu
                         let place = first + index * band.len();
                         // SAFETY: each block of each row has a place of its own, and this row is this task's alone.
                         let block = unsafe { &mut blocks.slice(place..place + 1)[0] };
-                        *block = B::new::<S>(values);
+                        *block = B::new(simd, values);
                     }
                 }
             },

@@ -36,6 +36,8 @@ pub struct Matrix {
     pub block_type: BlockType,
     pub rows: usize,
     pub width: usize,
+    /// The sizes of a panel's parts.
+    part_lines: [usize; 3],
     slab: usize,
     start: usize,
 }
@@ -47,9 +49,15 @@ impl Matrix {
     }
 
     /// The headers, first halves and second halves of a panel's records. Floats are all in the first part.
+    #[inline]
     pub fn panel<'a>(&self, arena: &'a Arena, index: usize) -> [&'a [Line]; 3] {
-        let mut rest = &arena.slab(self.slab)[self.start..];
-        self.part_lines().map(|len| &rest.split_off(..self.panels() * len).expect("placed")[index * len..][..len])
+        let ([header, half, _], panels) = (self.part_lines, self.panels());
+        let (headers, halves) = arena.slab(self.slab)[self.start..].split_at(panels * header);
+        [
+            &headers[index * header..][..header],
+            &halves[index * half..][..half],
+            &halves[(panels + index) * half..][..half],
+        ]
     }
 
     /// Writes the values of one row.
@@ -72,22 +80,14 @@ impl Matrix {
         )
     }
 
-    /// The sizes of a panel's parts.
-    fn part_lines(&self) -> [usize; 3] {
-        with_format!(self.block_type,
-            float => [self.block_type.bytes_for(self.width) * PANEL_ROWS / size_of::<Line>(), 0, 0],
-            F => F::LAYOUT.part_lines().map(|lines| lines * (self.width / self.block_type.block_len()))
-        )
-    }
-
     fn lines(&self) -> usize {
-        self.panels() * self.part_lines().iter().sum::<usize>()
+        self.panels() * self.part_lines.iter().sum::<usize>()
     }
 
     /// All panels, to be filled.
     fn panels_mut<'a>(&self, arena: &'a mut Arena) -> Vec<[&'a mut [Line]; 3]> {
         let mut rest = &mut arena.slab_mut(self.slab)[self.start..];
-        let mut parts = self.part_lines().map(|len| (rest.split_off_mut(..self.panels() * len).expect("placed"), len));
+        let mut parts = self.part_lines.map(|len| (rest.split_off_mut(..self.panels() * len).expect("placed"), len));
         let next = |(lines, len): &mut (&'a mut [Line], usize)| lines.split_off_mut(..*len).expect("placed");
         (0..self.panels()).map(|_| parts.each_mut().map(next)).collect()
     }
@@ -161,7 +161,11 @@ impl Packer {
     pub fn place(&mut self, tensor: &Tensor) -> Matrix {
         *self.by_name.entry(tensor.name().to_owned()).or_insert_with(|| {
             let (block_type, rows, width) = (tensor.block_type(), tensor.rows(), tensor.width());
-            let mut matrix = Matrix { block_type, rows, width, slab: 0, start: 0 };
+            let part_lines = with_format!(block_type,
+                float => [block_type.bytes_for(width) * PANEL_ROWS / size_of::<Line>(), 0, 0],
+                F => F::LAYOUT.part_lines().map(|lines| lines * (width / block_type.block_len()))
+            );
+            let mut matrix = Matrix { block_type, rows, width, part_lines, slab: 0, start: 0 };
             let lines = matrix.lines();
             if self.slab_lines.last().is_none_or(|used| used + lines > SLAB_LINES) {
                 self.slab_lines.push(0);

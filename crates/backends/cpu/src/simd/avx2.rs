@@ -164,6 +164,18 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    fn store_low_bytes(self, vector: F32x16, out: &mut [i8]) {
+        let [first, second] = (I32x16(cast(vector.0)) & self.splat_int(0xff)).0;
+        // SAFETY: `self` proves the instructions, and none of them touches memory.
+        let bytes = unsafe {
+            // Packing works within each half of a register.
+            let pairs = _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packus_epi32(first, second));
+            _mm_packus_epi16(_mm256_castsi256_si128(pairs), _mm256_extracti128_si256::<1>(pairs))
+        };
+        out[..16].copy_from_slice(&cast::<_, [i8; 16]>(bytes));
+    }
+
+    #[inline(always)]
     fn dot(self, partial: I32x16, weights: I32x16, inputs: I32x16) -> I32x16 {
         let (sums, w, x) = (partial.0, weights.0, inputs.0);
         match VNNI {

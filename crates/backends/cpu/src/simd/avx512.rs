@@ -142,6 +142,12 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn store_low_bytes(self, vector: F32x16, out: &mut [i8]) {
+        // SAFETY: `self` proves the instruction, which touches no memory.
+        out[..16].copy_from_slice(&cast::<_, [i8; 16]>(unsafe { _mm512_cvtepi32_epi8(cast(vector.0)) }));
+    }
+
+    #[inline(always)]
     fn dot(self, partial: I32x16, weights: I32x16, inputs: I32x16) -> I32x16 {
         vector!(I32x16, _mm512_dpbusd_epi32(partial.0, weights.0, inputs.0))
     }

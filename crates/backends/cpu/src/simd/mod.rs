@@ -57,6 +57,15 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn splat_int(self, value: i32) -> Self::Ints;
     fn load_ints(self, words: &[i32]) -> Self::Ints;
     fn to_floats(self, ints: Self::Ints) -> Self::Floats;
+    /// Stores the lowest byte of each lane's bits.
+    #[inline(always)]
+    fn store_low_bytes(self, vector: Self::Floats, out: &mut [i8]) {
+        let mut lanes = [0.0; Line::WORDS];
+        vector.store(&mut lanes);
+        for (byte, lane) in out[..Self::LANES].iter_mut().zip(lanes) {
+            *byte = lane.to_bits() as i8;
+        }
+    }
 
     /// Adds to each lane of `partial` the products of four unsigned weights, below 128, with four signed inputs.
     fn dot(self, partial: Self::Ints, weights: Self::Ints, inputs: Self::Ints) -> Self::Ints;

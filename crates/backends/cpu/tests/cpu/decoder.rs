@@ -1,5 +1,6 @@
 //! A decoder's bits do not depend on the chunks, the company or the threads, with any cache.
 
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use chaski_cpu::{Isa, Options, cache_bytes_per_token};
@@ -7,7 +8,7 @@ use chaski_gguf::BlockType;
 use chaski_graph::cases::Random;
 use chaski_graph::{
     Activation, Attention, Backend, Batch, Builder, CacheType, CacheTypes, Graph, Linear, Norm, Output, PAGE_LEN,
-    Pairing, Rope, Rotation, Share, Token,
+    PageId, Pairing, Rope, Rotation, Share, Token,
 };
 use proptest::prelude::*;
 
@@ -28,12 +29,16 @@ static GRAPH: LazyLock<Graph> = LazyLock::new(|| {
         let h = norm(x);
         let (q, k, v) = (linear(h, 256), linear(h, 128), linear(h, 128));
         let attention = Attention { window, ..Attention::causal(4, 2, 64, 64) };
-        x = g.add(x, linear(g.attention(g.rope(q, &rope), g.rope(k, &rope), v, attention), 256));
+        let mut attended = g.attention(g.rope(q, &rope), g.rope(k, &rope), v, attention);
+        if window.is_some() {
+            [x, attended] = [x, attended].map(|value| g.gather_outputs(value));
+        }
+        x = g.add(x, linear(attended, 256));
         let h = norm(x);
         let h = g.glu(linear(h, 256), linear(h, 256), Activation::Silu);
         x = g.add(x, linear(h, 256));
     }
-    let logits = linear(g.gather_wanting(g.gather_outputs(norm(x)), Output::Logits), VOCAB);
+    let logits = linear(g.gather_wanting(norm(x), Output::Logits), VOCAB);
     g.finish([logits])
 });
 
@@ -88,6 +93,32 @@ static WHOLE: LazyLock<Vec<Whole>> = LazyLock::new(|| {
 fn token_by_token_gives_the_bits_of_a_whole_prompt() {
     for Whole { isa, types, bits } in &*WHOLE {
         assert!(feed(&mut *load(*isa, *types, 2), &[[1, 0], [0, 1]]) == *bits, "{isa}, {types:?}");
+    }
+}
+
+#[test]
+fn more_threads_than_tasks_give_the_same_bits() {
+    let Whole { isa, types, bits } = &WHOLE[0];
+    assert!(feed(&mut *load(*isa, *types, 64), &[[90, 1], [1, 3], [1, 120]]) == *bits);
+}
+
+/// The bits of the last row's output, for some tokens of the first sequence.
+fn last_output(backend: &mut dyn Backend, indices: Range<usize>, pages: &[PageId]) -> Vec<u32> {
+    let (mut batch, outputs) = (Batch::default(), indices.len() - 1..indices.len());
+    batch.push(Share { tokens: &tokens(0)[indices.clone()], past: indices.start, pages, outputs, ..Share::default() });
+    backend.submit(&batch).unwrap();
+    backend.outputs().logits.iter().map(|value| value.to_bits()).collect()
+}
+
+#[test]
+fn pages_may_lie_far_apart_and_rows_may_want_nothing() {
+    for Whole { isa, types, bits } in &*WHOLE {
+        let (backend, expected) = (&mut *load(*isa, *types, 2), |row: usize| &bits[0][row * VOCAB..][..VOCAB]);
+        assert!(last_output(backend, 0..77, &[9000, 3, 4500]) == expected(76), "{isa}, {types:?}");
+        for copy in [4501, 0, 20_000] {
+            backend.copy_page(4500, copy).unwrap();
+            assert!(last_output(backend, 70..99, &[9000, 3, copy, 1]) == expected(98), "{isa}, {types:?}, {copy}");
+        }
     }
 }
 

@@ -10,7 +10,7 @@ mod softmax;
 
 use std::ops::Range;
 
-use chaski_graph::{Attention, Batch, Result};
+use chaski_graph::{Attention, Batch, Result, Rows};
 
 use self::history::History;
 pub use self::history::Source;
@@ -31,6 +31,8 @@ pub struct Inputs<'a> {
     pub batch: &'a Batch,
     /// The rows of the batch to compute.
     pub attending: &'a Range<usize>,
+    /// Whether only the output rows are read afterwards, as in a last layer. Others may then be left as they are.
+    pub is_for_outputs: bool,
     pub queries: &'a [f32],
 }
 
@@ -117,12 +119,20 @@ impl<'a> Inputs<'a> {
             let end = sequence.rows.end.min(self.attending.end);
             for start in (sequence.rows.start.max(self.attending.start)..end).step_by(span_len) {
                 let rows = start..end.min(start + span_len);
+                if self.is_for_outputs && !self.has_output(&rows) {
+                    continue;
+                }
                 let [first, last] = [start, rows.end - 1].map(|row| self.batch.visible(attention, sequence, row));
                 let segments = first.start / SEGMENT_LEN..last.end.div_ceil(SEGMENT_LEN);
                 spans.push(Span { sequence: index, rows, segments: segments.clone(), segments_before });
                 segments_before += segments.len();
             }
         }
+    }
+
+    fn has_output(&self, rows: &Range<usize>) -> bool {
+        let outputs = self.batch.picks(Rows::Outputs);
+        outputs.get(outputs.partition_point(|&row| row < rows.start)).is_some_and(|row| rows.contains(row))
     }
 
     fn task(&self, head: usize, span: &'a Span) -> Task<'a> {

@@ -28,6 +28,7 @@ impl<S: Simd, C: Fn(usize, usize, usize) -> S::Ints> Codes<S> for C {}
 macro_rules! each_quad {
     (for $quad:ident in 0..$count:expr, rolled if $is_rolled:expr, $body:block) => {
         if const { $is_rolled } {
+            #[allow(clippy::needless_range_loop, reason = "the body also takes a plain index")]
             for $quad in 0..std::hint::black_box($count).min($count) $body
         } else {
             unroll!(for $quad in 0..{ $count } $body)

@@ -4,7 +4,7 @@ use bytemuck::{Zeroable, cast};
 use chaski_gguf::Coding;
 
 use crate::kernels::math::ROUNDER;
-use crate::simd::Simd;
+use crate::simd::{Floats, Simd};
 
 /// 32 inputs, for weights in blocks of 32.
 #[derive(Clone, Copy, Zeroable)]
@@ -50,18 +50,23 @@ pub struct LongBlock {
 /// A block of inputs.
 pub trait InputBlock: Copy + Zeroable + Send {
     const LEN: usize;
-    fn new<S: Simd>(values: &[f32]) -> Self;
+    fn new<S: Simd>(simd: S, values: &[f32]) -> Self;
 }
 
 impl InputBlock for ShortBlock {
     const LEN: usize = 32;
 
     #[inline(always)]
-    fn new<S: Simd>(values: &[f32]) -> Self {
-        let (scale, codes) = round::<32>(values);
-        let negative_sum: i16 = codes.iter().map(|&code| i16::from(code.min(0))).sum();
-        let sum = i32::from(sum(&codes));
-        Self { quads: cast(codes), scale, starts: [-8 * sum, -16 * sum, -S::signed_excess(sum, negative_sum.into())] }
+    fn new<S: Simd>(simd: S, values: &[f32]) -> Self {
+        let Rounding { scale, codes, whole } = Rounding::<32>::of(simd, values);
+        let (mut sums, mut magnitudes) = (simd.splat(0.0), simd.splat(0.0));
+        for whole in whole.chunks_exact(S::LANES) {
+            let codes = simd.load(whole);
+            (sums, magnitudes) = (sums + codes, magnitudes + codes.max(simd.splat(0.0) - codes));
+        }
+        let sum = total(simd, sums);
+        let negative_sum = (sum - total(simd, magnitudes)) / 2;
+        Self { quads: cast(codes), scale, starts: [-8 * sum, -16 * sum, -S::signed_excess(sum, negative_sum)] }
     }
 }
 
@@ -69,8 +74,8 @@ impl InputBlock for LongBlock {
     const LEN: usize = 256;
 
     #[inline(always)]
-    fn new<S: Simd>(values: &[f32]) -> Self {
-        let (scale, codes) = round::<256>(values);
+    fn new<S: Simd>(simd: S, values: &[f32]) -> Self {
+        let Rounding { scale, codes, .. } = Rounding::<256>::of(simd, values);
         let (mut of_16, mut of_32) = ([0; 16], [0; 8]);
         let paired = |group: usize| group / 4 * 4 + [0, 2, 1, 3][group % 4];
         for (group, codes) in codes.as_chunks::<16>().0.iter().enumerate() {
@@ -81,22 +86,39 @@ impl InputBlock for LongBlock {
     }
 }
 
-/// The scale, and codes from -127 to 127.
+/// Values as multiples of a scale, from -127 to 127.
+pub struct Rounding<const LEN: usize> {
+    pub scale: f32,
+    pub codes: [i8; LEN],
+    /// The codes as floats, in which their sums are exact too.
+    pub whole: [f32; LEN],
+}
+
+impl<const LEN: usize> Rounding<LEN> {
+    #[inline(always)]
+    pub fn of<S: Simd>(simd: S, values: &[f32]) -> Self {
+        let values = &values[..LEN];
+        // Magnitudes order as their bits do, and a maximum of integers vectorises. A NaN wins, and so spreads.
+        let mut largest = 0;
+        for value in values {
+            largest = largest.max(value.abs().to_bits());
+        }
+        let scale = f32::from_bits(largest) / 127.0;
+        let inverse = simd.splat(if scale.is_normal() { scale.recip() } else { 0.0 });
+        let mut rounding = Self { scale, codes: [0; LEN], whole: [0.0; LEN] };
+        for start in (0..LEN / S::LANES).map(|vector| vector * S::LANES) {
+            let rounded = simd.load(&values[start..]) * inverse + simd.splat(ROUNDER);
+            simd.store_low_bytes(rounded, &mut rounding.codes[start..]);
+            (rounded - simd.splat(ROUNDER)).store(&mut rounding.whole[start..]);
+        }
+        rounding
+    }
+}
+
+/// The sum of lanes that hold whole numbers.
 #[inline(always)]
-pub fn round<const LEN: usize>(values: &[f32]) -> (f32, [i8; LEN]) {
-    let values = &values[..LEN];
-    // Magnitudes order as their bits do, and a maximum of integers vectorises. A NaN wins, and so spreads.
-    let mut largest = 0;
-    for value in values {
-        largest = largest.max(value.abs().to_bits());
-    }
-    let scale = f32::from_bits(largest) / 127.0;
-    let inverse = if scale.is_normal() { scale.recip() } else { 0.0 };
-    let mut codes = [0; LEN];
-    for (code, value) in codes.iter_mut().zip(values) {
-        *code = (value * inverse + ROUNDER).to_bits() as i8;
-    }
-    (scale, codes)
+pub fn total<S: Simd>(simd: S, lanes: S::Floats) -> i32 {
+    simd.reduce(lanes, |a, b| a + b) as i32
 }
 
 #[inline(always)]

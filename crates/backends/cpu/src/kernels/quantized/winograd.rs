@@ -5,29 +5,25 @@
 //! w₀x₀ + w₁x₁ = (w₀ + x₁)(w₁ + x₀) − w₀w₁ − x₀x₁
 //! ```
 //!
-//! The last two terms are summed once for a block of weights and once for a block of inputs. All of it is exact, so the
-//! bits are those of the plain product.
+//! Each place in the first half of a block is paired with the same place in the second. The last two terms are summed
+//! once for a block of weights and once for a block of inputs. All of it is exact, so the bits are those of the plain
+//! product.
 
 use bytemuck::{Zeroable, cast};
 
 use super::blocks::{Codes, Multiplier, Tile, each_quad};
-use super::inputs::{InputBlock, round};
+use super::inputs::{InputBlock, Rounding, total};
 use super::record::{Packed, Unpacked};
 use crate::kernels::Products;
 use crate::matrix::{Format, PANEL_ROWS};
-use crate::simd::{Ints, Simd, TOP_BITS, unroll};
-
-/// The weights' even and odd bytes are unpacked into these chunks.
-const EVEN: usize = 0;
-const ODD: usize = 1;
+use crate::simd::{Floats, Ints, Simd, TOP_BITS, unroll};
 
 /// 32 inputs, rounded to 8 bits and held in 16.
 #[derive(Clone, Copy, Zeroable)]
 pub struct WideBlock {
-    /// Codes 0 and 2 of each quad.
-    even: [i32; 8],
-    /// Codes 1 and 3.
-    odd: [i32; 8],
+    /// For each quad, its codes 0 and 2, and then for each quad its codes 1 and 3. Weights are unpacked alike, into
+    /// two chunks.
+    pairs: [[i32; 8]; 2],
     scale: f32,
     /// Takes out the inputs' own term, and the 128 by which the weights are raised.
     start: i32,
@@ -37,15 +33,17 @@ impl InputBlock for WideBlock {
     const LEN: usize = 32;
 
     #[inline(always)]
-    fn new<S: Simd>(values: &[f32]) -> Self {
-        let (scale, codes) = round::<32>(values);
-        let pairs: [i16; 16] = cast(codes);
-        let (mut even, mut odd, mut start) = ([0; 16], [0; 16], 0);
-        for (index, pair) in pairs.into_iter().enumerate() {
-            (even[index], odd[index]) = (pair << 8 >> 8, pair >> 8);
-            start -= i32::from(even[index]) * i32::from(odd[index]) + 128 * i32::from(even[index] + odd[index]);
+    fn new<S: Simd>(simd: S, values: &[f32]) -> Self {
+        let Rounding { scale, codes, whole } = Rounding::<32>::of(simd, values);
+        let (mut even, mut odd) = (cast::<_, [i16; 16]>(codes), cast::<_, [i16; 16]>(codes));
+        even.iter_mut().for_each(|codes| *codes = *codes << 8 >> 8);
+        odd.iter_mut().for_each(|codes| *codes >>= 8);
+        let mut excess = simd.splat(0.0);
+        for (first, second) in whole[..16].chunks_exact(S::LANES).zip(whole[16..].chunks_exact(S::LANES)) {
+            let (first, second) = (simd.load(first), simd.load(second));
+            excess = first.mul_add(second, (first + second).mul_add(simd.splat(128.0), excess));
         }
-        Self { even: cast(even), odd: cast(odd), scale, start }
+        Self { pairs: cast([even, odd]), scale, start: -total(simd, excess) }
     }
 }
 
@@ -55,13 +53,16 @@ impl Multiplier for WideBlock {
         let low_bytes = simd.splat_int(0x00ff_00ff);
         unroll!(for vector in 0..{ PANEL_ROWS / S::LANES } {
             let (lane, mut own_term) = (vector * S::LANES, simd.splat_int(0));
-            unroll!(for quad in 0..8 {
-                let raised = record.codes(simd, 0, quad, lane) ^ simd.splat_int(TOP_BITS);
-                let (even, odd) = (raised & low_bytes, (raised >> 8) & low_bytes);
-                even.store(&mut out.codes[EVEN][quad][lane..]);
-                odd.store(&mut out.codes[ODD][quad][lane..]);
-                own_term = simd.dot_pairs(own_term, even, odd);
-            });
+            for quad in 0..4 {
+                let first = record.codes(simd, 0, quad, lane) ^ simd.splat_int(TOP_BITS);
+                let second = record.codes(simd, 0, quad + 4, lane) ^ simd.splat_int(TOP_BITS);
+                unroll!(for parity in 0..2 {
+                    let (first, second) = ((first >> (8 * parity)) & low_bytes, (second >> (8 * parity)) & low_bytes);
+                    first.store(&mut out.codes[parity][quad][lane..]);
+                    second.store(&mut out.codes[parity][quad + 4][lane..]);
+                    own_term = simd.dot_pairs(own_term, first, second);
+                });
+            }
             own_term.store(&mut out.factors.corrections[0][lane..]);
         });
     }
@@ -79,13 +80,14 @@ impl Multiplier for WideBlock {
                 totals[row][vector] = simd.splat_int(blocks[row].start) - tile.ints(&factors.corrections[0], vector);
             });
         });
-        each_quad!(for quad in 0..8, rolled if S::LANES == 4, {
-            let (even, odd) = (tile.weights(EVEN, quad), tile.weights(ODD, quad));
+        each_quad!(for step in 0..8, rolled if S::LANES == 4, {
+            let (parity, quad) = (step / 4, step % 4);
+            let (first, second) = (tile.weights(parity, quad), tile.weights(parity, quad + 4));
             unroll!(for row in 0..ROWS {
-                let inputs = [simd.splat_int(blocks[row].even[quad]), simd.splat_int(blocks[row].odd[quad])];
+                let pairs = &blocks[row].pairs[parity];
+                let inputs = [simd.splat_int(pairs[quad]), simd.splat_int(pairs[quad + 4])];
                 for (vector, total) in totals[row].iter_mut().enumerate() {
-                    *total =
-                        simd.dot_pairs(*total, even[vector].add_pairs(inputs[1]), odd[vector].add_pairs(inputs[0]));
+                    *total = simd.dot_pairs(*total, first[vector].add_pairs(inputs[1]), second[vector].add_pairs(inputs[0]));
                 }
             });
         });
