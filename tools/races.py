@@ -20,6 +20,7 @@ PROMPT, REPLY = 512, 64
 CLIENTS, CLIENT_PROMPT, CLIENT_REPLY = 8, 16, 128
 TEXTS, TEXT_WORDS = 64, 100
 WORDS = ["river", "stone", "cord", "knot", "road", "runs", "over", "under", "the", "a", "high", "cold", "messengers"]
+CLOSE = 0.9
 FLASH_ATTENTION = [["-fa", "on"], ["-fa", "off"]]
 # The peer would spend time saving prompts that never come again.
 PEER_SERVER_FLAGS = ["--cache-ram", "0", "--fit", "off"]
@@ -41,7 +42,7 @@ class Setup:
 
     def peers(self, program: str, model: Path, *flags: str) -> list[str]:
         own_flags = PEER_SERVER_FLAGS if program == "llama-server" else []
-        return [str(self.peer_bin / program), "-m", str(model), "-t", str(self.threads), *own_flags, *flags]
+        return [str(self.peer_bin / program), "-m", str(model), "-t", str(self.threads), "-dev", "none", *own_flags, *flags]
 
     def ceilings(self) -> dict[str, float]:
         text = subprocess.run([self.limits, str(self.threads)], capture_output=True, text=True, check=True).stdout
@@ -58,12 +59,13 @@ class Score:
 
 
 def race(rounds: int, ours: Contestant, peers: list[Contestant]) -> list[Score]:
-    """The first round tries all of the peer's settings, and the others those that were best at something."""
+    """The sides take turns to go first. A setting of the peer's is dropped once it is far from the best at everything."""
     results = []
-    for _ in range(rounds):
-        our_figures, tried = ours(), [peer() for peer in peers]
-        best = [max(figures) for figures in zip(*tried)]
-        peers = [peer for peer, figures in zip(peers, tried) if any(a == b for a, b in zip(figures, best))]
+    for number in range(rounds):
+        first = [] if number % 2 else ours()
+        tried = [peer() for peer in peers]
+        our_figures, best = first or ours(), [max(figures) for figures in zip(*tried)]
+        peers = [peer for peer, figures in zip(peers, tried) if any(a >= CLOSE * b for a, b in zip(figures, best))]
         results.append([(a, b, a / b) for a, b in zip(our_figures, best)])
     return [Score(*map(statistics.median, zip(*figure))) for figure in zip(*results)]
 
@@ -82,7 +84,7 @@ def race_servers(
 
 def bench(command: list[str], depth: int) -> list[float]:
     """Tokens a second in prefill and in decode."""
-    flags = f"-p {PROMPT} -n {REPLY} -d {depth} -r 2 -o json".split()
+    flags = f"-p {PROMPT} -n {REPLY} -d {depth} -r 1 -o json".split()
     run = subprocess.run([*command, *flags], capture_output=True, text=True, check=False)
     if run.returncode:
         raise SystemExit(f"{shlex.join(command)} failed: {run.stderr[-300:]}")
@@ -150,14 +152,24 @@ def clients(setup: Setup, model: Path) -> Score:
     return race_servers(setup, commands, partial(rate, reply=4), rate)
 
 
+def check_tokens(reply: str, counts: list[int]) -> None:
+    """Adds the reply's prompt tokens to those of the race so far, which must all be about the same."""
+    counts.append(json.loads(reply)["usage"]["prompt_tokens"])
+    if max(counts) > 1.03 * min(counts):
+        raise SystemExit(f"the servers did not do the same work: their prompts had {counts} tokens")
+
+
 def embeddings(setup: Setup, model: Path) -> Score:
     """Texts a second."""
+    counts: list[int] = []
 
     def rate(server: Server) -> float:
         texts = [" ".join(random.choices(WORDS, k=TEXT_WORDS)) for _ in range(TEXTS)]
         start = time.monotonic()
-        server.text("/v1/embeddings", {"input": texts})
-        return TEXTS / (time.monotonic() - start)
+        reply = server.text("/v1/embeddings", {"input": texts})
+        seconds = time.monotonic() - start
+        check_tokens(reply, counts)
+        return TEXTS / seconds
 
     batches = [["-np", str(slots), "-c", str(512 * slots), "-ub", str(max(512, 128 * slots))] for slots in (1, 4, 16)]
     peers = [setup.peers("llama-server", model, "--embeddings", *a, *b) for a in FLASH_ATTENTION for b in batches]
@@ -173,12 +185,15 @@ def noise(width: int, height: int) -> str:
 
 def image(setup: Setup, model: Path, projector: Path) -> Score:
     """Pictures a second, each up to its first token."""
+    counts: list[int] = []
 
     def rate(server: Server) -> float:
         content = [{"type": "image_url", "image_url": {"url": noise(640, 480)}}, {"type": "text", "text": "What is this?"}]
         start = time.monotonic()
-        server.text("/v1/chat/completions", {"messages": [{"role": "user", "content": content}], "max_tokens": 1})
-        return 1 / (time.monotonic() - start)
+        reply = server.text("/v1/chat/completions", {"messages": [{"role": "user", "content": content}], "max_tokens": 1})
+        seconds = time.monotonic() - start
+        check_tokens(reply, counts)
+        return 1 / seconds
 
     flags = ["--mmproj", str(projector), "-np", "1"]
     peers = [setup.peers("llama-server", model, *flags, *fa) for fa in FLASH_ATTENTION]

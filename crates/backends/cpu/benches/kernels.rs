@@ -12,12 +12,12 @@ const THREADS: usize = 2;
 const WIDTH: usize = 2048;
 const MOST_ROWS: usize = 512;
 
-/// A back end for `layers` layers over one input, of which only the last row is read out.
+/// A back end for `layers` layers over one input, of which only the last is read out.
 fn load(layers: usize, mut layer: impl FnMut(&Builder, &mut Random, Value) -> Value) -> Box<dyn Backend> {
     let (g, random) = (Builder::default(), &mut Random::new(0));
     let x = g.embed(random.matrix(BlockType::F32, 1, WIDTH));
-    let last = (0..layers).map(|_| layer(&g, random, x)).last().expect("there is a layer");
-    let logits = g.gather_wanting(g.gather_outputs(last), Output::Logits);
+    let results = Vec::from_iter((0..layers).map(|_| layer(&g, random, x)));
+    let logits = g.gather_wanting(g.gather_outputs(results[layers - 1]), Output::Logits);
     let options = Options::with_threads(THREADS).expect("threads can be started");
     Isa::from_env().and_then(|isa| isa.load(&g.finish([logits]), options)).expect("the graph loads")
 }
@@ -69,7 +69,8 @@ fn attention(criterion: &mut Criterion) {
             let backend = backend.get_or_insert_with(|| {
                 let mut backend = load(layers, |g, random, x| {
                     let shared = g.embed(random.matrix(BlockType::F32, 1, attention.kv_heads * attention.key_len));
-                    g.attention(x, shared, shared, attention)
+                    // Rows that nothing reads would not be computed.
+                    g.add(x, g.attention(x, shared, shared, attention))
                 });
                 (0..past).step_by(MOST_ROWS).for_each(|past| backend.submit(&batch(past, MOST_ROWS)).expect("it runs"));
                 backend

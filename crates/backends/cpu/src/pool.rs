@@ -69,7 +69,7 @@ struct Shared {
     stopping: AtomicBool,
 }
 
-// SAFETY: `task` is written only while the job is closed and empty, and read only by workers that joined it open.
+// SAFETY: `task` is read only by workers that joined a job while it was open, and written only after they have left.
 unsafe impl Sync for Shared {}
 
 impl Shared {
@@ -189,8 +189,8 @@ impl Pool {
             share.next.store((count * thread).div_ceil(shared.shares.len()), Relaxed);
             share.end.store((count * (thread + 1)).div_ceil(shared.shares.len()), Relaxed);
         }
-        // SAFETY: the last job is closed and empty, so nobody reads `task` now. The borrow outlives its use, since
-        // nothing below unwinds or returns before this job too is closed and empty.
+        // SAFETY: the last job is closed and its workers have left, so nobody reads `task` now. The borrow outlives its
+        // use, since nothing below unwinds or returns before the same holds for this job.
         unsafe { *shared.task.get() = Some(std::mem::transmute::<&Task<'_>, &'static Task<'static>>(task)) };
         shared.state.fetch_add(JOB_UNIT + OPEN, SeqCst);
         shared.wake_sleepers();

@@ -23,6 +23,7 @@ const _: () = assert!(PAGE_LEN == PANEL_ROWS, "a page's keys are one panel");
 /// The size of a slab of pages, where unused memory costs nothing: 64 MiB.
 const SLAB_LINES: usize = 1 << 20;
 
+/// The pages of all sequences.
 pub struct Cache {
     types: CacheTypes,
     /// It grows to the highest page that is used.
@@ -73,7 +74,10 @@ impl Cache {
     }
 
     pub fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
-        // A page is new if all its layers are on another back end.
+        // All layers may be on another back end.
+        if self.page_lines == 0 {
+            return Ok(());
+        }
         self.make_room_for(from.max(to))?;
         let ((from_slab, from), (to_slab, to)) = (self.place(from), self.place(to));
         self.arena.copy((from_slab, from), (to_slab, to.start));

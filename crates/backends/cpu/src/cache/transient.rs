@@ -26,7 +26,7 @@ pub struct Transient<'a> {
 }
 
 impl TransientSpace {
-    /// Stores the sequences that have any of the `attending` rows.
+    /// Stores the batch's rows, unless an earlier part of this op has.
     pub fn fill(
         &mut self,
         pool: &mut Pool,
@@ -35,13 +35,14 @@ impl TransientSpace {
         keys_and_values: [&[f32]; 2],
     ) -> Result<Transient<'_>> {
         let layer = CachedLayer::new(attention, CacheTypes { keys: CacheType::F32, values: CacheType::F32 }, 0);
+        if attending.start > 0 {
+            return Ok(Transient { layer, space: self });
+        }
         self.page_rows.clear();
         self.tables.clear();
         for rows in batch.sequences().iter().map(|sequence| &sequence.rows) {
             let first = self.page_rows.len();
-            if rows.start < attending.end && attending.start < rows.end {
-                self.page_rows.extend(rows.clone().step_by(PAGE_LEN).map(|row| row..rows.end.min(row + PAGE_LEN)));
-            }
+            self.page_rows.extend(rows.clone().step_by(PAGE_LEN).map(|row| row..rows.end.min(row + PAGE_LEN)));
             self.tables.push(first..self.page_rows.len());
         }
         self.ids.extend(self.ids.len()..self.page_rows.len());

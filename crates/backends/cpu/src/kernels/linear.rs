@@ -19,6 +19,7 @@ use crate::memory::{Arena, Line};
 use crate::pool::{Disjoint, Pool};
 use crate::simd::{Floats, Simd};
 
+/// How far ahead in a float panel lines are asked for.
 const FLOAT_LINES_AHEAD: usize = 64;
 
 pub struct Projection {

@@ -1,7 +1,7 @@
 //! The arithmetic. Each kernel is written once, over [`Simd`](crate::simd::Simd).
 //!
 //! A result's bits must not depend on which tile, task or thread computed it. So vector lanes run across outputs, sums
-//! go in one fixed order, and no sum is split between threads.
+//! go in one fixed order, and a sum is cut only at fixed places.
 
 pub mod attention;
 mod floats;

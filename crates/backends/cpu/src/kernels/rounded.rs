@@ -14,7 +14,7 @@ use crate::simd::Simd;
 /// The most input rows that a task takes through a panel. They then stay in the second cache, and their sums in the
 /// first.
 pub const BAND_ROWS: usize = 72;
-/// Every tile's number of rows divides this.
+/// A multiple of the usual tiles' rows.
 const TILE_ROWS: usize = 12;
 
 /// Rows of inputs, cut into bands that are as even as whole tiles allow.

@@ -114,10 +114,10 @@ fn last_output(backend: &mut dyn Backend, indices: Range<usize>, pages: &[PageId
 fn pages_may_lie_far_apart_and_rows_may_want_nothing() {
     for Whole { isa, types, bits } in &*WHOLE {
         let (backend, expected) = (&mut *load(*isa, *types, 2), |row: usize| &bits[0][row * VOCAB..][..VOCAB]);
-        assert!(last_output(backend, 0..77, &[9000, 3, 4500]) == expected(76), "{isa}, {types:?}");
-        for copy in [4501, 0, 20_000] {
-            backend.copy_page(4500, copy).unwrap();
-            assert!(last_output(backend, 70..99, &[9000, 3, copy, 1]) == expected(98), "{isa}, {types:?}, {copy}");
+        assert!(last_output(backend, 0..77, &[5000, 3, 2500]) == expected(76), "{isa}, {types:?}");
+        for copy in [2501, 0, 7000] {
+            backend.copy_page(2500, copy).unwrap();
+            assert!(last_output(backend, 70..99, &[5000, 3, copy, 1]) == expected(98), "{isa}, {types:?}, {copy}");
         }
     }
 }

@@ -34,8 +34,7 @@ impl<'a> Source<'a> {
 
 /// One key head's part of a sequence.
 ///
-/// Float panels are read in place. The others are written out in f32 to the `space` that the caller brings, where
-/// whatever lies past the last token or dimension is left as it was.
+/// Float panels are read in place. The others are written out in f32 to the `space` that the caller brings.
 pub struct History<'a> {
     pub attention: &'a Attention,
     pub head: usize,

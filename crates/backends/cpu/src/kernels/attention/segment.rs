@@ -78,8 +78,8 @@ impl<'a> Weighted<'a> {
 /// The queries that some rows have for one key head, with working memory.
 pub struct Queries<'a> {
     rows: Range<usize>,
-    /// Scaled so that a score is a power of 2.
-    values: &'a [f32],
+    /// Scaled so that a score is an exponent to the base 2.
+    vectors: &'a [f32],
     /// A segment's for each query.
     scores: &'a mut [Products],
     /// For the panels that [`History`] expands.
@@ -104,15 +104,15 @@ impl<'a> Queries<'a> {
         mut lines: &'a mut [Line],
     ) -> Self {
         let attention = history.attention;
-        let [values, scores, space] =
+        let [vectors, scores, space] =
             Self::part_lines(attention, rows.len()).map(|len| lines.split_off_mut(..len).expect("enough lines"));
-        let values: &mut [f32] = cast_slice_mut(values);
-        for (query, given) in values.chunks_mut(attention.key_len).zip(given) {
+        let vectors: &mut [f32] = cast_slice_mut(vectors);
+        for (query, given) in vectors.chunks_mut(attention.key_len).zip(given) {
             query.iter_mut().zip(given).for_each(|(query, given)| *query = given * (attention.scale * LOG2_E));
             // The keys were stored turned.
             history.types().keys.rotate(query);
         }
-        Self { rows, values, scores: cast_slice_mut(scores), space }
+        Self { rows, vectors, scores: cast_slice_mut(scores), space }
     }
 
     pub fn attend<S: Simd>(&mut self, simd: S, history: &History, segment: usize, out: &mut Weighted) {
@@ -138,19 +138,19 @@ impl<'a> Queries<'a> {
         self.weigh(simd, history, tokens, out);
     }
 
-    fn score<S: Simd>(&mut self, simd: S, history: &History, pages: Range<usize>, rows: usize) {
-        let (inputs, strides) = (self.values, [history.attention.key_len, SEGMENT_PAGES]);
+    fn score<S: Simd>(&mut self, simd: S, history: &History, pages: Range<usize>, count: usize) {
+        let (inputs, strides) = (self.vectors, [history.attention.key_len, SEGMENT_PAGES]);
         for (column, page) in pages.clone().enumerate() {
             let next = if page + 1 < pages.end { history.keys_at(page + 1) } else { history.values_at(pages.start, 0) };
             let panel = history.keys(simd, page, self.space);
-            let product = FloatProduct { panel, next, inputs, rows, strides, continues: false };
+            let product = FloatProduct { panel, next, inputs, rows: count, strides, continues: false };
             multiply(simd, product, history.types().keys, &mut self.scores[column..]);
         }
     }
 
     fn weigh<S: Simd>(&mut self, simd: S, history: &History, tokens: Range<usize>, out: &mut Weighted) {
         let (pages, value_type) = (tokens.start / PAGE_LEN..tokens.end.div_ceil(PAGE_LEN), history.types().values);
-        let (rows, strides) = (out.softmaxes.len(), [SEGMENT_LEN, out.panels]);
+        let (count, strides) = (out.softmaxes.len(), [SEGMENT_LEN, out.panels]);
         let column_lines = if value_type == CacheType::F16 { COLUMN_LINES / 2 } else { COLUMN_LINES };
         for (column, page) in pages.clone().enumerate() {
             let slots = tokens.start.saturating_sub(page * PAGE_LEN)..PAGE_LEN.min(tokens.end - page * PAGE_LEN);
@@ -162,7 +162,7 @@ impl<'a> Queries<'a> {
                 };
                 let panel = &history.values(simd, page, index, self.space)
                     [slots.start * column_lines..slots.end * column_lines];
-                let product = FloatProduct { panel, next, inputs, rows, strides, continues: column > 0 };
+                let product = FloatProduct { panel, next, inputs, rows: count, strides, continues: column > 0 };
                 multiply(simd, product, value_type, &mut out.sums[index..]);
             }
         }

@@ -1,5 +1,5 @@
 //! Q8_0 for many rows, where products of bytes are summed in 16 bits. Two of them fill such a sum, so each
-//! multiplication needs a second one to widen it. Winograd's inner product needs a quarter as many:
+//! multiplication needs a second one to widen it. Winograd's inner product needs half as many:
 //!
 //! ```text
 //! w₀x₀ + w₁x₁ = (w₀ + x₁)(w₁ + x₀) − w₀w₁ − x₀x₁
