@@ -79,7 +79,11 @@ impl Shared {
         let run = AssertUnwindSafe(|| {
             for share in from_own.iter().chain(before) {
                 let end = share.end.load(Relaxed);
-                while let Ok(index) = share.next.try_update(Relaxed, Relaxed, |next| (next < end).then_some(next + 1)) {
+                // Looking first keeps the threads from fighting over a share that is used up.
+                while share.next.load(Relaxed) < end
+                    && let index = share.next.fetch_add(1, Relaxed)
+                    && index < end
+                {
                     task(index, scratch);
                 }
             }
