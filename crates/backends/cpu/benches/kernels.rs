@@ -31,7 +31,7 @@ fn batch(past: usize, rows: usize) -> Batch {
 
 /// With few rows the weights must come from memory, so there are more of them than a cache holds.
 fn projections(criterion: &mut Criterion) {
-    for (rows, layers, outputs) in [(1, 3, 32768), (8, 3, 32768), (MOST_ROWS, 1, 4096)] {
+    for (rows, layers, outputs) in [(1, 3, 32768), (2, 3, 32768), (8, 3, 32768), (MOST_ROWS, 1, 4096)] {
         let mut group = criterion.benchmark_group(format!("linear/{rows}"));
         for block_type in BlockType::ALL {
             let (weights, batch, mut backend) = (layers * outputs * WIDTH, batch(0, rows), None);

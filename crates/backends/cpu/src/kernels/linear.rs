@@ -11,7 +11,7 @@ use half::{bf16, f16};
 use super::Products;
 use super::floats::{FloatProduct, Stored};
 use super::math;
-use super::quantized::{InputBlock, Unpacked, multiply_row, multiply_rows};
+use super::quantized::{InputBlock, Unpacked, few_rows, multiply_few, multiply_rows};
 use super::rounded::{BAND_ROWS, Bands, Form, Rounded};
 use super::rowwise;
 use crate::matrix::{Format, Matrix, PANEL_ROWS, with_format};
@@ -112,12 +112,13 @@ pub fn project<S: Simd>(
 ) -> Result<()> {
     let targets = || targets.iter().flatten();
     let x = Bands::new(x, targets().next().expect("a call has a target").projection.matrix.width);
+    let has_few_rows = x.rows <= few_rows::<S>();
     for form in [Form::Short, Form::Wide, Form::Long] {
-        if targets().flat_map(Target::matrices).any(|matrix| Form::of::<S>(matrix.block_type, x.rows == 1) == form) {
+        if targets().flat_map(Target::matrices).any(|matrix| Form::of::<S>(matrix.block_type, has_few_rows) == form) {
             rounded.round(simd, pool, x, form)?;
         }
     }
-    let inputs = Inputs { simd, arena, x, rounded };
+    let inputs = Inputs { simd, arena, x, has_few_rows, rounded };
     let all_panels: usize = targets().map(|target| target.projection.matrix.panels()).sum();
 
     pool.run(x.count() * all_panels, &|task, scratch| {
@@ -162,6 +163,7 @@ struct Inputs<'a, S> {
     simd: S,
     arena: &'a Arena,
     x: Bands<'a>,
+    has_few_rows: bool,
     rounded: &'a Rounded,
 }
 
@@ -184,12 +186,12 @@ impl<S: Simd> Inputs<'_, S> {
                 _ => self.multiply_floats::<f32>(lines[0], rows, out),
             },
             F => if const { matches!(Form::of::<S>(F::LAYOUT.block_type, true), Form::Long) } {
-                match self.x.rows {
-                    1 => multiply_row::<S, F, _>(simd, lines, self.band(long, rows), space, &mut out[0]),
-                    _ => multiply_rows::<S, F, _>(simd, lines, self.band(long, rows), space, out),
+                match self.has_few_rows {
+                    true => multiply_few::<S, F, _>(simd, lines, self.band(long, rows), space, out),
+                    false => multiply_rows::<S, F, _>(simd, lines, self.band(long, rows), space, out),
                 }
-            } else if self.x.rows == 1 {
-                multiply_row::<S, F, _>(simd, lines, self.band(short, rows), space, &mut out[0]);
+            } else if self.has_few_rows {
+                multiply_few::<S, F, _>(simd, lines, self.band(short, rows), space, out);
             } else if const { matches!(Form::of::<S>(F::LAYOUT.block_type, false), Form::Wide) } {
                 multiply_rows::<S, F, _>(simd, lines, self.band(wide, rows), space, out);
             } else {

@@ -51,10 +51,10 @@ pub enum Form {
 }
 
 impl Form {
-    /// For weights of this type, and one input row or several.
-    pub const fn of<S: Simd>(block_type: BlockType, is_one_row: bool) -> Self {
+    /// For weights of this type, and few input rows or more.
+    pub const fn of<S: Simd>(block_type: BlockType, has_few_rows: bool) -> Self {
         match block_type.block_len() {
-            _ if matches!(block_type, BlockType::Q8_0) && S::NARROW_SUMS && !is_one_row => Self::Wide,
+            _ if matches!(block_type, BlockType::Q8_0) && S::NARROW_SUMS && !has_few_rows => Self::Wide,
             ShortBlock::LEN => Self::Short,
             LongBlock::LEN => Self::Long,
             _ => Self::Floats,

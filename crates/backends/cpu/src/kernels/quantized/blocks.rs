@@ -99,19 +99,27 @@ impl<S: Simd, C: Codes<S>, const VECTORS: usize> Tile<'_, S, C, VECTORS> {
         });
     }
 
-    /// Adds a chunk's products to `totals`, for unsigned codes. The K types multiply each group's by its factor.
+    /// Adds a chunk's products to `totals`, for unsigned codes. The K types multiply each group's by its factor, and
+    /// `start` gives what a row's sum for a group starts from.
     #[inline(always)]
     fn add_chunk<F: Format, const ROWS: usize>(
         &self,
         chunk: usize,
         inputs: [&[i32; 8]; ROWS],
+        start: impl Fn(usize, usize) -> i32,
         totals: &mut Totals<S, VECTORS, ROWS>,
     ) {
         let (simd, coding, has_factors) = (self.simd, F::LAYOUT.coding, F::LAYOUT.groups > 1);
         let has_partials = has_factors || S::NARROW_SUMS;
         unroll!(for run in 0..{ 8 / run_quads::<S, F>() } {
             let first_quad = run * run_quads::<S, F>();
-            let mut partials = if has_partials { [[simd.splat_int(0); VECTORS]; ROWS] } else { *totals };
+            let group = (chunk * CHUNK_LEN + 4 * first_quad) / coding.group_len;
+            let mut partials = *totals;
+            if has_partials {
+                unroll!(for row in 0..ROWS {
+                    partials[row] = [simd.splat_int(start(row, group)); VECTORS];
+                });
+            }
             each_quad!(for quad in 0..run_quads::<S, F>(), rolled if S::LANES == 4 && ROWS > 1 && run_quads::<S, F>() > 2, {
                 let weights = self.weights(chunk, first_quad + quad);
                 unroll!(for row in 0..ROWS {
@@ -121,9 +129,8 @@ impl<S: Simd, C: Codes<S>, const VECTORS: usize> Tile<'_, S, C, VECTORS> {
                     }
                 });
             });
-            let factors = &self.factors.groups[(chunk * CHUNK_LEN + 4 * first_quad) / coding.group_len];
             unroll!(for vector in 0..VECTORS {
-                let factor = self.ints(factors, vector);
+                let factor = self.ints(&self.factors.groups[group], vector);
                 for (totals, partials) in totals.iter_mut().zip(&partials) {
                     totals[vector] = match (has_factors, has_partials) {
                         (true, _) => simd.add_scaled_partial(totals[vector], partials[vector], factor),
@@ -138,9 +145,11 @@ impl<S: Simd, C: Codes<S>, const VECTORS: usize> Tile<'_, S, C, VECTORS> {
 
 /// How many quads go into a partial sum: a group's, unless that would overflow.
 const fn run_quads<S: Simd, F: Format>() -> usize {
-    let group_quads = F::LAYOUT.coding.group_len / 4;
+    let (coding, group_quads) = (F::LAYOUT.coding, F::LAYOUT.coding.group_len / 4);
+    // A sum that starts without the offset ends as that of weights half as large, even if it wraps on the way.
+    let bits = coding.bits - (F::LAYOUT.groups > 1 && !coding.has_min) as usize;
     // A 16-bit sum holds 256 products of an input with 1, and each quad adds two products to it.
-    let most = 256usize.div_ceil(2 << F::LAYOUT.coding.bits);
+    let most = 256usize.div_ceil(2 << bits);
     if S::NARROW_SUMS && most < group_quads { most } else { group_quads }
 }
 
@@ -161,7 +170,7 @@ impl Multiplier for ShortBlock {
         if const { F::LAYOUT.coding.bits == 8 } {
             tile.add_signed(inputs, &mut totals);
         } else {
-            tile.add_chunk::<F, ROWS>(0, inputs, &mut totals);
+            tile.add_chunk::<F, ROWS>(0, inputs, |_, _| 0, &mut totals);
         }
         unroll!(for vector in 0..VECTORS {
             let scales = tile.floats(&tile.factors.scales, vector);
@@ -191,26 +200,22 @@ impl Multiplier for LongBlock {
             unroll!(for row in 0..ROWS {
                 inputs[row] = &blocks[row].quads[chunk];
             });
-            tile.add_chunk::<F, ROWS>(chunk, inputs, &mut totals);
+            tile.add_chunk::<F, ROWS>(chunk, inputs, |row, group| blocks[row].start(coding, group), &mut totals);
         }
 
         unroll!(for row in 0..ROWS {
             let block = &blocks[row];
             let group_sums = if coding.group_len == 16 { &block.sums_of_16[..] } else { &block.sums_of_32 };
             unroll!(for vector in 0..VECTORS {
-                let mut correction = simd.splat_int(0);
-                unroll!(for pair in 0..{ F::LAYOUT.groups / 2 } {
-                    let weights = tile.ints(&factors.corrections[pair], vector);
-                    correction = simd.dot_pairs(correction, weights, simd.splat_int(group_sums[pair]));
-                });
-                let (total, scales) = (totals[row][vector], tile.floats(&factors.scales, vector));
-                let products = match coding.has_min {
-                    true => {
-                        simd.to_floats(total) * scales
-                            - simd.to_floats(correction) * tile.floats(&factors.minimums, vector)
-                    }
-                    false => simd.to_floats(total - (correction << (coding.bits - 1))) * scales,
-                };
+                let mut products = simd.to_floats(totals[row][vector]) * tile.floats(&factors.scales, vector);
+                if coding.has_min {
+                    let mut excess = simd.splat_int(0);
+                    unroll!(for pair in 0..{ F::LAYOUT.groups / 2 } {
+                        let minimums = tile.ints(&factors.corrections[pair], vector);
+                        excess = simd.dot_pairs(excess, minimums, simd.splat_int(group_sums[pair]));
+                    });
+                    products = products - simd.to_floats(excess) * tile.floats(&factors.minimums, vector);
+                }
                 tile.add_to(&mut sums[row], vector, products, simd.splat(block.scale));
             });
         });

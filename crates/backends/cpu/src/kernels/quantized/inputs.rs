@@ -4,7 +4,7 @@ use bytemuck::{Zeroable, cast};
 use chaski_gguf::Coding;
 
 use crate::kernels::math::ROUNDER;
-use crate::simd::{Floats, Simd};
+use crate::simd::{Floats, Ints, Simd};
 
 /// 32 inputs, for weights in blocks of 32.
 #[derive(Clone, Copy, Zeroable)]
@@ -41,10 +41,20 @@ pub struct LongBlock {
     /// Signed codes, four to a word.
     pub quads: [[i32; 8]; 8],
     pub scale: f32,
+    /// What takes the weights' offset out of the partial sum of each 16 codes, for weights of 3 and 6 bits.
+    starts: [[i32; 16]; 2],
     /// The sums of each 16 codes, in 16-bit pairs: 0 with 2, 1 with 3, 4 with 6, and so on.
     pub sums_of_16: [i32; 8],
     /// The sums of each 32 codes, paired in the same way.
     pub sums_of_32: [i32; 4],
+}
+
+impl LongBlock {
+    /// What a group's partial sum starts from.
+    #[inline(always)]
+    pub fn start(&self, coding: Coding, group: usize) -> i32 {
+        if coding.has_min { 0 } else { self.starts[usize::from(coding.bits == 6)][group] }
+    }
 }
 
 /// A block of inputs.
@@ -82,8 +92,31 @@ impl InputBlock for LongBlock {
             of_16[paired(group)] = sum(codes);
             of_32[paired(group / 2)] += sum(codes);
         }
-        Self { quads: cast(codes), scale, sums_of_16: cast(of_16), sums_of_32: cast(of_32) }
+        let starts = offset_products(simd, codes);
+        Self { quads: cast(codes), scale, starts, sums_of_16: cast(of_16), sums_of_32: cast(of_32) }
     }
+}
+
+/// Each 16 codes times -4 and times -32, as partial sums, whose form only the instruction set knows.
+#[inline(always)]
+fn offset_products<S: Simd>(simd: S, mut codes: [i8; 256]) -> [[i32; 16]; 2] {
+    codes.iter_mut().for_each(|code| *code = code.wrapping_neg());
+    let (groups, mut by_quad, mut products) = (cast::<_, [[i32; 4]; 16]>(codes), [[0; 16]; 4], [[0; 16]; 2]);
+    for (group, quads) in groups.iter().enumerate() {
+        for (words, &quad) in by_quad.iter_mut().zip(quads) {
+            words[group] = quad;
+        }
+    }
+    for (offsets, products) in [0x0404_0404, 0x2020_2020].into_iter().zip(&mut products) {
+        for first in (0..16 / S::LANES).map(|vector| vector * S::LANES) {
+            let mut partial = simd.splat_int(0);
+            for quads in &by_quad {
+                partial = simd.dot(partial, simd.splat_int(offsets), simd.load_ints(&quads[first..]));
+            }
+            partial.store(&mut products[first..]);
+        }
+    }
+    products
 }
 
 /// Values as multiples of a scale, from -127 to 127.

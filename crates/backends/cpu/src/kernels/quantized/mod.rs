@@ -10,6 +10,7 @@ pub use self::record::Unpacked;
 pub use self::winograd::WideBlock;
 
 use std::array::{from_mut, from_ref};
+use std::cell::Cell;
 
 use self::blocks::{Multiplier, Tile};
 use self::record::Packed;
@@ -21,33 +22,43 @@ use crate::simd::{Simd, unroll};
 /// How far ahead in each half of a panel lines are asked for.
 const LINES_AHEAD: usize = 32;
 
-/// Writes the products of one input row. Each weight is used once, so it is unpacked in the registers.
-pub fn multiply_row<S: Simd, F: Format, B: Multiplier>(
+/// The most rows for [`multiply_few`]. For wasm, a second kernel is not worth its size.
+pub const fn few_rows<S: Simd>() -> usize {
+    if S::LANES == 4 { 1 } else { 2 }
+}
+
+/// Writes the products of so few input rows that they make one tile, for which weights are unpacked in the registers.
+pub fn multiply_few<S: Simd, F: Format, B: Multiplier>(
     simd: S,
     panel: [&[Line]; 3],
     blocks: &[B],
     space: &mut Unpacked,
-    sums: &mut Products,
+    sums: &mut [Products],
 ) {
-    *sums = [0.0; PANEL_ROWS];
-    if const { S::LANES == 4 } {
-        add_row::<S, F, B, 4>(simd, panel, blocks, space, sums);
+    sums.fill([0.0; PANEL_ROWS]);
+    if const { few_rows::<S>() == 1 } {
+        add_few::<S, F, B, 4, 1>(simd, panel, blocks, space, sums);
+    } else if sums.len() == 1 {
+        add_few::<S, F, B, 2, 1>(simd, panel, blocks, space, sums);
+    } else if const { S::REGISTERS < 32 } {
+        add_few::<S, F, B, 1, 2>(simd, panel, blocks, space, sums);
     } else {
-        add_row::<S, F, B, 2>(simd, panel, blocks, space, sums);
+        add_few::<S, F, B, 2, 2>(simd, panel, blocks, space, sums);
     }
 }
 
-fn add_row<S: Simd, F: Format, B: Multiplier, const VECTORS: usize>(
+fn add_few<S: Simd, F: Format, B: Multiplier, const VECTORS: usize, const ROWS: usize>(
     simd: S,
     panel: [&[Line]; 3],
     blocks: &[B],
     Unpacked { factors, .. }: &mut Unpacked,
-    sums: &mut Products,
+    sums: &mut [Products],
 ) {
+    let sums: &mut [Products; ROWS] = sums.try_into().expect("the rows make one tile");
     simd.vectorize(
         #[inline(always)]
         move || {
-            for (index, block) in blocks.iter().enumerate() {
+            for (index, blocks) in blocks.as_chunks().0.iter().enumerate() {
                 let record = Packed::<F>::new(panel, index);
                 record.prefetch_header(simd, LINES_AHEAD);
                 record.prefetch_halves(simd, 0..F::LAYOUT.factors.lines(), LINES_AHEAD);
@@ -67,14 +78,14 @@ fn add_row<S: Simd, F: Format, B: Multiplier, const VECTORS: usize>(
                 );
                 unroll!(for part in 0..{ PANEL_ROWS / (VECTORS * S::LANES) } {
                     let tile = Tile::<_, _, VECTORS> { simd, first_lane: part * VECTORS * S::LANES, factors, codes };
-                    B::add::<S, F, VECTORS, 1>(&tile, from_ref(block), from_mut(sums));
+                    B::add::<S, F, VECTORS, ROWS>(&tile, blocks, sums);
                 });
             }
         },
     );
 }
 
-/// Writes the products of several input rows, whose blocks are in the order of the records. Each record is unpacked
+/// Writes the products of more input rows, whose blocks are in the order of the records. Each record is unpacked
 /// once, and meets all rows while it is in the nearest cache.
 pub fn multiply_rows<S: Simd, F: Format, B: Multiplier>(
     simd: S,
@@ -108,43 +119,61 @@ fn add_rows<S: Simd, F: Format, B: Multiplier, const VECTORS: usize, const ROWS:
         move || {
             let half_lines = const { F::LAYOUT.half_lines() };
             let ahead = LINES_AHEAD.max(half_lines);
-            // The next record is asked for a share with each tile, since a core can wait for only so many lines at once.
-            let share = half_lines.div_ceil(sums.len() / ROWS + sums.len() % ROWS);
+            // A later record is asked for in shares, since a core can wait for only so many lines at once.
+            let (tiles, chunks) = (sums.len() / ROWS + sums.len() % ROWS, F::LAYOUT.chunks());
+            let shares_of_tile = if chunks == 1 { 1 } else { chunks * PANEL_ROWS / (VECTORS * S::LANES) };
+            let share = half_lines.div_ceil(tiles * shares_of_tile);
             for (index, blocks) in blocks.chunks_exact(sums.len()).enumerate() {
                 let record = Packed::<F>::new(panel, index);
                 record.prefetch_header(simd, ahead);
                 record.unpack_factors(simd, &mut space.factors);
                 B::unpack(simd, &record, space);
-                let mut asked = 0;
+                let asked = Cell::new(0);
+                let ask = inlined(
+                    #[inline(always)]
+                    || {
+                        let first = asked.get();
+                        if first < half_lines {
+                            asked.set(half_lines.min(first + share));
+                            record.prefetch_halves(simd, first..asked.get(), ahead);
+                        }
+                    },
+                );
                 let ((tiles, other_blocks), (tile_sums, other_sums)) = (blocks.as_chunks(), sums.as_chunks_mut());
                 for (blocks, sums) in tiles.iter().zip(tile_sums) {
-                    record.prefetch_halves(simd, asked..half_lines.min(asked + share), ahead);
-                    asked += share;
-                    add_unpacked::<S, F, B, VECTORS, ROWS>(simd, space, blocks, sums);
+                    add_unpacked::<S, F, B, VECTORS, ROWS>(simd, space, ask, blocks, sums);
                 }
                 for (block, sums) in other_blocks.iter().zip(other_sums) {
-                    record.prefetch_halves(simd, asked..half_lines.min(asked + share), ahead);
-                    asked += share;
-                    add_unpacked::<S, F, B, VECTORS, 1>(simd, space, from_ref(block), from_mut(sums));
+                    add_unpacked::<S, F, B, VECTORS, 1>(simd, space, ask, from_ref(block), from_mut(sums));
                 }
             }
         },
     );
 }
 
+/// Calls `ask` once for a short record, and with each chunk of each part for a long one.
 #[inline(always)]
 fn add_unpacked<S: Simd, F: Format, B: Multiplier, const VECTORS: usize, const ROWS: usize>(
     simd: S,
     Unpacked { factors, codes }: &Unpacked,
+    ask: impl Fn(),
     blocks: &[B; ROWS],
     sums: &mut [Products; ROWS],
 ) {
-    let codes = inlined(
-        #[inline(always)]
-        |chunk: usize, quad: usize, lane: usize| simd.load_ints(&codes[chunk][quad][lane..]),
-    );
-    for part in 0..PANEL_ROWS / (VECTORS * S::LANES) {
-        let tile = Tile::<_, _, VECTORS> { simd, first_lane: part * VECTORS * S::LANES, factors, codes };
+    if F::LAYOUT.chunks() == 1 {
+        ask();
+    }
+    for first_lane in (0..PANEL_ROWS / (VECTORS * S::LANES)).map(|part| part * VECTORS * S::LANES) {
+        let codes = inlined(
+            #[inline(always)]
+            |chunk: usize, quad: usize, lane: usize| {
+                if F::LAYOUT.chunks() > 1 && (quad, lane) == (0, first_lane) {
+                    ask();
+                }
+                simd.load_ints(&codes[chunk][quad][lane..])
+            },
+        );
+        let tile = Tile::<_, _, VECTORS> { simd, first_lane, factors, codes };
         B::add::<S, F, VECTORS, ROWS>(&tile, blocks, sums);
     }
 }

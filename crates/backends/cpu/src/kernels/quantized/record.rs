@@ -37,8 +37,8 @@ pub struct Factors {
     pub minimums: Lanes<f32>,
     /// Each group's scale, as a [`factor`](Simd::factor).
     pub groups: [Lanes<i32>; 16],
-    /// What the sums of a group's inputs are multiplied by: its minimum or, for a type with an offset, its scale. They
-    /// are paired as a [`LongBlock`](super::LongBlock)'s sums are.
+    /// The groups' minimums, paired as the sums of a [`LongBlock`](super::LongBlock) are, which they multiply. For a
+    /// [`WideBlock`](super::WideBlock), the first holds the weights' own term.
     pub corrections: [Lanes<i32>; 8],
 }
 
@@ -88,9 +88,9 @@ impl<'a, F: Format> Packed<'a, F> {
                 let (scales, first_group) = (self.factor_pair(simd, pair, lane).add_pairs(bias), pair / 2 * 4 + pair % 2);
                 simd.factor(scales, false).store(&mut out.groups[first_group][lane..]);
                 simd.factor(scales, true).store(&mut out.groups[first_group + 2][lane..]);
-                let corrections =
-                    if layout.coding.has_min { self.factor_pair(simd, layout.groups / 2 + pair, lane) } else { scales };
-                corrections.store(&mut out.corrections[pair][lane..]);
+                if layout.coding.has_min {
+                    self.factor_pair(simd, layout.groups / 2 + pair, lane).store(&mut out.corrections[pair][lane..]);
+                }
             });
         });
     }
