@@ -96,6 +96,15 @@ fn token_by_token_gives_the_bits_of_a_whole_prompt() {
     }
 }
 
+/// Each small number of rows has its own tile, or its own mix of them.
+#[test]
+fn every_small_batch_gives_the_same_bits() {
+    let steps = Vec::from_iter((2..=24).flat_map(|rows| [[rows, 0], [0, rows + 1]]));
+    for Whole { isa, types, bits } in WHOLE.iter().filter(|whole| whole.types.keys == CacheType::F16) {
+        assert!(feed(&mut *load(*isa, *types, 2), &steps) == *bits, "{isa}");
+    }
+}
+
 #[test]
 fn more_threads_than_tasks_give_the_same_bits() {
     let Whole { isa, types, bits } = &WHOLE[0];

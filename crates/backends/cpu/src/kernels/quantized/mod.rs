@@ -22,9 +22,13 @@ use crate::simd::{Simd, unroll};
 /// How far ahead in each half of a panel lines are asked for.
 const LINES_AHEAD: usize = 32;
 
-/// The most rows for [`multiply_few`]. For wasm, a second kernel is not worth its size.
+/// The most rows for [`multiply_few`], which the registers limit. For wasm, a second kernel is not worth its size.
 pub const fn few_rows<S: Simd>() -> usize {
-    if S::LANES == 4 { 1 } else { 2 }
+    match (S::LANES, S::REGISTERS) {
+        (4, _) => 1,
+        (_, ..32) => 2,
+        _ => 8,
+    }
 }
 
 /// Writes the products of so few input rows that they make one tile, for which weights are unpacked in the registers.
@@ -40,10 +44,18 @@ pub fn multiply_few<S: Simd, F: Format, B: Multiplier>(
         add_few::<S, F, B, 4, 1>(simd, panel, blocks, space, sums);
     } else if sums.len() == 1 {
         add_few::<S, F, B, 2, 1>(simd, panel, blocks, space, sums);
-    } else if const { S::REGISTERS < 32 } {
+    } else if const { few_rows::<S>() == 2 } {
         add_few::<S, F, B, 1, 2>(simd, panel, blocks, space, sums);
     } else {
-        add_few::<S, F, B, 2, 2>(simd, panel, blocks, space, sums);
+        match sums.len() {
+            2 => add_few::<S, F, B, 2, 2>(simd, panel, blocks, space, sums),
+            3 => add_few::<S, F, B, 2, 3>(simd, panel, blocks, space, sums),
+            4 => add_few::<S, F, B, 2, 4>(simd, panel, blocks, space, sums),
+            5 => add_few::<S, F, B, 2, 5>(simd, panel, blocks, space, sums),
+            6 => add_few::<S, F, B, 2, 6>(simd, panel, blocks, space, sums),
+            7 => add_few::<S, F, B, 2, 7>(simd, panel, blocks, space, sums),
+            _ => add_few::<S, F, B, 2, 8>(simd, panel, blocks, space, sums),
+        }
     }
 }
 
@@ -58,10 +70,12 @@ fn add_few<S: Simd, F: Format, B: Multiplier, const VECTORS: usize, const ROWS: 
     simd.vectorize(
         #[inline(always)]
         move || {
+            // Measured: one or two rows gain nothing from asking earlier.
+            let ahead = if ROWS > 2 { 2 * LINES_AHEAD } else { LINES_AHEAD };
             for (index, blocks) in blocks.as_chunks().0.iter().enumerate() {
                 let record = Packed::<F>::new(panel, index);
-                record.prefetch_header(simd, LINES_AHEAD);
-                record.prefetch_halves(simd, 0..F::LAYOUT.factors.lines(), LINES_AHEAD);
+                record.prefetch_header(simd, ahead);
+                record.prefetch_halves(simd, 0..F::LAYOUT.factors.lines(), ahead);
                 record.unpack_factors(simd, factors);
                 let codes = inlined(
                     #[inline(always)]
@@ -70,7 +84,7 @@ fn add_few<S: Simd, F: Format, B: Multiplier, const VECTORS: usize, const ROWS: 
                             record.prefetch_halves(
                                 simd,
                                 F::LAYOUT.chunk_start(chunk)..F::LAYOUT.chunk_start(chunk + 1),
-                                LINES_AHEAD,
+                                ahead,
                             );
                         }
                         record.weights(simd, chunk, quad, lane)
