@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 use half::{bf16, f16};
 
-use super::{Floats, Ints, Simd, TOP_BITS, first, operators};
+use super::{Floats, Ints, Simd, TOP_BITS, align_stack, first, operators};
 
 /// Proof that the processor has AVX2, FMA and F16C, and AVX-VNNI if `VNNI`.
 #[derive(Clone, Copy, Debug)]
@@ -110,11 +110,13 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         #[target_feature(enable = "avx2,fma,f16c")]
         #[inline(never)]
         fn enabled<R>(kernel: impl FnOnce() -> R) -> R {
+            align_stack();
             kernel()
         }
         #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
         #[inline(never)]
         fn enabled_with_vnni<R>(kernel: impl FnOnce() -> R) -> R {
+            align_stack();
             kernel()
         }
         // SAFETY: `self` proves these features.

@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 use half::{bf16, f16};
 
-use super::{Floats, Ints, Simd, TOP_BITS, first, operators};
+use super::{Floats, Ints, Simd, TOP_BITS, align_stack, first, operators};
 
 /// Proof that the processor has AVX-512 F, BW, VL and VNNI.
 #[derive(Clone, Copy, Debug)]
@@ -92,6 +92,7 @@ impl Simd for Avx512 {
         #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx512vnni")]
         #[inline(never)]
         fn enabled<R>(kernel: impl FnOnce() -> R) -> R {
+            align_stack();
             kernel()
         }
         // SAFETY: `self` proves these features.

@@ -144,6 +144,14 @@ pub trait Ints:
     fn store(self, out: &mut [i32]);
 }
 
+/// Makes the caller align its stack to a line. The compiler would otherwise spill vectors across two lines, which
+/// costs the K types a tenth of their speed with AVX-512.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn align_stack() {
+    std::hint::black_box(&mut std::mem::MaybeUninit::<Line>::uninit());
+}
+
 /// The items that fill a vector.
 #[inline(always)]
 fn first<const LANES: usize, T: Copy>(items: &[T]) -> [T; LANES] {
