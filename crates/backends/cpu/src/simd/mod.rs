@@ -145,7 +145,7 @@ pub trait Ints:
 }
 
 /// Makes the caller align its stack to a line. The compiler would otherwise spill vectors across two lines, which
-/// costs the K types a tenth of their speed with AVX-512.
+/// costs Q4_K a tenth of its speed with AVX-512.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 fn align_stack() {
