@@ -4,6 +4,7 @@
 //! Internal to chaski: this API may change in any release.
 
 mod attachment;
+mod chat;
 mod cores;
 mod error;
 mod language;
@@ -19,9 +20,10 @@ mod transcription;
 
 pub use attachment::{Attachment, MediaError, Prompt};
 pub use chaski_media::{BuiltInDecoders, Decoders, RemoteDecoders};
+pub use chat::*;
 pub use error::{Error, Result};
 pub use language::{Language, given_template};
-pub use load::{About, Loaded, ProjectorFile, load, load_async, load_with};
+pub use load::{About, AdapterCard, Loaded, ProjectorFile, load, load_async, load_with};
 pub use memory::CacheMemory;
 pub use op_tests::{OpTestError, OpTests, op_tests};
 pub use options::LoadOptions;

@@ -39,6 +39,17 @@ pub struct About {
     pub weight_bytes: u64,
     /// What one token takes in the cache.
     pub token_bytes: usize,
+    /// The adapters, in the order of a task's scales.
+    pub adapters: Vec<AdapterCard>,
+}
+
+/// A loaded LoRA adapter.
+#[derive(Clone, Debug)]
+pub struct AdapterCard {
+    /// Where it came from, as the user named it.
+    pub path: String,
+    /// Its scale in a request that gives none.
+    pub scale: f32,
 }
 
 /// The projector to load a model with.
@@ -125,6 +136,7 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
         weight_count,
         weight_bytes,
         token_bytes: cache_bytes_per_token(&model.graph, options.cache_types),
+        adapters: Vec::new(),
     };
     if limits.context_len > model.context_len && options.rope.factor.is_none() {
         let (trained, context) = (model.context_len, limits.context_len);

@@ -114,6 +114,7 @@ impl Stream {
                 self.outcome = Some(Err(error.clone()));
                 return Err(error);
             }
+            Some(Event::Drafted { .. }) => {}
             Some(Event::Token(..) | Event::Progress { .. } | Event::Scored(_) | Event::Vector(_)) | None => {}
         }
         Ok(String::new())

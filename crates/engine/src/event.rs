@@ -19,6 +19,13 @@ pub enum Event {
     },
     /// How likely a prompt token was, given those before it.
     Scored(Logprobs),
+    /// A step has checked a draft. It comes before the tokens of that step.
+    Drafted {
+        /// The tokens of the draft.
+        drafted: usize,
+        /// Those of them that the reply has kept.
+        accepted: usize,
+    },
     /// A generated token.
     Token(Token, Option<Logprobs>),
     /// The last event of a reply.

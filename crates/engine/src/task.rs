@@ -66,6 +66,10 @@ pub struct Request {
     pub scored_tokens: usize,
     /// How to go on when the context is full.
     pub shift: Option<Shift>,
+    /// The scale of each of the model's adapters. Those that it lacks are zero.
+    pub adapters: Vec<f32>,
+    /// The most tokens in a draft, if that is to be below the engine's own limit.
+    pub max_draft: Option<usize>,
 }
 
 /// Makes room in a full context by dropping tokens, and any media that they touch. What follows them is computed again,
@@ -109,6 +113,8 @@ pub struct Reading {
     pub second_start: Option<usize>,
     /// Which vector.
     pub readout: Readout,
+    /// As in a [`Request`].
+    pub adapters: Vec<f32>,
 }
 
 /// The vector of a [`Reading`].

@@ -4,6 +4,7 @@
 
 mod chat;
 mod error;
+mod reply;
 mod rerank;
 mod stream;
 mod tokenizer;
@@ -11,6 +12,7 @@ mod writer;
 
 pub use chat::{CHATML, Chat, ChatTemplate, Slot};
 pub use error::{Error, Result};
+pub use reply::Part;
 pub use rerank::{Pair, QWEN3_RERANK, RerankFormat};
 pub use stream::TextStream;
 pub use tokenizer::{EncodeOptions, Tokenizer};

@@ -168,7 +168,7 @@ impl Service {
         let task = |input: &Prompt| {
             input.check_is_text("input")?;
             let tokens = input.tokens(tokenizer, true, framed);
-            Ok(Reading { tokens, second_start: None, readout: readout.clone() }.into())
+            Ok(Reading { tokens, second_start: None, readout: readout.clone(), adapters: Vec::new() }.into())
         };
         let tasks = self.checked("input", inputs.iter().map(task))?;
         let rows = if readout == Readout::Each { InputUsage::of(&tasks).total_tokens } else { tasks.len() };

@@ -2,6 +2,7 @@
 //! engine and a [`Call`] that makes the answer of their events.
 
 mod about;
+mod adapters;
 mod audio;
 mod body;
 mod call;
@@ -30,7 +31,7 @@ pub use self::files::Decoding;
 use self::rerank::Reranker;
 use self::route::Handler;
 pub use self::route::{ROUTES, Route};
-use crate::{About, Language, SamplingFields};
+use crate::{About, ChatOptions, Language, SamplingFields};
 
 /// The most prompts, inputs or documents in a request, and the most replies to it.
 const MAX_TASKS: usize = 2048;
@@ -56,6 +57,8 @@ pub struct ServiceOptions {
     pub checks_template: bool,
     /// Default variables of the chat template.
     pub template_variables: Map<String, Value>,
+    /// How chats are answered where a request is silent.
+    pub chat: ChatOptions,
     /// Whether a reply that fills the context goes on with a part of it dropped.
     pub context_shift: bool,
     /// The default for how many prompt tokens a shift keeps. Below zero is all of them.

@@ -133,7 +133,8 @@ pub fn handler(service: &Arc<Service>, body: &Body, _: &Arrival) -> Result<Answe
         documents.iter().map(|document| {
             let Pair { tokens, second_start } =
                 format.encode(request.query.text(), document.text(), service.language.tokenizer());
-            Ok(Reading { tokens, second_start: Some(second_start), readout: reranker.readout() }.into())
+            Ok(Reading { tokens, second_start: Some(second_start), readout: reranker.readout(), adapters: Vec::new() }
+                .into())
         }),
     )?;
     let (usage, model) = (InputUsage::of(&tasks), request.model.unwrap_or_else(|| service.name().to_owned()));

@@ -171,7 +171,7 @@ impl Transcription {
             Event::Token(language, None) => self.reading.tokens.push(language),
             Event::Finished(_) if self.is_detecting() => self.language = self.reading.tokens.pop(),
             Event::Finished(_) => self.conclude(),
-            Event::Started { .. } | Event::Progress { .. } | Event::Vector(_) => {}
+            Event::Started { .. } | Event::Progress { .. } | Event::Drafted { .. } | Event::Vector(_) => {}
         }
         Ok(())
     }

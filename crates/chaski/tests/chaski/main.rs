@@ -1,15 +1,19 @@
 //! chaski as its users meet it: the command, the server, the Rust API, and whole models against transformers.
 
+mod adapters;
+mod agents;
 mod api;
 mod api_media;
 mod bad_input;
 mod commands;
 mod common;
+mod drafts;
 mod fixtures;
 mod glue;
 mod gpus;
 mod op_tests;
 mod openvino;
+mod prompt_cache;
 mod real_model;
 mod run;
 mod run_media;

@@ -172,7 +172,7 @@ impl Rig {
             let outcome = self.outcomes.entry(id).or_default();
             assert!(outcome.reason.is_none() && outcome.vector.is_none() && outcome.failure.is_none());
             match event {
-                Event::Started { .. } | Event::Progress { .. } => {}
+                Event::Started { .. } | Event::Progress { .. } | Event::Drafted { .. } => {}
                 Event::Scored(score) => outcome.scores.push(score),
                 Event::Token(token, logprobs) => {
                     outcome.tokens.push(token);
@@ -213,7 +213,7 @@ pub fn greedy(prompt: &[Token], max_tokens: usize) -> Request {
 }
 
 pub fn reading(tokens: &[Token], readout: Readout) -> Reading {
-    Reading { tokens: tokens.to_vec(), second_start: None, readout }
+    Reading { tokens: tokens.to_vec(), second_start: None, readout, adapters: Vec::new() }
 }
 
 pub fn text(len: usize, seed: usize) -> Vec<Token> {

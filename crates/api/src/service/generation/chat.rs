@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::figures::TokenOdds;
 use super::openai::{Choices, Envelope, OpenAi};
-use super::{GenerationFields, Moment, Replies, Wishes};
+use super::{Dialect, GenerationFields, Moment, Replies, Wishes};
 use crate::SamplingFields;
 use crate::service::body::Body;
 use crate::service::messages::ChatFields;
@@ -42,12 +42,23 @@ pub fn handler(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result
         LogprobFields { top_logprobs: Some(1..), .. } => Err(Fault::field("top_logprobs", "needs \"logprobs\": true"))?,
         _ => None,
     };
+    answer(service, body, arrival, alternatives, OpenAi::new(Chat, arrival))
+}
+
+/// Replies to the body of a chat completion, in any dialect.
+pub(super) fn answer(
+    service: &Arc<Service>,
+    body: &Body,
+    arrival: &Arrival,
+    alternatives: Option<usize>,
+    dialect: impl Dialect,
+) -> Result<Answer> {
     let (chat, files) = service.chat(body, arrival)?;
     let (shared, body, arrival) = (service.clone(), body.without("messages"), *arrival);
     Decoding::start(service, files, move |attachments| {
         let prompt = std::iter::once_with(|| Ok(shared.language.media_prompt(&chat, attachments)?));
         let wishes = Wishes { alternatives, scores_prompt: false };
-        shared.generate((&body, &arrival), prompt, wishes, OpenAi::new(Chat, &arrival))
+        shared.generate((&body, &arrival), prompt, wishes, dialect)
     })
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chaski_engine::{Event, FinishReason, Logprobs};
-use chaski_text::{TextStream, Token};
+use chaski_text::{Part, TextStream, Token};
 
 use super::stops::Stops;
 use crate::Language;
@@ -14,6 +14,8 @@ use crate::Language;
 #[derive(Default)]
 pub struct Piece {
     pub text: String,
+    /// What the text means in a chat. Neighbours differ in kind, but for calls.
+    pub parts: Vec<Part>,
     /// The tokens of a stop string have no probabilities, since those would show its text.
     pub tokens: Vec<(Token, Option<Logprobs>)>,
 }
@@ -33,6 +35,9 @@ pub struct Choice {
     /// The probabilities of the prompt's tokens after the first, if they were asked for.
     pub scores: Vec<Logprobs>,
     pub generated: usize,
+    /// How many tokens were drafted, and how many of those were kept.
+    pub drafted: usize,
+    pub accepted: usize,
     pub started: Duration,
     /// When the first token came, and when the latest event did.
     pub first_token: Duration,
@@ -59,6 +64,8 @@ impl Choice {
             computed: 0,
             scores: Vec::new(),
             generated: 0,
+            drafted: 0,
+            accepted: 0,
             started: Duration::ZERO,
             first_token: Duration::ZERO,
             latest: Duration::ZERO,
@@ -84,6 +91,10 @@ impl Choice {
                 (self.cached, self.computed, self.started) = (cached_tokens, cached_tokens, time);
             }
             Event::Progress { computed_tokens } => self.computed = computed_tokens,
+            Event::Drafted { drafted, accepted } => {
+                self.drafted += drafted;
+                self.accepted += accepted;
+            }
             Event::Scored(logprobs) => self.scores.push(logprobs),
             Event::Token(token, logprobs) => self.extend(token, logprobs, language.reply_bytes(token)),
             Event::Finished(reason) => {
@@ -120,14 +131,21 @@ impl Choice {
     fn settle(&mut self, bytes: &[u8]) {
         self.bytes_settled += bytes.len();
         self.has_new_line |= bytes.contains(&b'\n');
-        self.unsent.text += &self.decoder.push(bytes);
+        let text = self.decoder.push(bytes);
+        self.add_text(text);
         while let Some((token, logprobs, _)) = self.held.pop_front_if(|(.., bytes)| bytes.end <= self.bytes_settled) {
             self.unsent.tokens.push((token, logprobs));
         }
     }
 
+    fn add_text(&mut self, text: String) {
+        self.unsent.text += &text;
+        Part::Content(text).add_to(&mut self.unsent.parts);
+    }
+
     fn end(&mut self, ending: Ending) {
-        self.unsent.text += &self.decoder.finish();
+        let text = self.decoder.finish();
+        self.add_text(text);
         for (token, logprobs, bytes) in self.held.drain(..) {
             self.unsent.tokens.push((token, logprobs.filter(|_| bytes.start < self.bytes_settled)));
         }

@@ -56,6 +56,12 @@ pub struct Timings {
     predicted_ms: f64,
     predicted_per_token_ms: f64,
     predicted_per_second: f64,
+    /// The tokens that were drafted, if any were.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    draft_n: Option<usize>,
+    /// Those of them that the reply has kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    draft_n_accepted: Option<usize>,
 }
 
 impl Timings {
@@ -78,6 +84,8 @@ impl Timings {
             predicted_ms,
             predicted_per_token_ms,
             predicted_per_second,
+            draft_n: (choice.drafted > 0).then_some(choice.drafted),
+            draft_n_accepted: (choice.drafted > 0).then_some(choice.accepted),
         }
     }
 }

@@ -1,12 +1,15 @@
 //! Generating text. The three routes differ only in how they get their prompts, and in the [`Dialect`] of the answer.
 
+pub mod anthropic;
 pub mod chat;
 mod choice;
 pub mod completions;
 mod fields;
 mod figures;
+pub mod infill;
 pub mod native;
 mod openai;
+pub mod responses;
 mod stops;
 
 use std::sync::Arc;
@@ -32,8 +35,8 @@ const MAX_SETTINGS_BYTES: usize = 1 << 26;
 
 /// The JSON of a route's answer.
 trait Dialect: Send + 'static {
-    /// The chunk for something that happened to one choice, if the route has one for it.
-    fn chunk(&self, replies: &Replies, index: usize, moment: Moment) -> Option<String>;
+    /// The chunks for something that happened to one choice.
+    fn chunks(&mut self, replies: &Replies, index: usize, moment: Moment) -> Vec<String>;
     /// The chunks after the last choice has ended.
     fn closing(&self, replies: &Replies) -> Vec<String>;
     /// The body of an answer that is not streamed.
@@ -116,6 +119,7 @@ impl Service {
             logprobs_after_sampling: fields.post_sampling_probs == Some(true),
             scored_tokens: if wishes.scores_prompt { usize::MAX } else { 0 },
             constraint: fields.constraint(self)?,
+            adapters: self.adapter_scales(body)?,
             ..Request::default()
         };
         let settings = self.settings(&fields, sampling.shown(&common.sampling))?;
@@ -199,7 +203,7 @@ impl<D: Dialect> Collector for Generation<D> {
         ];
         let mut chunks = Vec::new();
         for (moment, _) in moments.into_iter().filter(|(_, has_come)| *has_come) {
-            chunks.extend(dialect.chunk(replies, task, moment));
+            chunks.extend(dialect.chunks(replies, task, moment));
             if moment == Moment::Grown {
                 replies.choices[task].mark_sent();
             }

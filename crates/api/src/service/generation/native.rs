@@ -155,12 +155,12 @@ fn outcome(replies: &Replies, index: usize) -> Outcome<'_> {
 }
 
 impl Dialect for Native {
-    fn chunk(&self, replies: &Replies, index: usize, moment: Moment) -> Option<String> {
-        match moment {
+    fn chunks(&mut self, replies: &Replies, index: usize, moment: Moment) -> Vec<String> {
+        Vec::from_iter(match moment {
             Moment::Started => None,
             Moment::Progress | Moment::Grown => Some(to_json(&self.completion(replies, index, moment))),
             Moment::Ended => Some(self.last(replies, index)),
-        }
+        })
     }
 
     fn closing(&self, _: &Replies) -> Vec<String> {

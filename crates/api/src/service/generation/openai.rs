@@ -70,13 +70,14 @@ impl<C: Choices> OpenAi<C> {
 }
 
 impl<C: Choices> Dialect for OpenAi<C> {
-    fn chunk(&self, replies: &Replies, index: usize, moment: Moment) -> Option<String> {
-        let envelope = self.envelope(replies, vec![self.choices.choice(replies, index, Some(moment))?]);
+    fn chunks(&mut self, replies: &Replies, index: usize, moment: Moment) -> Vec<String> {
+        let Some(choice) = self.choices.choice(replies, index, Some(moment)) else { return Vec::new() };
+        let envelope = self.envelope(replies, vec![choice]);
         let (timings, prompt_progress) = (replies.timings(index, moment), replies.progress(index, moment));
         let is_last = moment == Moment::Ended && replies.choices.iter().all(|choice| choice.ending.is_some());
         let has_usage = C::ENDS_WITH_USAGE && is_last && !replies.fields.asks_for_usage();
         let usage = has_usage.then(|| Usage::of(&replies.choices, replies.per_prompt));
-        Some(to_json(&Envelope { usage, timings, prompt_progress, ..envelope }))
+        vec![to_json(&Envelope { usage, timings, prompt_progress, ..envelope })]
     }
 
     fn closing(&self, replies: &Replies) -> Vec<String> {

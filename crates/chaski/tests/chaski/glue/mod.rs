@@ -1,6 +1,6 @@
 //! `chaski glue`, and through it the session that a browser has too.
 
-mod client;
+pub mod client;
 mod completions;
 mod fields;
 mod gpus;

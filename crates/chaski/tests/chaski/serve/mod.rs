@@ -1,6 +1,7 @@
 //! `chaski serve`, as a process that is asked over HTTP. No test reads a clock: they wait for what `/metrics` shows.
 
 mod access;
+mod anthropic;
 mod cache;
 pub mod client;
 mod connections;
@@ -10,6 +11,7 @@ mod embeddings;
 mod errors;
 mod flags;
 mod generating;
+mod infill;
 mod leaving;
 mod life_cycle;
 mod limits;
@@ -19,9 +21,10 @@ mod mangled;
 mod media;
 mod openapi;
 mod openvino;
-mod process;
+pub mod process;
 mod prompts;
 pub mod requests;
 mod rerank;
+mod responses;
 mod streams;
 mod transcriptions;
