@@ -12,7 +12,7 @@ use crate::job::Job;
 use crate::pages::Pages;
 use crate::sequences::Sequences;
 use crate::store::Store;
-use crate::{Event, Limits, Result, Task, TaskId};
+use crate::{Archive, Drafting, Event, Limits, Result, Task, TaskId};
 
 /// The most prompt rows in a step that replies wait for. So many keep the kernels busy, and make only a short pause.
 const ROWS_BESIDE_REPLIES: usize = 64;
@@ -23,6 +23,9 @@ const FREE_CHOOSING: Duration = Duration::from_millis(10);
 pub struct Engine {
     backend: Box<dyn Backend>,
     encoders: Encoders,
+    archive: Option<Box<dyn Archive>>,
+    #[allow(dead_code, reason = "the scheduler is about to read it")]
+    drafting: Drafting,
     /// The task whose media was last worked on.
     encoded_for: Option<TaskId>,
     limits: Limits,
@@ -83,6 +86,8 @@ impl Engine {
         Self {
             backend,
             encoders: Encoders::default(),
+            archive: None,
+            drafting: Drafting::default(),
             encoded_for: None,
             limits,
             pages,
@@ -106,6 +111,23 @@ impl Engine {
         let mut one_row = Batch::default();
         one_row.push(Share { tokens: &[0], ..Share::default() });
         Self { encoders: Encoders::new(encoders, graph.work(&one_row).sum()), ..self }
+    }
+
+    /// Keeps full pages in `archive` too, and looks there for what memory lacks. They are handed over after the step
+    /// that fills them, as far as the archive has room, and the engine is not [idle](Self::is_idle) until all are.
+    /// A back end that cannot export its pages makes no use of it.
+    pub fn with_archive(self, archive: Box<dyn Archive>) -> Self {
+        Self { archive: Some(archive), ..self }
+    }
+
+    /// Lets replies check drafts, which changes no result. A back end that cannot trim a sequence gets none.
+    pub fn with_drafting(self, drafting: Drafting) -> Self {
+        Self { drafting, ..self }
+    }
+
+    /// Hands the archive every page that it has yet to get, and waits until they are written. Tasks are not disturbed.
+    pub fn save(&mut self) {
+        self.archive.iter_mut().for_each(|archive| archive.flush());
     }
 
     /// Queues a task, or says why it cannot run.

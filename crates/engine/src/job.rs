@@ -134,6 +134,7 @@ impl Job {
     }
 
     /// Adds its scheduled rows to the batch.
+    #[allow(clippy::needless_update, reason = "a share is about to name its adapters")]
     pub fn push_to(&self, batch: &mut Batch) {
         let (past, first_row, memory_len) = (self.table.computed, batch.tokens().len(), self.content.memory_len());
         let given = self.next_media().zip(self.encoded.as_ref()).map(|(placed, encoded)| {
@@ -157,6 +158,7 @@ impl Job {
             given: given.unwrap_or_default(),
             spans: self.span().map(|span| self.in_batch(span)).as_slice(),
             memory_len,
+            ..Share::default()
         });
         for (position, index) in batch.positions_mut()[first_row..].iter_mut().zip(past.max(memory_len)..) {
             *position = self.content.position(index);

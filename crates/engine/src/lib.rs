@@ -5,7 +5,9 @@
 //!
 //! Internal to chaski: this API may change in any release.
 
+mod archive;
 mod content;
+mod drafts;
 mod encoders;
 mod engine;
 mod error;
@@ -20,7 +22,9 @@ mod sequences;
 mod store;
 mod task;
 
+pub use archive::{Archive, PageKey};
 pub use content::Placed;
+pub use drafts::{DraftModel, Drafting};
 pub use encoders::Encoder;
 pub use engine::{Engine, Occupancy, Work};
 pub use error::{Error, Result};
