@@ -33,6 +33,7 @@ const SHORT_FORMS: &[(&str, &str)] = &[
     ("-nocb", "no-cont-batching"),
     ("-np", "parallel"),
     ("-nr", "no-repack"),
+    ("-rea", "reasoning"),
     ("-sm", "split-mode"),
     ("-sps", "slot-prompt-similarity"),
     ("-st", "single-turn"),

@@ -1,10 +1,11 @@
 //! What each field of `load_req` does.
 
+use std::fmt::Display;
 use std::str::FromStr;
 
-use chaski_api::{LoadOptions, RopeOptions, ServiceOptions, given_template, typed_value};
+use chaski_api::{ChatOptions, LoadOptions, RopeOptions, ServiceOptions, given_template, typed_value};
 use chaski_devices::{Layers, Offload};
-use chaski_graph::{CacheTypes, UnknownChoice};
+use chaski_graph::CacheTypes;
 use serde_json::{Map, Value};
 use tracing::level_filters::LevelFilter;
 
@@ -35,10 +36,10 @@ impl Settings {
             spec_draft_model, spec_draft_ngl, spec_draft_n_max, spec_draft_n_min, spec_draft_p_min, spec_draft_threads,
             spec_draft_threads_batch, kv_overrides_keys, kv_overrides_vals, reasoning_budget_tokens,
             reasoning_budget_message, reasoning_format, prefill_assistant, n_gpu_layers, offload_kqv, no_kv_offload,
-            mmproj_offload,
+            mmproj_offload, skip_chat_parsing,
             // These have no effect, for the reasons in docs/glue.md.
             use_mmap: _, kv_unified: _, flash_attn: _, swa_full: _, n_ctx_checkpoints: _, checkpoint_min_step: _,
-            jinja: _, warmup: _, cont_batching: _, cache_idle_slots: _, n_cache_reuse: _, skip_chat_parsing: _,
+            jinja: _, warmup: _, cont_batching: _, cache_idle_slots: _, n_cache_reuse: _,
         } = request;
 
         refuse(
@@ -61,16 +62,6 @@ impl Settings {
                 ("spec_draft_threads_batch", count(spec_draft_threads_batch).is_some()),
             ],
         )?;
-        refuse(
-            "reasoning budgets",
-            &[
-                ("reasoning_budget_tokens", reasoning_budget_tokens >= Some(0)),
-                ("reasoning_budget_message", text(reasoning_budget_message).is_some()),
-            ],
-        )?;
-        let splits_reasoning = text(reasoning_format).is_some_and(|format| format != "none");
-        refuse("formats that take reasoning out of the content", &[("reasoning_format", splits_reasoning)])?;
-        refuse("replies that continue the last message", &[("prefill_assistant", prefill_assistant == Some(true))])?;
 
         let rope = RopeOptions {
             scaling: rope_scaling(rope_scaling_type)?,
@@ -115,6 +106,13 @@ impl Settings {
             path: model_paths.first().cloned().unwrap_or_default(),
             checks_template: loading.chat_template.is_some(),
             template_variables: template_variables(reasoning, variables),
+            chat: ChatOptions {
+                reasoning_format: choice("reasoning_format", text(reasoning_format))?.unwrap_or_default(),
+                reasoning_budget: reasoning_budget_tokens.and_then(|tokens| tokens.try_into().ok()),
+                reasoning_budget_message: reasoning_budget_message.unwrap_or_default(),
+                no_prefill: prefill_assistant == Some(false),
+                skips_parsing: skip_chat_parsing == Some(true),
+            },
             context_shift: ctx_shift == Some(true),
             keep: n_keep.unwrap_or(0).into(),
             embeddings: embeddings == Some(true),
@@ -148,7 +146,7 @@ fn constant(field: Option<String>, prefix: &str) -> Option<String> {
     Some(name.strip_prefix(prefix).unwrap_or(&name).to_owned()).filter(|name| name != "unspecified")
 }
 
-fn choice<T: FromStr<Err = UnknownChoice>>(field: &str, name: Option<String>) -> Result<Option<T>, Error> {
+fn choice<T: FromStr<Err: Display>>(field: &str, name: Option<String>) -> Result<Option<T>, Error> {
     name.map(|name| name.parse().map_err(|cause| blame(field, cause))).transpose()
 }
 

@@ -6,25 +6,30 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
 
 /// The variables that are not `LLAMA_ARG_` and a flag's long name in capitals.
-const IRREGULAR: [(&str, &str); 8] = [
+const IRREGULAR: &[(&str, &str)] = &[
     ("api-key", "LLAMA_API_KEY"),
     ("batch-size", "LLAMA_ARG_BATCH"),
     ("mmproj", "LLAMA_ARG_MMPROJ_URL"),
     ("model", "LLAMA_ARG_HF_REPO"),
     ("model", "LLAMA_ARG_MODEL_URL"),
     ("parallel", "LLAMA_ARG_N_PARALLEL"),
+    ("reasoning-budget", "LLAMA_ARG_THINK_BUDGET"),
+    ("reasoning-budget-message", "LLAMA_ARG_THINK_BUDGET_MESSAGE"),
+    ("reasoning-format", "LLAMA_ARG_THINK"),
     ("temp", "LLAMA_ARG_TEMPERATURE"),
     ("ubatch-size", "LLAMA_ARG_UBATCH"),
 ];
 
 /// The ids of flags of which either stands in for the other.
-const RIVALS: [[&str; 2]; 7] = [
+const RIVALS: &[[&str; 2]] = &[
     ["mmproj_offload", "no_mmproj_offload"],
     ["model", "positional"],
     ["chat_template", "chat_template_file"],
     ["mmproj", "no_mmproj"],
     ["mmproj_auto", "no_mmproj"],
     ["context_shift", "no_context_shift"],
+    ["prefill_assistant", "no_prefill_assistant"],
+    ["skip_chat_parsing", "no_skip_chat_parsing"],
     ["rope_scale", "rope_freq_scale"],
 ];
 

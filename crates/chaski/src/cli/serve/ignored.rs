@@ -18,7 +18,6 @@ const IGNORED: &[(&[&str], &str)] = &[
     (&["split-mode=", "tensor-split=", "main-gpu="], "a model uses one GPU, which --device chooses"),
     (&["cpu-moe", "n-cpu-moe="], "there are no models with experts"),
     (&["fit="], "a context and layers that were not chosen are always fitted to the memory"),
-    (&["reasoning-format="], "reasoning stays in the content"),
     (&["props"], "there are no properties to change"),
     (&["perf", "no-perf"], "timings cost nothing, and are always given"),
     (

@@ -1,5 +1,6 @@
 //! `chaski serve`.
 
+mod chat;
 mod environment;
 mod ignored;
 mod loading;
@@ -13,7 +14,6 @@ use chaski_api::{LoadOptions, ProjectorFile, Service, ServiceOptions, given_temp
 use chaski_engine::Engine;
 use chaski_server::Server;
 use indicatif::HumanBytes;
-use serde_json::{Map, Value};
 
 pub use self::environment::with_variables;
 use crate::flags::{ModelFlags, ProjectorFlags};
@@ -69,10 +69,6 @@ struct ServiceFlags {
     #[arg(long, value_name = "FILE", overrides_with = "chat_template")]
     chat_template_file: Option<PathBuf>,
 
-    /// Variables for the chat template, as in {"enable_thinking": false}
-    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
-    chat_template_kwargs: Option<Map<String, Value>>,
-
     /// When a reply fills the context, drop old tokens and go on
     #[arg(long)]
     context_shift: bool,
@@ -84,6 +80,9 @@ struct ServiceFlags {
     /// How many prompt tokens a context shift keeps; -1 for all
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     keep: i64,
+
+    #[command(flatten)]
+    chat: chat::Flags,
 }
 
 impl ServiceFlags {
@@ -132,8 +131,8 @@ fn service_options(name: String, flags: ServiceFlags, sampling: &SamplingFlags, 
         sampling: sampling.fields(),
         max_tokens: sampling.max_tokens(),
         checks_template: flags.chat_template.is_some() || flags.chat_template_file.is_some(),
-        template_variables: flags.chat_template_kwargs.unwrap_or_default(),
-        chat: Default::default(),
+        template_variables: flags.chat.template_variables(),
+        chat: flags.chat.options(),
         context_shift: flags.context_shift,
         keep: flags.keep,
         embeddings: flags.embeddings,

@@ -53,7 +53,7 @@ fn the_table_has_all_fields_in_order() {
 #[test]
 fn a_field_whose_feature_is_not_built_is_refused_by_name() {
     let (mut glue, refused) = (Glue::start(), listed_as("Refused"));
-    assert_eq!(refused.len(), 14);
+    assert_eq!(refused.len(), 10);
     for field in refused {
         glue.refuses(asking_for(|name| name == field), &[&format!("{field}: "), "not supported"]);
     }
@@ -71,7 +71,7 @@ fn a_field_whose_feature_is_not_built_is_refused_by_name() {
 #[test]
 fn the_fields_without_effect_are_accepted() {
     let (mut glue, idle) = (Glue::start(), listed_as("No effect"));
-    assert_eq!(idle.len(), 12);
+    assert_eq!(idle.len(), 11);
     assert_eq!(glue.ask(asking_for(|name| idle.iter().any(|field| field == name))).id(), "load_res");
     glue.assert_is("qwen3");
 }
@@ -86,7 +86,7 @@ fn changed(fixture: &str, change: Change) -> LoadRequest {
 
 #[test]
 fn a_value_that_cannot_be_used_is_named() {
-    let cases: [(Change, &[&str]); 11] = [
+    let cases: [(Change, &[&str]); 12] = [
         (|load| load.cache_type_k = Some("q5_1".into()), &["cache_type_k", "q5_1", "q8_0"]),
         (|load| load.cache_type_v = Some("q4_1".into()), &["cache_type_v", "q4_1"]),
         (|load| load.pooling_type = Some("max".into()), &["pooling_type", "max", "mean"]),
@@ -98,6 +98,7 @@ fn a_value_that_cannot_be_used_is_named() {
             |load| (load.kv_overrides_keys, load.kv_overrides_vals) = (strings(&["a.b"]), strings(&["1"])),
             &["kv_overrides_vals", "a.b", "int:1"],
         ),
+        (|load| load.reasoning_format = Some("tags".into()), &["reasoning_format", "tags", "deepseek-legacy"]),
         (|load| load.n_threads = 99999, &["load_req", "thread count", "99999"]),
         (|load| load.n_batch = Some(99999), &["load_req", "batch size", "99999"]),
         (|load| load.image_max_tokens = Some(i32::MAX), &["load_req", "tokens for an image"]),
