@@ -3,7 +3,7 @@
 use chaski_api::{ErrorBody, ModelCard, ROUTES, Route};
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 const JSON: &str = "application/json";
 
@@ -11,24 +11,24 @@ pub fn document(prefix: &str) -> Value {
     let settings =
         SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
     let generator = &mut settings.into_generator();
-    let mut paths = Map::new();
+    let mut paths = json!({});
     for route in &ROUTES {
-        let item = path_item(route, generator);
-        paths.extend(route.paths.iter().map(|&path| (path.to_owned(), item.clone())));
+        let (method, operation) = describe(route, generator);
+        route.paths.iter().for_each(|path| paths[path][method] = operation.clone());
     }
 
     let card = json!({JSON: {"schema": generator.subschema_for::<ModelCard>()}});
     let mut model = json!({"get": operation("Describe the model", card, generator)});
     model["parameters"] = json!([{"name": "id", "in": "path", "required": true, "schema": {"type": "string"}}]);
-    paths.insert("/v1/models/{id}".into(), model);
+    paths["/v1/models/{id}"] = model;
 
     let text = json!({"text/plain": {"schema": {"type": "string"}}});
-    paths.insert("/metrics".into(), json!({"get": operation("Show metrics for Prometheus", text, generator)}));
+    paths["/metrics"]["get"] = operation("Show metrics for Prometheus", text, generator);
 
     let status = json!({JSON: {"schema": {"type": "object", "properties": {"status": {"const": "ok"}}}}});
     let mut health = json!({"get": operation("Answer 200 while the model is loaded, and else 503", status, generator)});
     health["get"]["security"] = json!([]);
-    paths.extend(["/health", "/v1/health"].map(|path| (path.to_owned(), health.clone())));
+    ["/health", "/v1/health"].iter().for_each(|path| paths[path] = health.clone());
 
     json!({
         "openapi": "3.1.0",
@@ -43,7 +43,8 @@ pub fn document(prefix: &str) -> Value {
     })
 }
 
-fn path_item(route: &Route, generator: &mut SchemaGenerator) -> Value {
+/// The route's method, and what that does.
+fn describe(route: &Route, generator: &mut SchemaGenerator) -> (&'static str, Value) {
     let mut content = json!({JSON: {"schema": (route.response)(generator)}});
     if let Some(chunk) = route.chunk {
         let events = "With `stream`: events whose data is JSON, as in `x-data-schema`";
@@ -54,11 +55,11 @@ fn path_item(route: &Route, generator: &mut SchemaGenerator) -> Value {
         ["text/plain", "text/vtt"].into_iter().for_each(|kind| content[kind] = json!({"schema": {"type": "string"}}));
     }
     let mut operation = operation(route.summary, content, generator);
-    let Some(parts) = route.request else { return json!({"get": operation}) };
+    let Some(parts) = route.request else { return ("get", operation) };
     let parts = Vec::from_iter(parts.iter().map(|part| part(generator)));
     let kind = if route.is_upload() { "multipart/form-data" } else { JSON };
     operation["requestBody"] = json!({"required": true, "content": {kind: {"schema": {"allOf": parts}}}});
-    json!({"post": operation})
+    ("post", operation)
 }
 
 fn operation(summary: &str, content: Value, generator: &mut SchemaGenerator) -> Value {

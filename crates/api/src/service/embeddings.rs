@@ -9,6 +9,7 @@ use chaski_text::EncodeOptions;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::adapters::AdapterFields;
 use super::body::Body;
 use super::call::Vectors;
 use super::prompt::{Prompt, Prompts};
@@ -21,7 +22,7 @@ const MAX_NUMBERS: usize = 1 << 24;
 pub const OPENAI: Route = Route {
     paths: &["/v1/embeddings"],
     summary: "Embed texts",
-    request: Some(&[schema::<EmbeddingRequest>]),
+    request: Some(&[schema::<EmbeddingRequest>, schema::<AdapterFields>]),
     response: schema::<EmbeddingList>,
     chunk: None,
     handler: Handler::Json(openai),
@@ -30,7 +31,7 @@ pub const OPENAI: Route = Route {
 pub const NATIVE: Route = Route {
     paths: &["/embeddings", "/embedding"],
     summary: "Embed texts, or each of their tokens",
-    request: Some(&[schema::<EmbeddingRequest>]),
+    request: Some(&[schema::<EmbeddingRequest>, schema::<AdapterFields>]),
     response: schema::<Vec<EmbeddingRows>>,
     chunk: None,
     handler: Handler::Json(native),
@@ -108,7 +109,7 @@ pub fn openai(service: &Arc<Service>, body: &Body, _: &Arrival) -> Result<Answer
     if pooling == Pooling::None && service.embeds() {
         return Err(FaultKind::BadRequest.because("the pooling is none; use /embeddings, or start with --pooling mean"));
     }
-    let tasks = service.embedding_tasks(&mut request, pooling)?;
+    let tasks = service.embedding_tasks(body, &mut request, pooling)?;
     let (usage, model) = (InputUsage::of(&tasks), request.model.take().unwrap_or_else(|| service.name().to_owned()));
     Vectors::start(tasks, move |vectors| {
         let data = vectors.into_iter().enumerate().map(|(index, mut vector)| {
@@ -128,7 +129,7 @@ pub fn openai(service: &Arc<Service>, body: &Body, _: &Arrival) -> Result<Answer
 fn native(service: &Arc<Service>, body: &Body, _: &Arrival) -> Result<Answer> {
     let mut request: EmbeddingRequest = body.fields()?;
     let (pooling, width) = (service.about.pooling.unwrap_or(Pooling::None), service.limits.embedding_len);
-    Vectors::start(service.embedding_tasks(&mut request, pooling)?, move |mut vectors| {
+    Vectors::start(service.embedding_tasks(body, &mut request, pooling)?, move |mut vectors| {
         if pooling != Pooling::None {
             vectors.iter_mut().for_each(|vector| request.normalize(vector));
         }
@@ -146,7 +147,7 @@ impl Service {
         }
     }
 
-    fn embedding_tasks(&self, request: &mut EmbeddingRequest, pooling: Pooling) -> Result<Vec<Task>> {
+    fn embedding_tasks(&self, body: &Body, request: &mut EmbeddingRequest, pooling: Pooling) -> Result<Vec<Task>> {
         let unsupported =
             |advice| FaultKind::NotImplemented.because(format_args!("this server does not embed; {advice}"));
         let readout = match pooling {
@@ -164,11 +165,12 @@ impl Service {
         let input = request.input.take().or(request.content.take());
         let inputs =
             input.ok_or_else(|| Fault::field("input", "missing; give a text or a list"))?.into_list("input")?;
+        let adapters = self.adapter_scales(body)?;
         let framed = |text: &str| tokenizer.encode(text, EncodeOptions { add_special: true, parse_special: true });
         let task = |input: &Prompt| {
             input.check_is_text("input")?;
             let tokens = input.tokens(tokenizer, true, framed);
-            Ok(Reading { tokens, second_start: None, readout: readout.clone(), adapters: Vec::new() }.into())
+            Ok(Reading { tokens, second_start: None, readout: readout.clone(), adapters: adapters.clone() }.into())
         };
         let tasks = self.checked("input", inputs.iter().map(task))?;
         let rows = if readout == Readout::Each { InputUsage::of(&tasks).total_tokens } else { tasks.len() };

@@ -23,6 +23,7 @@ use chaski_grammar::Grammars;
 use serde_json::{Map, Value};
 
 pub use self::about::ModelCard;
+use self::adapters::DefaultScales;
 pub use self::audio::{Dictation, LONGEST_UPLOAD};
 pub use self::body::Body;
 pub use self::call::{Call, Report, Update};
@@ -111,6 +112,7 @@ pub struct Service {
     about: About,
     options: ServiceOptions,
     reranker: Option<Reranker>,
+    default_scales: DefaultScales,
     /// Built at the first use, because it indexes the whole vocabulary.
     grammars: OnceLock<Grammars>,
 }
@@ -123,16 +125,18 @@ impl Service {
         if options.checks_template {
             language.template()?;
         }
-        Ok(Arc::new(Self { language, limits, about, options, reranker, grammars: OnceLock::new() }))
+        let default_scales = DefaultScales::new(&about);
+        Ok(Arc::new(Self { language, limits, about, options, reranker, default_scales, grammars: OnceLock::new() }))
     }
 
     /// Reads, checks and tokenizes a request, which for a large one takes a while.
     pub fn answer(self: &Arc<Self>, route: &Route, body: &[u8], arrival: &Arrival) -> Result<Answer> {
-        let (Handler::Json(handler) | Handler::JsonWithMedia(handler)) = route.handler else {
-            panic!("{} takes an upload", route.paths[0])
-        };
-        let body = if route.request.is_some() { Body::parse(body)? } else { Body::default() };
-        handler(self, &body, arrival)
+        match route.handler {
+            Handler::Json(handler) if route.request.is_none() => handler(self, &Body::default(), arrival),
+            Handler::Json(handler) | Handler::JsonWithMedia(handler) => handler(self, &Body::parse(body)?, arrival),
+            Handler::List(handler) => handler(self, &parse_list(body)?),
+            Handler::Upload(_) => panic!("{} takes an upload", route.paths[0]),
+        }
     }
 
     /// The same without [`ROUTES`], which would bring every route and its schemas into a browser's download.
@@ -175,6 +179,16 @@ impl Service {
         };
         tasks.enumerate().map(check).collect()
     }
+}
+
+fn parse_list(bytes: &[u8]) -> Result<Body> {
+    body::check_size(&[bytes])?;
+    let list = serde_json::from_slice(bytes).map(Value::Array);
+    Ok(list
+        .map_err(|cause| {
+            FaultKind::BadRequest.because(format!("the body must be a JSON list: {:.300}", cause.to_string()))
+        })?
+        .into())
 }
 
 fn to_json(value: &impl serde::Serialize) -> String {

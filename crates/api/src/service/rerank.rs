@@ -8,6 +8,7 @@ use chaski_text::{Pair, RerankFormat};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::adapters::AdapterFields;
 use super::body::Body;
 use super::call::Vectors;
 use super::embeddings::InputUsage;
@@ -21,7 +22,7 @@ const MAX_QUERY_BYTES: usize = 1 << 24;
 pub const ROUTE: Route = Route {
     paths: &["/v1/rerank", "/rerank", "/reranking", "/v1/reranking"],
     summary: "Order documents by their relevance to a query",
-    request: Some(&[schema::<RerankRequest>]),
+    request: Some(&[schema::<RerankRequest>, schema::<AdapterFields>]),
     response: schema::<Ranking>,
     chunk: None,
     handler: Handler::Json(handler),
@@ -128,13 +129,14 @@ pub fn handler(service: &Arc<Service>, body: &Body, _: &Arrival) -> Result<Answe
     }
     let query_bytes = request.query.text().len().saturating_mul(documents.len());
     Fault::at_most(query_bytes, MAX_QUERY_BYTES, "bytes of query in all its pairs")?;
+    let adapters = service.adapter_scales(body)?;
     let tasks = service.checked(
         if is_texts { "texts" } else { "documents" },
         documents.iter().map(|document| {
             let Pair { tokens, second_start } =
                 format.encode(request.query.text(), document.text(), service.language.tokenizer());
-            Ok(Reading { tokens, second_start: Some(second_start), readout: reranker.readout(), adapters: Vec::new() }
-                .into())
+            let (readout, adapters) = (reranker.readout(), adapters.clone());
+            Ok(Reading { tokens, second_start: Some(second_start), readout, adapters }.into())
         }),
     )?;
     let (usage, model) = (InputUsage::of(&tasks), request.model.unwrap_or_else(|| service.name().to_owned()));

@@ -6,7 +6,7 @@ use schemars::{Schema, SchemaGenerator};
 
 use super::body::Body;
 use super::generation::{chat, completions, native};
-use super::{Answer, Arrival, Dictation, Result, Service, about, audio, embeddings, rerank, tokens};
+use super::{Answer, Arrival, Dictation, Result, Service, about, adapters, audio, embeddings, rerank, tokens};
 use crate::Decoders;
 
 /// Gives the JSON schema of a body.
@@ -30,6 +30,8 @@ pub struct Route {
 pub(super) enum Handler {
     Json(fn(&Arc<Service>, &Body, &Arrival) -> Result<Answer>),
     JsonWithMedia(fn(&Arc<Service>, &Body, &Arrival) -> Result<Answer>),
+    /// Its body is a JSON list.
+    List(fn(&Service, &Body) -> Result<Answer>),
     Upload(fn(&Service, &dyn Decoders, serde_json::Value, &[u8]) -> Result<Dictation>),
 }
 
@@ -46,7 +48,7 @@ impl Route {
 }
 
 /// Every route.
-pub static ROUTES: [Route; 13] = [
+pub static ROUTES: [Route; 15] = [
     chat::ROUTE,
     completions::ROUTE,
     native::ROUTE,
@@ -58,6 +60,8 @@ pub static ROUTES: [Route; 13] = [
     tokens::TOKENIZE,
     tokens::DETOKENIZE,
     tokens::APPLY_TEMPLATE,
+    adapters::LIST,
+    adapters::SET,
     about::MODELS,
     about::PROPS,
 ];

@@ -12,6 +12,7 @@ use super::fields::CountOrFlag;
 use super::figures::{PromptProgress, Timings, TokenOdds};
 use super::{Dialect, GenerationFields, Moment, Replies, Wishes};
 use crate::SamplingFields;
+use crate::service::adapters::AdapterFields;
 use crate::service::body::Body;
 use crate::service::prompt::Prompts;
 use crate::service::route::{Handler, schema};
@@ -22,7 +23,12 @@ const MAX_RESPONSE_FIELDS: usize = 64;
 pub const ROUTE: Route = Route {
     paths: &["/completion", "/completions"],
     summary: "Continue a text, in llama-server's own format",
-    request: Some(&[schema::<NativeFields>, schema::<GenerationFields>, schema::<SamplingFields>]),
+    request: Some(&[
+        schema::<NativeFields>,
+        schema::<GenerationFields>,
+        schema::<SamplingFields>,
+        schema::<AdapterFields>,
+    ]),
     response: schema::<Completions>,
     chunk: Some(schema::<Completion>),
     handler: Handler::JsonWithMedia(handler),

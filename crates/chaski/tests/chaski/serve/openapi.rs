@@ -67,7 +67,8 @@ fn every_reference_resolves_and_every_route_and_alias_is_listed() {
 
     let with_and_without_v1 = "/chat/completions /completions /embeddings /rerank /reranking /models /health \
         /audio/transcriptions /audio/translations";
-    let others = "/completion /embedding /tokenize /detokenize /apply-template /props /metrics /v1/models/{id}";
+    let others = "/completion /embedding /tokenize /detokenize /apply-template /props /metrics /v1/models/{id} \
+        /lora-adapters";
     let paths = with_and_without_v1.split(' ').flat_map(|path| [path.to_owned(), format!("/v1{path}")]);
     let mut expected = Vec::from_iter(paths.chain(others.split(' ').map(str::to_owned)));
     let mut listed = Vec::from_iter(document["paths"].as_object().unwrap().keys().cloned());
@@ -88,18 +89,19 @@ fn every_listed_path_answers_as_its_schemas_say() {
     let other =
         json!({"n_probs": 2, "post_sampling_probs": true, "documents": null, "texts": ["a"], "return_text": true});
     let bodies = [with(&plain, rich), with(&plain, other), plain];
+    let no_adapters = [json!([])];
     let check =
         |path: &str, value: &Value, schema: &Value| assert!(fits(value, schema, &document, true), "{path}: {value}");
     let schema = |message: &Value| message["content"]["application/json"]["schema"].clone();
 
     let is_json = |path: &str| path != "/metrics" && !path.contains("/audio/");
     for (path, item) in document["paths"].as_object().unwrap().iter().filter(|(path, _)| is_json(path)) {
-        let Some(post) = item.get("post") else {
-            check(path, &server.get(&path.replace("{id}", "tiny")).json(), &schema(&item["get"]["responses"]["200"]));
-            continue;
-        };
+        if let Some(get) = item.get("get") {
+            check(path, &server.get(&path.replace("{id}", "tiny")).json(), &schema(&get["responses"]["200"]));
+        }
+        let Some(post) = item.get("post") else { continue };
         let (success, failure) = (&post["responses"]["200"], &post["responses"]["default"]);
-        for body in &bodies {
+        for body in if path == "/lora-adapters" { &no_adapters[..] } else { &bodies } {
             assert!(fits(body, &schema(&post["requestBody"]), &document, false), "{path}: {body}");
             check(path, &server.post(path, body).json(), &schema(success));
             if let Some(events) = success["content"].get("text/event-stream") {
