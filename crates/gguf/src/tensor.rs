@@ -85,6 +85,8 @@ pub struct Tensor {
     info: TensorInfo,
     source: Arc<dyn Source>,
     offset: u64,
+    /// For a slice, the name of the whole and the row of that at which it starts.
+    part_of: Option<(String, usize)>,
 }
 
 impl Tensor {
@@ -92,7 +94,7 @@ impl Tensor {
     pub fn new(info: TensorInfo, source: Arc<dyn Source>, offset: u64) -> Result<Self> {
         let size = source.size();
         match offset.checked_add(info.bytes() as u64) {
-            Some(end) if end <= size => Ok(Self { info, source, offset }),
+            Some(end) if end <= size => Ok(Self { info, source, offset, part_of: None }),
             _ => Err(Error::PastEnd { what: format!("tensor {:?}", info.name), size }),
         }
     }
@@ -101,13 +103,28 @@ impl Tensor {
     pub fn of_values(name: &str, shape: &[usize], values: &[f32]) -> Self {
         let info = TensorInfo { name: name.to_owned(), shape: shape.to_vec(), block_type: BlockType::F32 };
         assert_eq!(info.elements(), values.len());
-        Self { info, source: Arc::new(Vec::from_iter(values.iter().flat_map(|x| x.to_le_bytes()))), offset: 0 }
+        let source = Arc::new(Vec::from_iter(values.iter().flat_map(|x| x.to_le_bytes())));
+        Self { info, source, offset: 0, part_of: None }
     }
 
     /// Some rows, as a matrix with a name of its own.
     pub fn slice_rows(&self, rows: Range<usize>) -> Self {
         let (name, shape) = (format!("{}[{rows:?}]", self.name), vec![self.width(), rows.len()]);
-        Self { info: TensorInfo { name, shape, ..self.info }, source: self.source.clone(), offset: self.span(rows).0 }
+        let (info, (whole, held)) = (TensorInfo { name, shape, ..self.info }, self.origin());
+        let part_of = Some((whole.to_owned(), held.start + rows.start));
+        Self { info, source: self.source.clone(), offset: self.span(rows).0, part_of }
+    }
+
+    /// The name of the tensor that it was sliced from, or else its own, and the rows of that which it has.
+    pub fn origin(&self) -> (&str, Range<usize>) {
+        let (name, first) = self.part_of.as_ref().map_or((&self.name, 0), |(name, first)| (name, *first));
+        (name, first..first + self.rows())
+    }
+
+    /// The same data under another name. Back ends tell tensors apart by their names.
+    pub fn renamed(mut self, name: String) -> Self {
+        self.info.name = name;
+        self
     }
 
     /// The stored bytes of some rows.

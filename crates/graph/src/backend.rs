@@ -96,4 +96,21 @@ pub trait Backend: Send {
 
     /// Gives page `to` the content of page `from`, before the next step.
     fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()>;
+
+    /// The size of an exported page, if it can export pages.
+    fn page_bytes(&self) -> Option<usize> {
+        None
+    }
+
+    /// Writes a page's content into [`page_bytes`](Self::page_bytes) bytes. It blocks, and is called between steps.
+    ///
+    /// The layout is the back end's own: only one of the same kind, graph and cache types can import it.
+    fn export_page(&mut self, _page: PageId, _bytes: &mut [u8]) -> Result<()> {
+        Err(Error::Unsupported("this device cannot export its cache".to_owned()))
+    }
+
+    /// Gives a page the content that [`export_page`](Self::export_page) wrote. It is called between steps.
+    fn import_page(&mut self, _page: PageId, _bytes: &[u8]) -> Result<()> {
+        Err(Error::Unsupported("this device cannot import its cache".to_owned()))
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Attention, Error, Lookup, Reach, Result, Rows};
+use crate::{Attention, Error, Lookup, Reach, Result, Rows, Share};
 
 /// An index into the vocabulary.
 pub type Token = u32;
@@ -26,44 +26,6 @@ pub enum Output {
     Embeddings,
 }
 
-/// What one sequence adds to a batch. An encoder's sequence is whole, with no past and no pages.
-#[derive(Clone, Debug, Default)]
-pub struct Share<'a> {
-    /// A token for each row.
-    pub tokens: &'a [Token],
-    /// How many tokens before these the cache holds.
-    pub past: usize,
-    /// The sequence's page table, with room for the past and for `tokens`.
-    pub pages: &'a [PageId],
-    /// The rows that ask for output, as indices into `tokens`.
-    pub outputs: Range<usize>,
-    /// What they ask for.
-    pub wants: Output,
-    /// That only so many of the highest logits in each row matter. A back end may give the others as minus infinity,
-    /// which saves fetching them. Ties go to the lower index, -0 ties with 0, and NaN is lowest of all.
-    pub best: Option<usize>,
-    /// Where in `tokens` the second text of a pair starts. From there on, rows have token type 1.
-    pub second_text: Option<usize>,
-    /// Values that some rows have in place of their tokens.
-    pub given: Given<'a>,
-    /// The stretches of `tokens` whose rows all see each other.
-    pub spans: &'a [Range<usize>],
-    /// How many places at the start of the sequence hold its [`Reach::Memory`]. What is given for those is cached, and
-    /// makes no row of the batch.
-    pub memory_len: usize,
-}
-
-/// Rows of values: an encoder's patches or frames, or what a decoder gets from an encoder. All in a batch are as wide.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Given<'a> {
-    /// The index in [`Share::tokens`] of the first.
-    pub start: usize,
-    /// The number of values in a row.
-    pub width: usize,
-    /// The rows, one after the other.
-    pub values: &'a [f32],
-}
-
 /// Where one sequence is in a batch.
 #[derive(Clone, Debug)]
 pub struct Sequence {
@@ -71,7 +33,10 @@ pub struct Sequence {
     pub rows: Range<usize>,
     /// How many of its tokens the cache already holds.
     pub past: usize,
+    /// Its given rows.
+    pub(crate) given: Range<usize>,
     pages: Range<usize>,
+    adapters: Range<usize>,
     memory_len: usize,
     /// The given rows that are the last of the past, as its memory.
     new_memory: Range<usize>,
@@ -111,6 +76,7 @@ pub struct Batch {
     best: Vec<Option<usize>>,
     sequences: Vec<Sequence>,
     pages: Vec<PageId>,
+    adapters: Vec<f32>,
 }
 
 impl Batch {
@@ -125,7 +91,8 @@ impl Batch {
 
     /// Adds a sequence's rows.
     pub fn push(&mut self, share: Share) {
-        let Share { tokens, past, pages, outputs, wants, best, second_text, given, spans, memory_len } = share;
+        let Share { tokens, past, pages, outputs, wants, best, second_text, given, spans, memory_len, adapters } =
+            share;
         let in_rows = memory_len.saturating_sub(past).min(tokens.len())..tokens.len();
         assert!(outputs.is_empty() || in_rows.start <= outputs.start && outputs.end <= in_rows.end);
         let rows = self.tokens.len()..self.tokens.len() + in_rows.len();
@@ -154,7 +121,10 @@ impl Batch {
         self.outputs.extend(outputs.map(row_of));
         self.pages.extend(pages.iter().take((past + tokens.len()).div_ceil(PAGE_LEN)));
         let (pages, new_memory) = (first_page..self.pages.len(), first_given..first_given + in_rows.start);
-        self.sequences.push(Sequence { rows, past: past + in_rows.start, pages, memory_len, new_memory });
+        let (given, first_scale) = (first_given..self.count(Rows::Given), self.adapters.len());
+        self.adapters.extend(adapters);
+        let (past, adapters) = (past + in_rows.start, first_scale..self.adapters.len());
+        self.sequences.push(Sequence { rows, past, given, pages, adapters, memory_len, new_memory });
     }
 
     /// Removes all rows.
@@ -170,6 +140,7 @@ impl Batch {
         self.best.clear();
         self.sequences.clear();
         self.pages.clear();
+        self.adapters.clear();
     }
 
     /// How many rows a value has in this step.
@@ -253,5 +224,10 @@ impl Batch {
     /// A sequence's page table: token `i` is in page `i / PAGE_LEN`.
     pub fn pages(&self, sequence: &Sequence) -> &[PageId] {
         &self.pages[sequence.pages.clone()]
+    }
+
+    /// A sequence's [`Share::adapters`].
+    pub fn adapters(&self, sequence: &Sequence) -> &[f32] {
+        &self.adapters[sequence.adapters.clone()]
     }
 }

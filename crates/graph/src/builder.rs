@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use chaski_gguf::Tensor;
 
-use crate::{Activation, Attention, Graph, Lookup, Node, NormKind, Op, Output, Reach, Role, Rope, Rows, Unary, Value};
+use crate::{
+    Activation, Attention, Graph, Lookup, Node, NormKind, Op, Output, Reach, Role, Rope, Rows, Unary, Update, Value,
+};
 
 /// The weights of a projection.
 #[derive(Clone, Debug)]
@@ -83,7 +85,26 @@ impl Builder {
         let (rows, width) = self.shape(x);
         assert_eq!(width, linear.weight.width());
         assert!(linear.bias.as_ref().is_none_or(|bias| bias.len() == linear.weight.rows()));
-        self.push((rows, linear.weight.rows()), Op::Linear { x, linear })
+        self.push((rows, linear.weight.rows()), Op::Linear { x, linear, updates: Vec::new() })
+    }
+
+    /// Every projection so far, with its weight.
+    pub fn projections(&self) -> Vec<(Value, Tensor)> {
+        let projection = |(index, node): (usize, &Node)| match &node.op {
+            Op::Linear { linear, .. } => Some((Value(index), linear.weight.clone())),
+            _ => None,
+        };
+        self.nodes.borrow().iter().enumerate().filter_map(projection).collect()
+    }
+
+    /// Gives a projection one more update.
+    pub fn adapt(&self, projection: Value, update: Update) {
+        let mut nodes = self.nodes.borrow_mut();
+        let Op::Linear { linear, updates, .. } = &mut nodes[projection.0].op else { panic!("it is no projection") };
+        let Update { down, up, .. } = &update;
+        assert_eq!((down.width(), up.width(), up.rows()), (linear.weight.width(), down.rows(), linear.weight.rows()));
+        assert!(down.rows() > 0 && up.block_type().coding().is_none());
+        updates.push(update);
     }
 
     pub fn rms_norm(&self, x: Value, norm: Norm) -> Value {

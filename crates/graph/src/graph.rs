@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chaski_gguf::Tensor;
 
-use crate::{Batch, Linear, Norm, Output, Position, Role};
+use crate::{Batch, Linear, Norm, Output, Position, Role, Update};
 
 /// The result of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -75,8 +75,8 @@ pub enum Op {
     Concat { a: Value, b: Value },
     /// The node's [`Rows`], picked from those of `x`.
     GatherRows { x: Value },
-    /// `x` times the transposed weight, plus the bias.
-    Linear { x: Value, linear: Linear },
+    /// `x` times the transposed weight, plus the bias, plus each update in turn.
+    Linear { x: Value, linear: Linear, updates: Vec<Update> },
     /// Normalisation of each stretch of `x` that is as long as the weight.
     Norm { x: Value, kind: NormKind, norm: Norm },
     /// A function of each value of `x`.

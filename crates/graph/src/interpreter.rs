@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use chaski_gguf::Tensor;
 use half::f16;
 
 use crate::{
-    Activation, Attention, Backend, Batch, CacheType, CacheTypes, Graph, Linear, Norm, NormKind, Op, Output, Outputs,
-    PAGE_LEN, PageId, Pairing, Part, Position, Result, Rope, Rows, Unary, Value,
+    Activation, Attention, Backend, Batch, CacheType, CacheTypes, Graph, Norm, NormKind, Op, Output, Outputs, PAGE_LEN,
+    PageId, Pairing, Part, Position, Result, Rope, Rows, Unary, Update, Value,
 };
 
 type Row = Vec<f64>;
@@ -68,7 +69,13 @@ impl Backend for Interpreter {
                 Op::Pool { x } => runs(x).map(mean).collect(),
                 Op::Concat { a, b } => rows(a).iter().zip(rows(b)).map(|(a, b)| [&a[..], b].concat()).collect(),
                 Op::GatherRows { x } => batch.picks(node.rows).iter().map(|&row| rows(x)[row].clone()).collect(),
-                Op::Linear { x, linear } => project(rows(x), linear)?,
+                Op::Linear { x, linear, updates } => {
+                    let mut result = project(rows(x), &linear.weight, linear.bias.as_deref())?;
+                    for update in updates {
+                        adapt(&mut result, rows(x), update, batch.scales(node.rows, update.adapter))?;
+                    }
+                    result
+                }
                 Op::Norm { x, kind, norm } => rows(x).iter().map(|row| normalize(row, *kind, norm)).collect(),
                 Op::Unary { x, function } => pairwise(x, x, &|x, _| apply(*function, x)),
                 Op::Add { a, b } => pairwise(a, b, &|a, b| a + b),
@@ -166,11 +173,19 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-fn project(rows: &[Row], Linear { weight, bias }: &Linear) -> Result<Vec<Row>> {
+fn project(rows: &[Row], weight: &Tensor, bias: Option<&[f32]>) -> Result<Vec<Row>> {
     let weights = widen(&weight.dequantize()?);
-    let bias = |output: usize| bias.as_ref().map_or(0.0, |bias| f64::from(bias[output]));
+    let bias = |output: usize| bias.map_or(0.0, |bias| f64::from(bias[output]));
     let project = |row: &Row| weights.chunks(row.len()).enumerate().map(|(i, w)| dot(w, row) + bias(i)).collect();
     Ok(rows.iter().map(project).collect())
+}
+
+fn adapt(results: &mut [Row], rows: &[Row], update: &Update, scales: impl Iterator<Item = f32>) -> Result<()> {
+    let changes = project(&project(rows, &update.down, None)?, &update.up, None)?;
+    for ((result, change), scale) in results.iter_mut().zip(changes).zip(scales).filter(|(_, scale)| *scale != 0.0) {
+        result.iter_mut().zip(change).for_each(|(x, change)| *x += f64::from(scale * update.factor) * change);
+    }
+    Ok(())
 }
 
 fn normalize(row: &Row, kind: NormKind, Norm { weight, bias, epsilon }: &Norm) -> Row {

@@ -3,6 +3,7 @@
 //!
 //! Internal to chaski: this API may change in any release.
 
+mod adapter;
 mod backend;
 mod batch;
 mod builder;
@@ -15,9 +16,11 @@ mod media;
 mod part;
 pub mod plan;
 mod relay;
+mod share;
 
+pub use adapter::Update;
 pub use backend::{Backend, Error, Outputs, Result};
-pub use batch::{Batch, Given, Output, PAGE_LEN, PageId, Position, Sequence, Share, Token};
+pub use batch::{Batch, Output, PAGE_LEN, PageId, Position, Sequence, Token};
 pub use builder::{Builder, Linear, Norm};
 pub use choices::{CacheType, CacheTypes, OpKind, Pooling, UnknownChoice};
 pub use division::{Division, Mailbox, Role, Side};
@@ -28,3 +31,4 @@ pub use interpreter::Interpreter;
 pub use media::{Layout, Media, Pass};
 pub use part::Part;
 pub use relay::Relay;
+pub use share::{Given, Share};

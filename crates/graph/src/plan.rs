@@ -7,7 +7,7 @@ use chaski_gguf::Tensor;
 
 use crate::{
     Activation, Attention, Graph, Linear, Lookup, Mailbox, Node, Norm, NormKind, Op, Output, Role, Rope, Rows, Unary,
-    Value,
+    Update, Value,
 };
 
 /// The most projections that are fused into one step.
@@ -23,7 +23,7 @@ pub trait Placer {
     type Layer;
 
     fn table(&mut self, table: &Tensor) -> Self::Table;
-    fn projection(&mut self, linear: &Linear) -> Self::Projection;
+    fn projection(&mut self, linear: &Linear, updates: &[Update]) -> Self::Projection;
     fn norm(&mut self, norm: &Norm) -> Self::Norm;
     fn layer(&mut self, attention: Attention) -> Self::Layer;
 }
@@ -225,28 +225,31 @@ impl<P: Placer> Plan<P> {
 /// The step for the projections of `x` at the start of `nodes`, and how many nodes it covers.
 fn fuse_linears<P: Placer>(x: Value, nodes: &[(Value, &Node)], uses: &[usize], placer: &mut P) -> (Step<P>, usize) {
     let linears = nodes.iter().map_while(|&(value, node)| match &node.op {
-        Op::Linear { x: input, linear } if *input == x && node.role.is_own() => Some((value, linear)),
+        Op::Linear { x: input, linear, updates } if *input == x && node.role.is_own() => {
+            Some((value, (linear, updates)))
+        }
         _ => None,
     });
     let linears = Vec::from_iter(linears.take(MAX_RESULTS));
+    let mut place = |(linear, updates): (&Linear, &Vec<Update>)| placer.projection(linear, updates);
 
     let used_once = linears.iter().all(|(value, _)| uses[value.index()] == 1);
     if let Some(&(result, next)) = nodes.get(linears.len()).filter(|(_, next)| used_once && next.role.is_own()) {
         let fused = |work, inputs| (Step::new(result, work, inputs, vec![result]), linears.len() + 1);
         match (&linears[..], &next.op) {
             (&[(value, linear)], &Op::Add { a, b }) if value == a || value == b => {
-                return fused(Work::ResidualLinear(placer.projection(linear)), vec![x, if value == a { b } else { a }]);
+                return fused(Work::ResidualLinear(place(linear)), vec![x, if value == a { b } else { a }]);
             }
             (&[(value, linear)], &Op::Unary { x: input, function }) if value == input => {
-                return fused(Work::UnaryLinear(placer.projection(linear), function), vec![x]);
+                return fused(Work::UnaryLinear(place(linear), function), vec![x]);
             }
             (&[first, second], &Op::Glu { gate, up, activation }) if [first.0, second.0] == [gate, up] => {
-                let (gate, up) = (placer.projection(first.1), placer.projection(second.1));
+                let (gate, up) = (place(first.1), place(second.1));
                 return fused(Work::GatedLinear { gate, up, activation }, vec![x]);
             }
             _ => {}
         }
     }
-    let (results, projections) = linears.iter().map(|&(value, linear)| (value, placer.projection(linear))).unzip();
+    let (results, projections) = linears.iter().map(|&(value, linear)| (value, place(linear))).unzip();
     (Step::new(nodes[0].0, Work::Linear(projections), vec![x], results), linears.len())
 }

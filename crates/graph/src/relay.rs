@@ -82,4 +82,23 @@ impl Backend for Relay {
     fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
         self.backends.iter_mut().try_for_each(|backend| backend.copy_page(from, to))
     }
+
+    /// A page is the host's part and then the device's.
+    fn page_bytes(&self) -> Option<usize> {
+        self.backends.iter().map(|backend| backend.page_bytes()).sum()
+    }
+
+    fn export_page(&mut self, page: PageId, bytes: &mut [u8]) -> Result<()> {
+        let [host, device] = &mut self.backends;
+        let (first, second) = bytes.split_at_mut(host.page_bytes().unwrap_or(0));
+        host.export_page(page, first)?;
+        device.export_page(page, second)
+    }
+
+    fn import_page(&mut self, page: PageId, bytes: &[u8]) -> Result<()> {
+        let [host, device] = &mut self.backends;
+        let (first, second) = bytes.split_at(host.page_bytes().unwrap_or(0));
+        host.import_page(page, first)?;
+        device.import_page(page, second)
+    }
 }

@@ -6,6 +6,7 @@ mod backend;
 mod cache;
 mod isa;
 mod kernels;
+mod machine;
 mod matrix;
 mod memory;
 mod placement;

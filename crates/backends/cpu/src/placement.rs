@@ -2,9 +2,10 @@
 
 use chaski_gguf::Tensor;
 use chaski_graph::plan::Placer;
-use chaski_graph::{Attention, Linear, Norm};
+use chaski_graph::{Attention, Linear, Norm, Update};
 
 use crate::cache::{Cache, CachedLayer};
+use crate::kernels::adapters;
 use crate::kernels::linear::Projection;
 use crate::matrix::{Matrix, Packer};
 
@@ -23,8 +24,15 @@ impl Placer for Placement {
         self.packer.place(table)
     }
 
-    fn projection(&mut self, linear: &Linear) -> Projection {
-        Projection { matrix: self.packer.place(&linear.weight), bias: linear.bias.clone() }
+    fn projection(&mut self, linear: &Linear, updates: &[Update]) -> Projection {
+        let matrix = self.packer.place(&linear.weight);
+        let place = |&Update { adapter, ref down, ref up, factor }| adapters::Update {
+            adapter,
+            down: self.packer.place(down),
+            up: self.packer.place(up),
+            factor,
+        };
+        Projection { matrix, bias: linear.bias.clone(), updates: updates.iter().map(place).collect() }
     }
 
     fn norm(&mut self, norm: &Norm) -> Norm {

@@ -1,7 +1,10 @@
 //! Loads a graph onto a device, and runs each step as one submission with one readback.
 
+#[cfg(not(target_family = "wasm"))]
+mod pages;
+
 use std::future::poll_fn;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use chaski_graph::plan::Plan;
 use chaski_graph::{Backend, Batch, CacheTypes, Error, Graph, Op, Outputs, PAGE_LEN, PageId, Part, Result, Share};
@@ -64,7 +67,8 @@ pub async fn load(device: &dyn Device, graph: &Graph, options: Options) -> Resul
     let plan = Plan::new(graph, &mut placement);
     check(graph, &info, &placement, options)?;
 
-    let Placement { next_buffer, pieces, caches, .. } = placement;
+    let Placement { next_buffer, pieces, caches, update_buffers, .. } = placement;
+    let adapter_count = update_buffers.iter().map(|((adapter, _), _)| adapter + 1).max().unwrap_or(0);
     let (page_copies, sizes, tape, memo, readback) = Default::default();
     let (queue, pages) = (device.queue()?, options.pages());
     let mut gpu = Gpu {
@@ -86,7 +90,7 @@ pub async fn load(device: &dyn Device, graph: &Graph, options: Options) -> Resul
         .iter()
         .try_for_each(|&(buffer, page_bytes)| gpu.queue.allocate(buffer, pages.max(1) as u64 * page_bytes))?;
     pieces.iter().try_for_each(|piece| gpu.queue.allocate(piece.buffer, piece.bytes()))?;
-    gpu.rehearse(options.batch_len)?;
+    gpu.rehearse(options.batch_len, &vec![1.0; adapter_count])?;
     gpu.finish().await?;
     gpu.write_weights(&pieces).await?;
     Ok(Box::new(gpu))
@@ -111,14 +115,15 @@ fn check(graph: &Graph, info: &Info, placement: &Placement, options: Options) ->
 
 impl Gpu {
     /// Builds the kernels and makes the buffers for usual steps at the end of a full cache, without running them.
-    fn rehearse(&mut self, batch_len: usize) -> Result<()> {
+    fn rehearse(&mut self, batch_len: usize, adapters: &[f32]) -> Result<()> {
         let pages = vec![0; self.pages.max(batch_len)];
         for (rows, best) in [(batch_len, None), (16, None), (4, None), (1, Some(USUAL_TOP_K))] {
             if !(1..=batch_len).contains(&rows) {
                 continue;
             }
             let (mut batch, past) = (Batch::default(), (self.pages * PAGE_LEN).saturating_sub(rows));
-            batch.push(Share { tokens: &vec![0; rows], past, pages: &pages, outputs: 0..1, best, ..Share::default() });
+            let tokens = &vec![0; rows];
+            batch.push(Share { tokens, past, pages: &pages, outputs: 0..1, best, adapters, ..Share::default() });
             batch.positions_mut().fill([0; 4]);
             self.prepare(&batch, &Part::WHOLE)?;
         }
@@ -157,10 +162,24 @@ impl Gpu {
 
     /// Records a submission, and sees to its kernels and buffers.
     fn prepare(&mut self, batch: &Batch, part: &Part) -> Result<()> {
+        self.start_tape();
         let Self { plan, tape, memo, readback, first_value, .. } = self;
-        tape.clear();
         memo.clear();
         readback.clear();
+        let max_binding = self.info.max_binding;
+        Recorder { tape, memo, readback, plan, batch, first_value: *first_value, max_binding }.part(part)?;
+        tape.need(BufferId::TABLES, size_of_val(&tape.tables[..]).max(1) as u64);
+        tape.need(BufferId::UPLOAD, size_of_val(&tape.upload[..]) as u64);
+        if tape.needs[BufferId::TABLES.index()] > max_binding {
+            return Err(Error::Device(format!("the batch is too large for {}; use a lower -b", self.info.name)));
+        }
+        self.provide()
+    }
+
+    /// Every submission begins with the copies of pages that are due.
+    fn start_tape(&mut self) {
+        let tape = &mut self.tape;
+        tape.clear();
         // WebGPU cannot copy within a buffer.
         for pages in &self.page_copies {
             for &(buffer, bytes) in &self.caches {
@@ -171,14 +190,11 @@ impl Gpu {
                 tape.commands.push(Command::Copy { from: between.into(), to, bytes });
             }
         }
-        let max_binding = self.info.max_binding;
-        Recorder { tape, memo, readback, plan, batch, first_value: *first_value, max_binding }.part(part)?;
-        tape.need(BufferId::TABLES, size_of_val(&tape.tables[..]).max(1) as u64);
-        tape.need(BufferId::UPLOAD, size_of_val(&tape.upload[..]) as u64);
-        if tape.needs[BufferId::TABLES.index()] > max_binding {
-            return Err(Error::Device(format!("the batch is too large for {}; use a lower -b", self.info.name)));
-        }
+    }
 
+    /// Makes the buffers and kernels that the tape needs.
+    fn provide(&mut self) -> Result<()> {
+        let tape = &self.tape;
         self.sizes.resize(tape.needs.len(), 0);
         for (index, (size, &need)) in self.sizes.iter_mut().zip(&tape.needs).enumerate().filter(|(_, (a, b))| **a < **b)
         {
@@ -192,6 +208,17 @@ impl Gpu {
             *size = roomy;
         }
         tape.commands.iter().filter_map(Command::as_dispatch).try_for_each(|dispatch| self.queue.build(dispatch.kernel))
+    }
+
+    /// Takes note of how a submission has ended.
+    fn conclude(&mut self, outcome: Result<()>) -> Result<()> {
+        self.is_busy = false;
+        match outcome {
+            Ok(()) => self.page_copies.clear(),
+            // Any of them may be what failed.
+            Err(_) => self.sizes.fill(0),
+        }
+        outcome
     }
 }
 
@@ -214,15 +241,8 @@ impl Backend for Gpu {
         if !self.is_busy {
             return Poll::Ready(Ok(()));
         }
-        let outcome = self.queue.poll(context, &mut |read| self.readback.deliver(read));
-        self.is_busy = outcome.is_pending();
-        match outcome {
-            Poll::Ready(Ok(())) => self.page_copies.clear(),
-            // Any of them may be what failed.
-            Poll::Ready(Err(_)) => self.sizes.fill(0),
-            Poll::Pending => {}
-        }
-        outcome
+        let outcome = ready!(self.queue.poll(context, &mut |read| self.readback.deliver(read)));
+        Poll::Ready(self.conclude(outcome))
     }
 
     fn outputs(&mut self) -> Outputs<'_> {
@@ -232,5 +252,20 @@ impl Backend for Gpu {
     fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
         self.page_copies.push([from, to]);
         Ok(())
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    fn page_bytes(&self) -> Option<usize> {
+        Some(self.caches.iter().map(|&(_, bytes)| bytes as usize).sum())
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    fn export_page(&mut self, page: PageId, bytes: &mut [u8]) -> Result<()> {
+        self.read_page(page, bytes)
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    fn import_page(&mut self, page: PageId, bytes: &[u8]) -> Result<()> {
+        self.write_page(page, bytes)
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use chaski_gguf::Tensor;
 use chaski_graph::plan::{Placer, Plan};
-use chaski_graph::{Attention, CacheTypes, Graph, Linear, Norm, PAGE_LEN, Reach, Rows};
+use chaski_graph::{Attention, CacheTypes, Graph, Linear, Norm, PAGE_LEN, Reach, Rows, Update};
 
 use crate::cache::{Layer, Record};
 use crate::record::Scratch;
@@ -19,6 +19,18 @@ const MAX_PIECE_ROWS: usize = 1 << 18;
 pub struct Projection {
     pub matrix: Matrix,
     pub bias: Option<BufferId>,
+    pub updates: Vec<PlacedUpdate>,
+}
+
+pub struct PlacedUpdate {
+    pub adapter: usize,
+    pub down: Matrix,
+    pub up: Matrix,
+    pub factor: f32,
+    /// For the rows' scales.
+    pub scales: BufferId,
+    /// For the rows at the update's rank. Scratch space would not keep the zeros behind them.
+    pub lowered: BufferId,
 }
 
 pub struct PlacedNorm {
@@ -52,6 +64,8 @@ pub struct Placement {
     /// The size of a page of the widest head.
     head_page_bytes: u64,
     by_name: HashMap<String, Matrix>,
+    /// The buffers that the updates of one adapter and rank share.
+    pub update_buffers: Vec<((usize, usize), [BufferId; 2])>,
     /// The latest layer, unless it holds a memory or lends its place to one.
     lender: Option<Layer>,
 }
@@ -66,6 +80,7 @@ impl Placement {
             caches: vec![],
             head_page_bytes: 0,
             by_name: HashMap::new(),
+            update_buffers: vec![],
             lender: None,
         }
     }
@@ -95,6 +110,17 @@ impl Placement {
     fn vector(&mut self, values: &[f32]) -> BufferId {
         self.matrix(&Tensor::of_values("", &[values.len()], values)).pieces[0].0
     }
+
+    fn update(&mut self, &Update { adapter, ref down, ref up, factor }: &Update) -> PlacedUpdate {
+        let key = (adapter, down.rows());
+        let known = self.update_buffers.iter().find(|(other, _)| *other == key).map(|&(_, buffers)| buffers);
+        let [scales, lowered] = known.unwrap_or_else(|| {
+            let buffers = [self.buffer(), self.buffer()];
+            self.update_buffers.push((key, buffers));
+            buffers
+        });
+        PlacedUpdate { adapter, down: self.table(down), up: self.table(up), factor, scales, lowered }
+    }
 }
 
 impl Placer for Placement {
@@ -112,8 +138,9 @@ impl Placer for Placement {
         })
     }
 
-    fn projection(&mut self, Linear { weight, bias }: &Linear) -> Projection {
-        Projection { matrix: self.table(weight), bias: bias.as_ref().map(|bias| self.vector(bias)) }
+    fn projection(&mut self, Linear { weight, bias }: &Linear, updates: &[Update]) -> Projection {
+        let (matrix, bias) = (self.table(weight), bias.as_ref().map(|bias| self.vector(bias)));
+        Projection { matrix, bias, updates: updates.iter().map(|update| self.update(update)).collect() }
     }
 
     fn norm(&mut self, Norm { weight, bias, epsilon }: &Norm) -> PlacedNorm {
@@ -160,6 +187,9 @@ impl Footprint {
         let plan = Plan::new(graph, &mut placement);
         let per_row = plan.buffers.iter().filter(|slot| matches!(slot.rows, Rows::All | Rows::Given));
         let sizes = per_row.map(|slot| row_bytes(slot.width));
+        // A gate goes through scratch space, and so do two sums of updates.
+        let scratch_sheets = if placement.update_buffers.is_empty() { 1 } else { 3 };
+        let rank_bytes: u64 = placement.update_buffers.iter().map(|&((_, rank), _)| 2 * row_bytes(rank)).sum();
         Self {
             weight_count: placement
                 .pieces
@@ -168,8 +198,7 @@ impl Footprint {
                 .sum(),
             weight_bytes: placement.pieces.iter().map(Piece::bytes).sum(),
             token_bytes: placement.caches.iter().map(|(_, page_bytes)| page_bytes / PAGE_LEN as u64).sum(),
-            // A gate goes through scratch space.
-            row_bytes: sizes.clone().sum::<u64>() + sizes.max().unwrap_or(0),
+            row_bytes: sizes.clone().sum::<u64>() + scratch_sheets * sizes.max().unwrap_or(0) + rank_bytes,
             max_cache_len: placement.max_cache_len(),
         }
     }

@@ -7,7 +7,7 @@ use crate::{Activation, Batch, Builder, Linear, OpKind, Share, Unary, Value};
 
 /// One row, every remainder of a tile of rows, and enough rows for the kernels meant for prefill.
 const STEPS: [usize; 8] = [1, 2, 3, 4, 5, 7, 12, ROWS];
-const ROWS: usize = 43;
+pub const ROWS: usize = 43;
 
 /// A back end may round inputs to 8 bits, each by up to 1/254 of the largest. With evenly spread inputs the outputs'
 /// errors then deviate by 1/254 of what the outputs do, and this allows four such deviations.
@@ -45,12 +45,12 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
     cases
 }
 
-fn exact_input(g: &Builder, random: &mut Random, width: usize) -> Value {
+pub fn exact_input(g: &Builder, random: &mut Random, width: usize) -> Value {
     let values = random.int8_values(ROWS, width);
     g.embed(random.table(width, &values))
 }
 
-fn linear(random: &mut Random, block_type: BlockType, outputs: usize, width: usize, bias: bool) -> Linear {
+pub fn linear(random: &mut Random, block_type: BlockType, outputs: usize, width: usize, bias: bool) -> Linear {
     Linear { weight: random.matrix(block_type, outputs, width), bias: bias.then(|| random.values(outputs, 1.0)) }
 }
 

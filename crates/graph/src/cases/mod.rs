@@ -1,5 +1,6 @@
 //! Small graphs that put every op, block type and awkward shape through a back end, against the [`Interpreter`].
 
+mod adapter;
 mod attention;
 mod linear;
 mod media;
@@ -45,7 +46,7 @@ pub struct Case {
 /// Every case, op by op.
 pub fn all() -> Vec<Case> {
     let random = &mut Random::new(0);
-    let groups = [linear::cases, rowwise::cases, attention::cases, media::cases, top_k::cases];
+    let groups = [linear::cases, rowwise::cases, attention::cases, media::cases, top_k::cases, adapter::cases];
     let mut cases = Vec::from_iter(groups.into_iter().flat_map(|cases| cases(random)));
     cases.sort_by_key(|case| case.op as usize);
     cases

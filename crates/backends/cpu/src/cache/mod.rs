@@ -53,7 +53,7 @@ pub fn cache_bytes_per_token(graph: &Graph, types: CacheTypes) -> usize {
             cache.add_layer(attention);
         }
     }
-    cache.page_lines * size_of::<Line>() / PAGE_LEN
+    cache.page_bytes() / PAGE_LEN
 }
 
 impl Cache {
@@ -82,6 +82,20 @@ impl Cache {
         let ((from_slab, from), (to_slab, to)) = (self.place(from), self.place(to));
         self.arena.copy((from_slab, from), (to_slab, to.start));
         Ok(())
+    }
+
+    pub fn page_bytes(&self) -> usize {
+        self.page_lines * size_of::<Line>()
+    }
+
+    /// A page's memory, which is made if it must be.
+    pub fn bytes_of(&mut self, page: PageId) -> Result<&mut [u8]> {
+        if self.page_lines == 0 {
+            return Ok(&mut []);
+        }
+        self.make_room_for(page)?;
+        let (slab, lines) = self.place(page);
+        Ok(bytemuck::cast_slice_mut(&mut self.arena.slab_mut(slab)[lines]))
     }
 
     /// A page, which is empty if it lies past all that were used.

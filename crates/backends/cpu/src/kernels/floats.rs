@@ -2,6 +2,7 @@
 //! panels too.
 
 use bytemuck::Pod;
+use chaski_gguf::BlockType;
 use half::{bf16, f16};
 
 use super::Products;
@@ -44,6 +45,15 @@ pub struct FloatProduct<'a> {
 }
 
 impl FloatProduct<'_> {
+    /// Computes it for a panel of a float type.
+    pub fn write_as<S: Simd>(self, simd: S, block_type: BlockType, out: &mut [Products]) {
+        match block_type {
+            BlockType::F16 => self.write::<S, f16>(simd, out),
+            BlockType::BF16 => self.write::<S, bf16>(simd, out),
+            _ => self.write::<S, f32>(simd, out),
+        }
+    }
+
     /// Computes it for a panel of `W`.
     pub fn write<S: Simd, W: Stored>(self, simd: S, out: &mut [Products]) {
         let done = &mut 0;

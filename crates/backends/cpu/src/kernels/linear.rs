@@ -5,11 +5,11 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use chaski_gguf::BlockType;
 use chaski_graph::plan::MAX_RESULTS;
-use chaski_graph::{Activation, Result, Unary};
-use half::{bf16, f16};
+use chaski_graph::{Activation, Batch, Result, Rows, Unary};
 
 use super::Products;
-use super::floats::{FloatProduct, Stored};
+use super::adapters::{Lowered, Update};
+use super::floats::FloatProduct;
 use super::math;
 use super::quantized::{InputBlock, Unpacked, few_rows, multiply_few, multiply_rows};
 use super::rounded::{BAND_ROWS, Bands, Form, Rounded};
@@ -25,6 +25,14 @@ const FLOAT_LINES_AHEAD: usize = 64;
 pub struct Projection {
     pub matrix: Matrix,
     pub bias: Option<Vec<f32>>,
+    pub updates: Vec<Update>,
+}
+
+/// What is made of the input rows before the tasks start.
+#[derive(Default)]
+pub struct Workspace {
+    rounded: Rounded,
+    lowered: Lowered,
 }
 
 /// One result of a call.
@@ -35,9 +43,9 @@ pub struct Target<'a> {
 }
 
 impl Target<'_> {
-    fn matrices(&self) -> impl Iterator<Item = &Matrix> {
-        let gate = if let Finish::Gate(gate, _) = self.finish { Some(&gate.matrix) } else { None };
-        std::iter::once(&self.projection.matrix).chain(gate)
+    fn projections(&self) -> impl Iterator<Item = &Projection> {
+        let gate = if let Finish::Gate(gate, _) = self.finish { Some(gate) } else { None };
+        std::iter::once(self.projection).chain(gate)
     }
 
     /// Where a row's products with a panel go.
@@ -94,31 +102,35 @@ pub enum Finish<'a> {
 /// A task's working memory.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Space {
-    unpacked: Unpacked,
-    products: [Products; BAND_ROWS],
+pub struct Space {
+    pub unpacked: Unpacked,
+    pub products: [Products; BAND_ROWS],
     gates: [Products; BAND_ROWS],
     activated: [Products; BAND_ROWS],
 }
 
-/// Projects the rows of `x` for each target.
+/// Projects `x`, which has these rows of the batch, for each target.
 pub fn project<S: Simd>(
     simd: S,
     pool: &mut Pool,
     arena: &Arena,
-    rounded: &mut Rounded,
-    x: &[f32],
+    Workspace { rounded, lowered }: &mut Workspace,
+    (x, batch, rows): (&[f32], &Batch, Rows),
     targets: &[Option<Target>; MAX_RESULTS],
 ) -> Result<()> {
     let targets = || targets.iter().flatten();
     let x = Bands::new(x, targets().next().expect("a call has a target").projection.matrix.width);
     let has_few_rows = x.rows <= few_rows::<S>();
+    let projections = || targets().flat_map(Target::projections);
+    lowered.choose(projections().flat_map(|projection| &projection.updates), batch, rows);
     for form in [Form::Short, Form::Wide, Form::Long] {
-        if targets().flat_map(Target::matrices).any(|matrix| Form::of::<S>(matrix.block_type, has_few_rows) == form) {
+        let mut matrices = projections().map(|projection| &projection.matrix).chain(lowered.matrices());
+        if matrices.any(|matrix| Form::of::<S>(matrix.block_type, has_few_rows) == form) {
             rounded.round(simd, pool, x, form)?;
         }
     }
     let inputs = Inputs { simd, arena, x, has_few_rows, rounded };
+    lowered.compute(pool, &inputs)?;
     let all_panels: usize = targets().map(|target| target.projection.matrix.panels()).sum();
 
     pool.run(x.count() * all_panels, &|task, scratch| {
@@ -127,9 +139,9 @@ pub fn project<S: Simd>(
         if rows.len() > 1 {
             target.prefetch(simd, rows.clone(), panel);
         }
-        inputs.multiply(target.projection, panel, rows.clone(), unpacked, products);
+        inputs.project(target.projection, lowered, panel, rows.clone(), unpacked, products);
         if let Finish::Gate(gate, _) = target.finish {
-            inputs.multiply(gate, panel, rows.clone(), unpacked, gates);
+            inputs.project(gate, lowered, panel, rows.clone(), unpacked, gates);
         }
         simd.vectorize(
             #[inline(always)]
@@ -159,19 +171,40 @@ fn locate<'a>(targets: impl Iterator<Item = &'a Target<'a>>, mut panel: usize) -
     unreachable!("tasks name only panels that exist")
 }
 
-struct Inputs<'a, S> {
+pub struct Inputs<'a, S> {
     simd: S,
     arena: &'a Arena,
-    x: Bands<'a>,
+    pub x: Bands<'a>,
     has_few_rows: bool,
     rounded: &'a Rounded,
 }
 
 impl<S: Simd> Inputs<'_, S> {
-    /// Writes the products of a band with one panel, plus the bias.
-    fn multiply(
+    /// Writes the products of a band with one panel, plus the bias and the updates.
+    fn project(
         &self,
-        Projection { matrix, bias }: &Projection,
+        Projection { matrix, bias, updates }: &Projection,
+        lowered: &Lowered,
+        panel: usize,
+        rows: Range<usize>,
+        space: &mut Unpacked,
+        out: &mut [Products],
+    ) {
+        self.multiply(matrix, panel, rows.clone(), space, out);
+        if let Some(bias) = bias {
+            for products in &mut out[..rows.len()] {
+                products.iter_mut().zip(&bias[panel * PANEL_ROWS..]).for_each(|(product, bias)| *product += bias);
+            }
+        }
+        for update in updates {
+            lowered.add((self.simd, self.arena), update, panel, rows.clone(), out);
+        }
+    }
+
+    /// Writes the products of a band with one panel.
+    pub fn multiply(
+        &self,
+        matrix: &Matrix,
         panel: usize,
         rows: Range<usize>,
         space: &mut Unpacked,
@@ -180,11 +213,7 @@ impl<S: Simd> Inputs<'_, S> {
         let (simd, Rounded { short, wide, long }) = (self.simd, self.rounded);
         let (lines, out) = (matrix.panel(self.arena, panel), &mut out[..rows.len()]);
         with_format!(matrix.block_type,
-            float => match matrix.block_type {
-                BlockType::F16 => self.multiply_floats::<f16>(lines[0], rows, out),
-                BlockType::BF16 => self.multiply_floats::<bf16>(lines[0], rows, out),
-                _ => self.multiply_floats::<f32>(lines[0], rows, out),
-            },
+            float => self.float_product(lines[0], rows).write_as(simd, matrix.block_type, out),
             F => if const { matches!(Form::of::<S>(F::LAYOUT.block_type, true), Form::Long) } {
                 match self.has_few_rows {
                     true => multiply_few::<S, F, _>(simd, lines, self.band(long, rows), space, out),
@@ -198,18 +227,13 @@ impl<S: Simd> Inputs<'_, S> {
                 multiply_rows::<S, F, _>(simd, lines, self.band(short, rows), space, out);
             }
         );
-        if let Some(bias) = bias {
-            for products in out {
-                products.iter_mut().zip(&bias[panel * PANEL_ROWS..]).for_each(|(product, bias)| *product += bias);
-            }
-        }
     }
 
-    fn multiply_floats<W: Stored>(&self, panel: &[Line], rows: Range<usize>, out: &mut [Products]) {
+    fn float_product<'b>(&'b self, panel: &'b [Line], rows: Range<usize>) -> FloatProduct<'b> {
         // A row or two go through the panel once, and wait for memory. More rows leave time to fetch the next panel.
         let next = panel.as_ptr().wrapping_add(if rows.len() <= 2 { FLOAT_LINES_AHEAD } else { panel.len() });
         let (inputs, strides) = (&self.x.values[rows.start * self.x.width..], [self.x.width, 1]);
-        FloatProduct { panel, next, inputs, rows: rows.len(), strides, continues: false }.write::<S, W>(self.simd, out);
+        FloatProduct { panel, next, inputs, rows: rows.len(), strides, continues: false }
     }
 
     fn band<'b, B: InputBlock>(&self, blocks: &'b [B], rows: Range<usize>) -> &'b [B] {

@@ -3,6 +3,7 @@
 //! A result's bits must not depend on which tile, task or thread computed it. So vector lanes run across outputs, sums
 //! go in one fixed order, and a sum is cut only at fixed places.
 
+pub mod adapters;
 pub mod attention;
 mod floats;
 pub mod linear;

@@ -31,7 +31,7 @@ const REPACK_BYTES: usize = 1 << 20;
 const SLAB_LINES: usize = 1 << 24;
 
 /// A matrix's shape, and its place in the [`Arena`].
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Matrix {
     pub block_type: BlockType,
     pub rows: usize,

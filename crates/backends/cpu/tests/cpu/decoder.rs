@@ -132,6 +132,23 @@ fn pages_may_lie_far_apart_and_rows_may_want_nothing() {
 }
 
 #[test]
+fn exported_pages_give_another_back_end_the_same_bits() {
+    for Whole { isa, types, bits } in &*WHOLE {
+        let [mut first, mut second] = [1, 2].map(|threads| load(*isa, *types, threads));
+        last_output(&mut *first, 0..77, &[2, 0, 1]);
+        let mut bytes = vec![0; first.page_bytes().unwrap()];
+        for (from, to) in [(2, 6000), (0, 4), (1, 0)] {
+            first.export_page(from, &mut bytes).unwrap();
+            second.import_page(to, &bytes).unwrap();
+        }
+        assert!(
+            last_output(&mut *second, 77..99, &[6000, 4, 0, 1]) == bits[0][98 * VOCAB..][..VOCAB],
+            "{isa}, {types:?}"
+        );
+    }
+}
+
+#[test]
 fn a_cache_is_as_small_as_its_blocks() {
     // Two layers of 128 keys and 128 values, in blocks of 32 that take this much in GGUF.
     for (name, block_bytes) in [("f32", 128), ("F16", 64), ("q8_0", 34), ("q4_0", 18)] {

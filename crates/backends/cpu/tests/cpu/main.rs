@@ -1,5 +1,6 @@
 //! Every instruction set that this processor has, against the scalar interpreter and against itself.
 
+mod adapters;
 mod decoder;
 mod encoder;
 

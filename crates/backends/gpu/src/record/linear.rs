@@ -5,7 +5,6 @@ use chaski_graph::{Lookup, Result};
 use super::{Finish, Recorder};
 use crate::kernel::{MAT_MUL_OUTPUTS, MAT_VEC_OUTPUTS};
 use crate::params::{self, Function};
-use crate::placement::Projection;
 use crate::tape::Sheet;
 use crate::weights::Matrix;
 use crate::{BufferId, Kernel};
@@ -35,7 +34,7 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    pub(super) fn project(&mut self, x: Sheet, Projection { matrix, bias }: &Projection, finish: Finish, out: Sheet) {
+    pub(super) fn multiply(&mut self, x: Sheet, matrix: &Matrix, bias: Option<BufferId>, finish: Finish, out: Sheet) {
         let (format, (function, factor)) = (matrix.format, Function::of(finish.function));
         let block_type = format.block_type;
         // A tile dequantizes once for all its rows, but makes too few work-groups to be worth that for very few.

@@ -1,5 +1,6 @@
 //! Writes the commands of a plan's steps on a tape.
 
+mod adapters;
 mod attention;
 mod linear;
 mod rows;
@@ -9,7 +10,7 @@ mod top_k;
 use std::ops::Range;
 
 use chaski_graph::plan::{Plan, Step, Work};
-use chaski_graph::{Attention, Batch, Output, Part, Reach, Result, Unary, Value};
+use chaski_graph::{Attention, Batch, Output, Part, Reach, Result, Rows, Unary, Value};
 
 use self::attention::Tiles;
 use crate::BufferId;
@@ -50,6 +51,8 @@ pub struct Memo {
     places: Vec<(Reach, u32)>,
     /// By layer and first row.
     tiles: Vec<((Attention, usize), Tiles)>,
+    /// Which rows' scales were put into which buffer, in order.
+    scales: Vec<(BufferId, Rows)>,
 }
 
 impl Memo {
@@ -58,6 +61,7 @@ impl Memo {
         self.pages.clear();
         self.places.clear();
         self.tiles.clear();
+        self.scales.clear();
     }
 }
 
@@ -124,7 +128,8 @@ impl Recorder<'_> {
     }
 
     fn step(&mut self, step: &Step<Placement>, attending: &Range<usize>) -> Result<()> {
-        let out = self.sheet(*step.results.first().unwrap_or_else(|| &step.inputs[0]));
+        let first = *step.results.first().unwrap_or_else(|| &step.inputs[0]);
+        let (out, rows) = (self.sheet(first), self.plan.slot(first).rows);
         let [x, y, z] = [0, 1, 2].map(|index| step.inputs.get(index).map_or(out, |&value| self.sheet(value)));
         match &step.work {
             Work::Embed(table, by) => self.embed(table, *by, out)?,
@@ -139,15 +144,17 @@ impl Recorder<'_> {
             Work::Linear(projections) => {
                 for (projection, &result) in projections.iter().zip(&step.results) {
                     let out = self.sheet(result);
-                    self.project(x, projection, Finish::default(), out);
+                    self.project((x, rows), projection, Finish::default(), out);
                 }
             }
-            Work::ResidualLinear(projection) => self.project(x, projection, Finish::plus(y), out),
-            Work::UnaryLinear(projection, function) => self.project(x, projection, Finish::unary(*function), out),
+            Work::ResidualLinear(projection) => self.project((x, rows), projection, Finish::plus(y), out),
+            Work::UnaryLinear(projection, function) => {
+                self.project((x, rows), projection, Finish::unary(*function), out)
+            }
             Work::GatedLinear { gate, up, activation } => {
                 let gates = self.scratch(Scratch::First, out);
-                self.project(x, gate, Finish::unary(Unary::Activation(*activation)), gates);
-                self.project(x, up, Finish::default().times(gates), out);
+                self.project((x, rows), gate, Finish::unary(Unary::Activation(*activation)), gates);
+                self.project((x, rows), up, Finish::default().times(gates), out);
             }
             Work::Norm(kind, norm) => self.norm(x, *kind, norm, out),
             Work::Unary(function) => self.map(x, Finish::unary(*function), out),

@@ -87,6 +87,10 @@ impl Filler<'_> {
                 let picks = &batch.picks(picked)[pass.range(picked)];
                 words.iter_mut().zip(picks).for_each(|(word, pick)| *word = (pick - first) as u32);
             }
+            Feed::Scales { rows, adapter } => {
+                let scales = batch.scales(rows, adapter).take(pass.range(rows).end).skip(pass.range(rows).start);
+                words.iter_mut().zip(scales).for_each(|(word, scale)| *word = scale.to_bits());
+            }
             Feed::Cosines(ref rope) => self.factors(rope, words, 1.0, |cosine, _| [cosine; 2]),
             Feed::Sines(ref rope) => self.factors(rope, words, 0.0, |_, sine| [-sine, sine]),
             Feed::Mask { reach, window, .. } => {

@@ -44,6 +44,13 @@ enum Cache {
     States(States),
 }
 
+impl Cache {
+    fn window(&mut self) -> Result<&mut Window> {
+        let Self::Window(window) = self else { return Err(Error::Unsupported("the model has no pages".to_owned())) };
+        Ok(window)
+    }
+}
+
 struct OpenVino {
     graph: Graph,
     compiler: Compiler,
@@ -177,5 +184,17 @@ impl Backend for OpenVino {
             Cache::Window(window) => window.copy(from, to),
             Cache::States(_) => Err(Error::Unsupported("a stateful model cannot copy a part of its cache".to_owned())),
         }
+    }
+
+    fn page_bytes(&self) -> Option<usize> {
+        if let Cache::Window(window) = &self.cache { Some(window.page_bytes()) } else { None }
+    }
+
+    fn export_page(&mut self, page: PageId, bytes: &mut [u8]) -> Result<()> {
+        self.cache.window().map(|window| window.export(page, bytes))
+    }
+
+    fn import_page(&mut self, page: PageId, bytes: &[u8]) -> Result<()> {
+        self.cache.window()?.import(page, bytes)
     }
 }

@@ -111,6 +111,29 @@ impl Window {
         Ok(())
     }
 
+    pub fn page_bytes(&self) -> usize {
+        self.planes.iter().map(|(plane, _)| plane.heads * run_len(plane) * size_of::<u32>()).sum()
+    }
+
+    pub fn export(&mut self, page: PageId, mut bytes: &mut [u8]) {
+        match self.pages.get(page) {
+            None | Some(Page::Unwritten) => bytes.fill(0),
+            Some(Page::Parked(words)) => bytes.copy_from_slice(bytemuck::cast_slice(words)),
+            Some(&Page::InSlot(slot)) => self.runs(slot).for_each(|run| {
+                let part = bytes.split_off_mut(..size_of_val(run)).expect("it is a whole page");
+                part.copy_from_slice(bytemuck::cast_slice(run));
+            }),
+        }
+    }
+
+    pub fn import(&mut self, page: PageId, bytes: &[u8]) -> Result<()> {
+        let mut words = zeros(self.page_bytes() / size_of::<u32>())?;
+        bytemuck::cast_slice_mut(&mut words).copy_from_slice(bytes);
+        self.park(page)?;
+        self.pages[page] = Page::Parked(words);
+        Ok(())
+    }
+
     /// A slot's words: those of each head in each plane.
     fn runs(&mut self, slot: usize) -> impl Iterator<Item = &mut [u32]> {
         self.planes.iter_mut().flat_map(move |(plane, words)| {

@@ -69,6 +69,11 @@ pub enum Feed {
     },
     /// The indices of some rows among their parent's.
     Picks(Rows),
+    /// An adapter's scale for each of some rows.
+    Scales {
+        rows: Rows,
+        adapter: usize,
+    },
     /// For each row, the factor on each value of a head.
     Cosines(Arc<Rope>),
     /// And the factor on the other value of its pair.
@@ -90,7 +95,9 @@ impl Feed {
     pub fn element(&self) -> Element {
         match self {
             Self::Lookups { .. } | Self::Sources { .. } | Self::Picks(_) | Self::Places(_) | Self::Beam => Element::I32,
-            Self::Given { .. } | Self::Cosines(_) | Self::Sines(_) | Self::Mask { .. } => Element::F32,
+            Self::Given { .. } | Self::Scales { .. } | Self::Cosines(_) | Self::Sines(_) | Self::Mask { .. } => {
+                Element::F32
+            }
             Self::Plane(plane) => plane.element,
         }
     }
@@ -101,6 +108,7 @@ impl Feed {
             Self::Lookups { .. } | Self::Sources { .. } | Self::Places(_) => vec![sizes.rows],
             Self::Given { width } => vec![sizes.given, *width],
             Self::Picks(rows) => vec![sizes.count(*rows)],
+            Self::Scales { rows, .. } => vec![sizes.count(*rows), 1],
             Self::Cosines(rope) | Self::Sines(rope) => vec![sizes.rows, 1, rope.head_len],
             Self::Mask { reach, repeats, .. } => vec![1, 1, repeats * sizes.rows, sizes.columns(*reach)],
             Self::Plane(plane) => vec![1, plane.heads, sizes.columns(plane.reach), plane.width],

@@ -1,7 +1,7 @@
 //! The ops that read matrices, in the pattern that OpenVINO keeps compressed.
 
-use chaski_gguf::Tensor;
-use chaski_graph::{Lookup, Op, Output, Rows};
+use chaski_gguf::{BlockType, Tensor};
+use chaski_graph::{Lookup, Op, Output, Rows, Update};
 
 use super::{Context, Feed};
 use crate::ir::Port;
@@ -17,10 +17,21 @@ pub fn embed(c: &Context) -> Option<Port> {
 }
 
 pub fn linear(c: &Context) -> Option<Port> {
-    let Op::Linear { linear, .. } = &c.node.op else { return None };
+    let Op::Linear { linear, updates, .. } = &c.node.op else { return None };
     let form = c.session.recipe.policy.form(&linear.weight, c.node.rows == Rows::Wanting(Output::Logits));
     let product = c.matmul(c.input(0), matrix(c, &linear.weight, form), true);
-    Some(linear.bias.as_ref().map_or(product, |bias| c.add(product, c.floats(bias, &[1, bias.len()]))))
+    let biased = linear.bias.as_ref().map_or(product, |bias| c.add(product, c.floats(bias, &[1, bias.len()])));
+    Some(updates.iter().fold(biased, |sum, update| c.add(sum, change(c, update))))
+}
+
+/// What an update adds. Its matrices are small, so they are never rounded anew.
+fn change(c: &Context, &Update { adapter, ref down, ref up, factor }: &Update) -> Port {
+    let [down, up] = [down, up].map(|tensor| {
+        let float = if tensor.block_type().coding().is_some() { BlockType::F32 } else { tensor.block_type() };
+        matrix(c, tensor, Form::Floats(float))
+    });
+    let scales = c.scale(c.feed(Feed::Scales { rows: c.node.rows, adapter }), factor);
+    c.matmul(c.multiply(c.matmul(c.input(0), down, true), scales), up, true)
 }
 
 /// In f32, of the shape `[rows, width]`.

@@ -1,0 +1,171 @@
+//! Gives each kind of step to its kernel.
+
+use std::mem::take;
+use std::ops::Range;
+
+use chaski_graph::plan::{MAX_RESULTS, Plan, Step, Work};
+use chaski_graph::{Batch, Result, Rows};
+
+use crate::cache::{Cache, TransientSpace};
+use crate::kernels::attention::{self, Source};
+use crate::kernels::linear::{self, Finish, Target};
+use crate::kernels::math;
+use crate::kernels::rowwise::{self, for_rows};
+use crate::memory::{Arena, grown};
+use crate::placement::Placement;
+use crate::pool::{Disjoint, Pool};
+use crate::simd::Simd;
+
+/// Everything that a step uses besides its inputs and results.
+pub struct Machine<S> {
+    simd: S,
+    weights: Arena,
+    pub cache: Cache,
+    /// For each of the plan's RoPEs, the angles of each row.
+    angles: Vec<Vec<f32>>,
+    linear: linear::Workspace,
+    transient: TransientSpace,
+    attention: attention::Workspace,
+}
+
+/// [`for_rows`], with the kernel inlined as vectorising needs.
+macro_rules! each_row {
+    ($simd:expr, $pool:ident, $out:expr, $width:expr, |$row:ident, $values:ident| $kernel:expr) => {
+        for_rows(
+            $simd,
+            $pool,
+            $out,
+            $width,
+            #[inline(always)]
+            |$row, $values| $kernel,
+        )
+    };
+}
+
+impl<S: Simd> Machine<S> {
+    pub fn new(simd: S, weights: Arena, cache: Cache, ropes: usize) -> Self {
+        let (linear, transient, attention) = Default::default();
+        Self { simd, weights, cache, angles: vec![Vec::new(); ropes], linear, transient, attention }
+    }
+
+    pub fn compute_angles(&mut self, pool: &mut Pool, plan: &Plan<Placement>, batch: &Batch) -> Result<()> {
+        for (rope, angles) in plan.ropes.iter().zip(&mut self.angles) {
+            let width = 2 * rope.rotations.len();
+            let angles = grown(angles, batch.count(Rows::All) * width)?;
+            each_row!(self.simd, pool, angles, width, |row, out| rope.angles(&batch.positions()[row], out));
+        }
+        Ok(())
+    }
+
+    pub fn run(
+        &mut self,
+        pool: &mut Pool,
+        plan: &Plan<Placement>,
+        step: &Step<Placement>,
+        (batch, attending): (&Batch, &Range<usize>),
+        [x, y, z]: [&[f32]; 3],
+        mut results: [&mut [f32]; MAX_RESULTS],
+    ) -> Result<()> {
+        let (simd, weights) = (self.simd, &self.weights);
+        let width = step.results.first().map_or(0, |&result| plan.slot(result).width);
+        let mut project = |targets: [Option<Target>; MAX_RESULTS]| {
+            let rows = plan.slot(step.inputs[0]).rows;
+            linear::project(simd, pool, weights, &mut self.linear, (x, batch, rows), &targets)
+        };
+        let target = |projection, finish, out| Some(Target { projection, finish, out: Disjoint::new(out) });
+        let is_for_outputs = step.is_for_outputs;
+        let inputs =
+            |attention, source| attention::Inputs { attention, source, batch, attending, is_for_outputs, queries: x };
+        let out = take(&mut results[0]);
+        match &step.work {
+            Work::Linear(projections) => {
+                results[0] = out;
+                let mut projections = projections.iter();
+                project(results.map(|out| target(projections.next()?, Finish::Nothing, out)))?;
+            }
+            Work::ResidualLinear(projection) => project([target(projection, Finish::Residual(y), out), None, None])?,
+            Work::UnaryLinear(projection, function) => {
+                project([target(projection, Finish::Unary(*function), out), None, None])?;
+            }
+            Work::GatedLinear { gate, up, activation } => {
+                project([target(up, Finish::Gate(gate, *activation), out), None, None])?;
+            }
+            Work::CachedAttention(layer) => {
+                self.cache.append(pool, layer, batch, [y, z])?;
+                let inputs = inputs(&layer.attention, Source::Cache(&self.cache, layer));
+                attention::attend(simd, pool, &mut self.attention, &inputs, out)?;
+            }
+            Work::TwoWayAttention(attention) => {
+                let pages = self.transient.fill(pool, *attention, (batch, attending), [y, z])?;
+                let inputs = inputs(attention, Source::Transient(&pages));
+                attention::attend(simd, pool, &mut self.attention, &inputs, out)?;
+            }
+            Work::Embed(table, by) => {
+                let index = |row| batch.look_up(*by, row, table.rows);
+                (0..batch.count(Rows::All)).try_for_each(|row| index(row).map(drop))?;
+                each_row!(simd, pool, out, width, |row, out| table.read_row(
+                    weights,
+                    index(row).expect("checked"),
+                    out
+                ));
+            }
+            Work::Input(first) => {
+                each_row!(simd, pool, out, width, |row, out| out.copy_from_slice(&batch.given(row)[*first..][..width]));
+            }
+            Work::ScatterRows => each_row!(simd, pool, out, width, |row, out| match batch.given_row(row) {
+                Some(given) => out.copy_from_slice(&x[given * width..][..width]),
+                None if y.is_empty() => out.fill(0.0),
+                None => out.copy_from_slice(&y[row * width..][..width]),
+            }),
+            Work::Regroup(_) => out.copy_from_slice(&x[..out.len()]),
+            Work::Pool(count) => {
+                each_row!(simd, pool, out, width, |row, out| rowwise::mean(
+                    &x[row * count * width..][..count * width],
+                    out
+                ));
+            }
+            Work::Concat => {
+                let left = plan.slot(step.inputs[0]).width;
+                each_row!(simd, pool, out, width, |row, out| {
+                    out[..left].copy_from_slice(&x[row * left..][..left]);
+                    out[left..].copy_from_slice(&y[row * (width - left)..][..width - left]);
+                });
+            }
+            Work::GatherRows(rows) => {
+                let picks = batch.picks(*rows);
+                each_row!(simd, pool, out, width, |row, out| out.copy_from_slice(&x[picks[row] * width..][..width]));
+            }
+            Work::Norm(kind, norm) => {
+                let len = norm.weight.len();
+                each_row!(simd, pool, out, len, |group, out| rowwise::norm(simd, *kind, norm, &x[group * len..], out));
+            }
+            Work::Unary(function) => {
+                each_row!(simd, pool, out, width, |row, out| rowwise::unary::<S>(*function, &x[row * width..], out));
+            }
+            Work::Add => {
+                each_row!(simd, pool, out, width, |row, out| rowwise::sum(&x[row * width..], &y[row * width..], out))
+            }
+            Work::Glu(activation) => {
+                each_row!(simd, pool, out, width, |row, out| math::glu::<S>(
+                    *activation,
+                    &x[row * width..],
+                    &y[row * width..],
+                    out
+                ));
+            }
+            Work::Send(mailbox) => grown(&mut mailbox.open(), x.len())?.copy_from_slice(x),
+            Work::Receive(mailbox) => out.copy_from_slice(&mailbox.open()[..out.len()]),
+            Work::Rope(index) => {
+                let (rope, angles) = (&plan.ropes[*index], &self.angles[*index]);
+                let len = 2 * rope.rotations.len();
+                each_row!(simd, pool, out, width, |row, out| rowwise::rope(
+                    rope,
+                    &angles[row * len..],
+                    &x[row * width..],
+                    out
+                ));
+            }
+        }
+        Ok(())
+    }
+}
