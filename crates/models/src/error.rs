@@ -21,6 +21,17 @@ pub enum Error {
     ProjectorType { name: String, known: String },
     #[error("the projector does not fit the model: {0}; use the projector that was published with the model")]
     Misfit(String),
+    /// The fault is in the `index`th adapter, so the caller adds the name of that file.
+    #[error("{cause}")]
+    Adapter { index: usize, cause: Box<Error> },
+    #[error("it is not an adapter; give a LoRA adapter, as a GGUF file or a PEFT folder")]
+    NoAdapter,
+    #[error("it is an adapter, not a model; give it with --lora, beside its base model")]
+    OnlyAdapter,
+    #[error("the adapter cannot be used: {0}; use another adapter, or merge this one into its model")]
+    BadAdapter(String),
+    #[error("the adapter does not fit the model: {0}; use the base model that it was trained on")]
+    AdapterMisfit(String),
     #[error("it holds no weights; a vocabulary-only file can tokenize, but running needs the whole model")]
     NoWeights,
     #[error("tensor {0:?} is missing; download or convert the model again")]

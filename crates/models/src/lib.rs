@@ -2,6 +2,7 @@
 //!
 //! Internal to chaski: this API may change in any release.
 
+mod adapter;
 mod bert;
 mod error;
 mod gemma3;
@@ -20,6 +21,7 @@ pub use error::{Error, Result};
 pub use head::Logits;
 pub use media::{ImageTokens, Listener, MAX_IMAGE_TOKENS, Piece, Placeholder, Projector};
 
+use crate::adapter::{Adapter, is_adapter};
 use crate::reader::{Settings, Weights};
 use crate::transformer::{Family, Transformer};
 
@@ -66,6 +68,15 @@ pub struct Model {
 impl Model {
     /// Builds the graph of the file's architecture.
     pub fn new(gguf: &Gguf) -> Result<Self> {
+        Self::with_adapters(gguf, &[])
+    }
+
+    /// The same with LoRA adapters, which a batch's scales name by their place here. A fault of one is an
+    /// [`Error::Adapter`].
+    pub fn with_adapters(gguf: &Gguf, adapters: &[Gguf]) -> Result<Self> {
+        if is_adapter(gguf) {
+            return Err(Error::OnlyAdapter);
+        }
         let name: &str = gguf.metadata.get("general.architecture")?;
         if name == "clip" {
             return Err(Error::OnlyProjector);
@@ -78,7 +89,9 @@ impl Model {
         if gguf.tensors().len() == 0 {
             return Err(Error::NoWeights);
         }
-        let model = Transformer::new(family, Settings::new(&gguf.metadata, name), Weights::new(gguf))?;
+        let adapters = adapters.iter().enumerate().map(|(index, adapter)| Adapter::new(index, adapter, name));
+        let adapters = adapters.collect::<Result<Vec<_>>>()?;
+        let model = Transformer::new(family, Settings::new(&gguf.metadata, name), Weights::new(gguf), &adapters)?;
         let g = Builder::default();
         let hidden = build(&g, &model)?;
         let embeddings = g.gather_wanting(hidden, Output::Embeddings);
@@ -88,6 +101,7 @@ impl Model {
             .transpose()?;
         let memory_len = speech.as_ref().map_or(0, |(_, listener)| listener.memory_len());
         model.weights.check_all_used()?;
+        adapters.iter().try_for_each(|adapter| adapter.adapt_projections(&g, gguf))?;
         let graph = g.finish(scores.into_iter().chain([embeddings]));
         let position_limit = graph.position_limit().map(|limit| memory_len + limit);
         Ok(Self {

@@ -2,6 +2,7 @@
 
 use chaski_graph::{Attention, Builder, Linear, Lookup, Norm, Reach, Value};
 
+use crate::adapter::Adapter;
 use crate::reader::{Settings, Weights};
 use crate::{Error, Result};
 
@@ -28,12 +29,13 @@ pub struct Transformer<'a> {
     pub context_len: usize,
     /// The attention of a layer without a window.
     pub attention: Attention,
+    adapters: &'a [Adapter<'a>],
     hidden_width: usize,
     epsilon: f32,
 }
 
 impl<'a> Transformer<'a> {
-    pub fn new(family: Family, settings: Settings<'a>, weights: Weights<'a>) -> Result<Self> {
+    pub fn new(family: Family, settings: Settings<'a>, weights: Weights<'a>, adapters: &'a [Adapter]) -> Result<Self> {
         if settings.optional("expert_count")?.is_some_and(|count: u32| count > 0) {
             return Err(Error::Unsupported("a mixture of experts".to_owned()));
         }
@@ -65,6 +67,7 @@ impl<'a> Transformer<'a> {
             epsilon: settings.positive(epsilon_key, None)?,
             settings,
             weights,
+            adapters,
         };
         // RoPE's table is sized by the head length, so a tensor has to vouch for that number first.
         model.layer(0).qkv()?;
@@ -76,7 +79,8 @@ impl<'a> Transformer<'a> {
     }
 
     pub fn embed(&self, g: &Builder) -> Result<Value> {
-        Ok(g.embed(self.weights.matrix(EMBEDDINGS, self.vocab_size, self.width)?))
+        let table = self.weights.matrix(EMBEDDINGS, self.vocab_size, self.width)?;
+        self.adapters.iter().try_fold(g.embed(table.clone()), |x, adapter| adapter.adapt_embeddings(g, &table, x))
     }
 
     /// The rows of a table of any length.

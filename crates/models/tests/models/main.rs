@@ -1,13 +1,18 @@
 //! What files make of models and projectors, on edited copies of the tiny ones.
 
+mod adapters;
 mod projectors;
 mod text;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use chaski_gguf::{BlockType, Gguf, Metadata, Tensor, TensorInfo, Writer};
 use chaski_models::{Model, Result};
+
+fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(path)
+}
 
 #[derive(Clone)]
 struct File {
@@ -21,7 +26,7 @@ impl File {
     }
 
     fn at(path: &str) -> Self {
-        let gguf = Gguf::open(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(path)).unwrap();
+        let gguf = Gguf::open(&fixture(path)).unwrap();
         let read = |tensor: &Tensor| (TensorInfo::clone(tensor), tensor.read_rows(0..tensor.rows()).unwrap().to_vec());
         Self { tensors: gguf.tensors().map(read).collect(), metadata: gguf.metadata }
     }
