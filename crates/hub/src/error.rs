@@ -23,6 +23,10 @@ pub enum Error {
     NoModel(String),
     #[error("{0}: has no projector; give an mmproj GGUF file, or the repo or folder of a model that sees or hears")]
     NoProjector(String),
+    #[error("{0}: holds no adapter; give a GGUF adapter, or a PEFT folder or repo with its adapter_config.json")]
+    NoAdapter(String),
+    #[error("{0}: this is an adapter, not a model; give it with --lora, beside its base model")]
+    OnlyAdapter(String),
     #[error("{0}: the safetensors that its projector is made from were deleted; `chaski pull` fetches them again")]
     NoWeights(String),
     #[error("{model}: has no {tag} file; after the colon, give one of {}", .choices.join(", "))]

@@ -4,11 +4,12 @@ use std::fs;
 use std::path::{self, Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use crate::convert::{Base, PEFT_CONFIG, PEFT_WEIGHTS};
 use crate::error::At;
 use crate::hub::Goal;
 use crate::name::with_tag;
 use crate::pick::{self, Choice, Ggufs};
-use crate::store::{Entry, IMPORTS};
+use crate::store::{ADAPTER, Entry, IMPORTS};
 use crate::{Error, Hub, Result, convert, disk};
 
 pub fn find(hub: &Hub, folder: &Path, tag: Option<&str>, goal: Goal) -> Result<PathBuf> {
@@ -60,6 +61,20 @@ pub fn projector(hub: &Hub, folder: &Path, tag: Option<&str>) -> Result<Option<P
         None if !folder.exists() => Err(Error::Missing(with_tag(folder.display(), tag))),
         found => Ok(found),
     }
+}
+
+/// An adapter for the GGUF file `model`. Its import is used only while the folder has the files that it was made of.
+pub fn adapter(hub: &Hub, folder: &Path, tag: Option<&str>, model: &Path) -> Result<PathBuf> {
+    let (name, files) = (folder.display().to_string(), disk::files_under(folder, 1));
+    if files.iter().any(|file| file == PEFT_CONFIG) && tag.is_none_or(|tag| tag == ADAPTER) {
+        let state = fingerprint(folder, &files, |name| [PEFT_CONFIG, PEFT_WEIGHTS].contains(&name))?;
+        return imports(hub, folder).import_adapter_once(hub, &state, folder, &Base::of(model)?);
+    }
+    if !folder.try_exists().at(folder)? {
+        return Err(Error::Missing(with_tag(name, tag)));
+    }
+    fs::read_dir(folder).at(folder)?;
+    Ok(folder.join(&Ggufs::among(&files).pick_adapter(&name, tag)?[0]))
 }
 
 fn import_projector(hub: &Hub, folder: &Path, files: &[String]) -> Result<Option<PathBuf>> {

@@ -4,9 +4,10 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::convert::{PEFT_CONFIG, PEFT_WEIGHTS};
 use crate::http::Client;
 use crate::name::Name;
-use crate::{Error, Result, Settings, folder, repo, web};
+use crate::{Error, Result, Settings, disk, folder, repo, web};
 
 /// Finds models on disk, on the Hugging Face hub and on the web, and keeps what it fetches.
 #[derive(Clone)]
@@ -106,6 +107,20 @@ impl Hub {
             Name::Url(url) => Some(web::find(self, &url, Goal::Gguf)?),
         };
         found.ok_or_else(|| Error::NoProjector(name.as_ref().display().to_string()))
+    }
+
+    /// A LoRA adapter as a GGUF file, downloaded and imported if need be. The name is a GGUF file or its URL, or a folder
+    /// or repo with PEFT's files or with GGUF files. `model` is the GGUF file of the model that it is for.
+    pub fn resolve_adapter(&self, name: impl AsRef<OsStr>, model: &Path) -> Result<PathBuf> {
+        match Name::parse(name.as_ref())? {
+            Name::File(path) if [PEFT_CONFIG, PEFT_WEIGHTS].contains(&disk::file_name(&path)) => {
+                folder::adapter(self, &path.with_file_name("."), None, model)
+            }
+            Name::File(path) => Ok(path),
+            Name::Folder { path, tag } => folder::adapter(self, &path, tag.as_deref(), model),
+            Name::Repo { repo, tag } => repo::adapter(self, &repo, tag.as_deref(), model),
+            Name::Url(url) => web::find(self, &url, Goal::Gguf),
+        }
     }
 
     /// The model as it was published, a safetensors folder or a GGUF file, downloaded if need be.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use chaski_gguf::split_names;
 
-use crate::convert::Quantization;
+use crate::convert::{PEFT_CONFIG, PEFT_WEIGHTS, Quantization};
 use crate::{Error, Result};
 
 /// What to take when no type is given: small but faithful types first, then the rest that chaski can run.
@@ -31,6 +31,7 @@ pub fn choose(model: &str, files: &[String], tag: Option<&str>) -> Result<Choice
         Err(Error::NoModel(_) | Error::NoSuchType { .. }) if has_safetensors(files) => {
             import_type(model, tag).map(Choice::Import)
         }
+        Err(Error::NoModel(_)) if files.iter().any(|file| file == PEFT_CONFIG) => Err(Error::OnlyAdapter(model.into())),
         picked => picked.map(Choice::Gguf),
     }
 }
@@ -38,7 +39,7 @@ pub fn choose(model: &str, files: &[String], tag: Option<&str>) -> Result<Choice
 /// Whether these are the files of a model to import.
 pub fn has_safetensors(files: &[String]) -> bool {
     files.iter().any(|file| file == "config.json")
-        && files.iter().any(|file| file.ends_with(".safetensors") && !file.contains('/'))
+        && files.iter().any(|file| file.ends_with(".safetensors") && !file.contains('/') && file != PEFT_WEIGHTS)
 }
 
 /// The type that a tag asks of an import.
@@ -197,6 +198,12 @@ impl Ggufs {
             return Ok(plainest.parts.clone());
         }
         Err(Error::Ambiguous { model: place.into(), choices: tags(fitting) })
+    }
+
+    /// The same for files that are adapters.
+    pub fn pick_adapter(&self, place: &str, tag: Option<&str>) -> Result<Vec<String>> {
+        self.pick(place, tag)
+            .map_err(|error| if let Error::NoModel(place) = error { Error::NoAdapter(place) } else { error })
     }
 
     fn named(&self, path: &str) -> Option<&Candidate> {

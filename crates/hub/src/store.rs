@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use crate::convert::{self, IMPORT_VERSION, Quantization};
+use crate::convert::{self, Base, IMPORT_VERSION, Quantization};
 use crate::name::with_tag;
 use crate::{Hub, Result, Stage, disk};
 
@@ -13,6 +13,8 @@ const SOURCE_FILE: &str = "source";
 const OWN_PRECISION: &str = "original";
 /// Stands in the type's place for the projector, which all types share.
 const PROJECTOR: &str = "mmproj";
+/// Likewise for an adapter, and it is listed as one's type.
+pub const ADAPTER: &str = "LORA";
 
 /// Is told the bytes written so far, and their total.
 type Report<'a> = &'a (dyn Fn(u64, u64) + Sync);
@@ -131,6 +133,20 @@ impl Entry {
         let model_state = state.split('-').next().unwrap_or(state);
         let outdated = self.projectors().filter(|old| old.state.starts_with(model_state));
         discard(outdated.chain(self.orphans()).filter(|old| old.path != target));
+        Ok(target)
+    }
+
+    /// The PEFT adapter in the folder `source`, for a model. `state` begins with that of the whole source.
+    pub fn import_adapter_once(&self, hub: &Hub, state: &str, source: &Path, base: &Base) -> Result<PathBuf> {
+        let target = self.path(ADAPTER, &format!("{state}-{}", disk::short_hash(&format!("{base:?}"))));
+        if target.is_file() {
+            return Ok(target);
+        }
+        let write = |progress: Report<'_>| convert::convert_adapter(source, base, &target, progress);
+        let _lock = self.make(hub, &target, None, write)?;
+        let source_state = state.split('-').next().unwrap_or(state);
+        let is_outdated = |old: &Import| !old.is_current || !old.state.starts_with(source_state);
+        discard(self.imports().filter(|old| old.has_tag(Some(ADAPTER)) && is_outdated(old)));
         Ok(target)
     }
 

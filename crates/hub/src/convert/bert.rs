@@ -3,6 +3,8 @@
 use chaski_gguf::BlockType;
 
 use super::Result;
+use super::architecture::Module;
+use super::architecture::Size::{self, FeedForward, Hidden};
 use super::config::{self, Keys, MAX_HEADS, MAX_LAYERS, MAX_WIDTH};
 use super::head::Head;
 use super::json::Object;
@@ -22,6 +24,18 @@ pub const CLASSES: [&str; 8] = [
     "BertForMultipleChoice",
     "BertForTokenClassification",
     "BertForQuestionAnswering",
+];
+
+/// The modules of a layer.
+pub const MODULES: &[Module] = &[
+    ("attention.self.query", "attn_q", &[Hidden, Hidden]),
+    ("attention.self.key", "attn_k", &[Hidden, Hidden]),
+    ("attention.self.value", "attn_v", &[Hidden, Hidden]),
+    ("attention.output.dense", "attn_output", &[Hidden, Hidden]),
+    ("attention.output.LayerNorm", "attn_output_norm", &[Hidden]),
+    ("intermediate.dense", "ffn_up", &[Hidden, FeedForward]),
+    ("output.dense", "ffn_down", &[FeedForward, Hidden]),
+    ("output.LayerNorm", "layer_output_norm", &[Hidden]),
 ];
 
 const DEFAULTS: &str = r#"{"vocab_size": 30522, "hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12,
@@ -92,16 +106,9 @@ impl Bert {
         };
         module("embeddings.LayerNorm", "token_embd_norm", &[hidden])?;
         for layer in 0..self.layers {
-            for (from, to, shape) in [
-                ("attention.self.query", "attn_q", &[hidden, hidden][..]),
-                ("attention.self.key", "attn_k", &[hidden, hidden]),
-                ("attention.self.value", "attn_v", &[hidden, hidden]),
-                ("attention.output.dense", "attn_output", &[hidden, hidden]),
-                ("attention.output.LayerNorm", "attn_output_norm", &[hidden]),
-                ("intermediate.dense", "ffn_up", &[hidden, feed_forward]),
-                ("output.dense", "ffn_down", &[feed_forward, hidden]),
-                ("output.LayerNorm", "layer_output_norm", &[hidden]),
-            ] {
+            for (from, to, sizes) in MODULES {
+                let len = |size: &Size| if matches!(size, FeedForward) { feed_forward } else { hidden };
+                let shape = &Vec::from_iter(sizes.iter().map(len));
                 module(&format!("encoder.layer.{layer}.{from}"), &format!("blk.{layer}.{to}"), shape)?;
             }
         }

@@ -12,6 +12,7 @@ mod import;
 mod json;
 mod mix;
 mod output;
+mod peft;
 mod pooling;
 mod projector;
 mod quantization;
@@ -27,6 +28,8 @@ use chaski_gguf::{Gguf, split_names};
 
 pub use error::{Error, Result};
 use output::{Edit, Model, Planned};
+pub use peft::Base;
+pub(crate) use peft::{CONFIG as PEFT_CONFIG, WEIGHTS as PEFT_WEIGHTS, check_supported as check_adapter};
 pub use quantization::{Quantization, UnknownQuantization};
 pub use weights::weight_files;
 pub(crate) use weights::weight_files_among;
@@ -58,6 +61,12 @@ pub fn convert(
 pub fn convert_projector(folder: &Path, target: &Path, progress: &(dyn Fn(u64, u64) + Sync)) -> Result<()> {
     check_target(folder, target)?;
     projector::folder(folder)?.write(folder, target, progress)
+}
+
+/// Writes the PEFT adapter in `folder` as the GGUF file `target`. The rest is as for [`convert_projector`].
+pub fn convert_adapter(folder: &Path, base: &Base, target: &Path, progress: &(dyn Fn(u64, u64) + Sync)) -> Result<()> {
+    check_target(folder, target)?;
+    peft::folder(folder, base)?.write(folder, target, progress)
 }
 
 /// Whether this is the folder of a model that sees or hears, with the files that say how its input is prepared.
@@ -122,6 +131,7 @@ fn source_files(source: &Path) -> Vec<PathBuf> {
         let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
         let names = names.filter(|name| is_model_file(name) || is_processor_file(name) || is_stand_in(source, name));
         let names = names.chain(weight_files(source).unwrap_or_default());
+        let names = names.chain([PEFT_CONFIG, PEFT_WEIGHTS].map(str::to_owned));
         return names.map(|name| source.join(name)).collect();
     }
     let parts = source.file_name().and_then(|name| split_names(name.to_str()?)).unwrap_or_default();

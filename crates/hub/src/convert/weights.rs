@@ -56,12 +56,24 @@ struct Stored {
 impl Weights {
     pub fn open(folder: &Path) -> Result<Self> {
         let paths: Vec<_> = weight_files(folder)?.iter().map(|name| folder.join(name)).collect();
+        let listing = if let [only] = &paths[..] { only.clone() } else { folder.join(INDEX) };
+        Self::of_files(&paths, listing)
+    }
+
+    pub fn of_file(path: &Path) -> Result<Self> {
+        Self::of_files(&[path.to_owned()], path.to_owned())
+    }
+
+    fn of_files(paths: &[PathBuf], listing: PathBuf) -> Result<Self> {
         let mut tensors = BTreeMap::new();
-        for path in &paths {
+        for path in paths {
             tensors.extend(read_file(path)?.into_iter().map(|stored| (usual_name(&stored.name), stored)));
         }
-        let listing = if let [only] = &paths[..] { only.clone() } else { folder.join(INDEX) };
         Ok(Self { listing, tensors, used: BTreeSet::new() })
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.tensors.keys().cloned().collect()
     }
 
     pub fn contains(&self, name: &str) -> bool {
@@ -92,6 +104,12 @@ impl Weights {
     pub fn values(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
         let len = shape.iter().fold(1, |len: usize, &size| len.saturating_mul(size));
         self.reshaped(name, shape, vec![len])?.dequantize().map_err(|cause| Error::new(&self.listing, cause))
+    }
+
+    /// A tensor of any shape.
+    pub fn as_stored(&mut self, name: &str) -> Result<Tensor> {
+        let stored = self.tensors.get(name).map_or(&[][..], |stored| &stored.shape);
+        self.get(name, &Vec::from_iter(stored.iter().rev().copied()))
     }
 
     pub fn get(&mut self, name: &str, shape: &[usize]) -> Result<Tensor> {
@@ -148,8 +166,9 @@ fn read_file(path: &Path) -> Result<Vec<Stored>> {
 }
 
 fn usual_name(mut name: &str) -> String {
-    // Classes, and versions of transformers, wrap the text model in these modules in different orders.
-    while let Some(("model" | "language_model" | "text_model" | "thinker" | "bert", inner)) = name.split_once('.') {
+    // Classes, PEFT and versions of transformers wrap the text model in these modules in different orders.
+    const WRAPPERS: [&str; 6] = ["base_model", "model", "language_model", "text_model", "thinker", "bert"];
+    while let Some((_, inner)) = name.split_once('.').filter(|(outer, _)| WRAPPERS.contains(outer)) {
         name = inner;
     }
     // transformers 5 has one wrapper less here.

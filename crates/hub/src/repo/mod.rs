@@ -1,5 +1,6 @@
 //! Models in a repo on the hub: from the cache, else from the hub, else from whatever the cache has left.
 
+mod adapter;
 mod projector;
 
 use std::path::{Path, PathBuf};
@@ -29,6 +30,11 @@ pub fn projector_of(hub: &Hub, repo: &Repo, tag: Option<&str>, goal: Goal, model
 /// The projector that `tag` names, or the default one.
 pub fn projector(hub: &Hub, repo: &Repo, tag: Option<&str>) -> Result<Option<PathBuf>> {
     search(hub, repo, tag, Goal::Gguf, |search| search.projector())
+}
+
+/// An adapter for the GGUF file `model`.
+pub fn adapter(hub: &Hub, repo: &Repo, tag: Option<&str>, model: &Path) -> Result<PathBuf> {
+    search(hub, repo, tag, Goal::Gguf, |search| search.adapter(model))
 }
 
 fn search<T>(hub: &Hub, repo: &Repo, tag: Option<&str>, goal: Goal, run: impl FnOnce(Search<'_>) -> T) -> T {
@@ -108,7 +114,12 @@ impl Search<'_> {
     /// The model at this commit. The revision moves to the commit only once its files are whole, so a failed pull
     /// leaves the old model in use.
     fn take(&self, commit: &str, listing: &Listing) -> Result<PathBuf> {
-        match pick::choose(&self.repo.to_string(), &listing.names(), self.tag)? {
+        let choice = pick::choose(&self.repo.to_string(), &listing.names(), self.tag);
+        // An adapter is pulled like a model.
+        if choice.is_err() && self.goal == Goal::Newest && self.has_peft_file(listing, convert::PEFT_CONFIG) {
+            return self.fetch_adapter(commit, listing);
+        }
+        match choice? {
             Choice::Gguf(parts) => {
                 self.fetch(commit, listing, &parts)?;
                 self.cache.set_commit(self.repo.revision(), commit)?;

@@ -1,0 +1,62 @@
+//! What an import has to know of the model that an adapter is for.
+
+use std::path::Path;
+
+use chaski_gguf::{Gguf, Metadata};
+
+use crate::convert::architecture::{ARCHITECTURES, SHARED_MODULES};
+use crate::convert::output::Edit;
+use crate::convert::{Error, Result, bert};
+
+pub const EMBEDDINGS: &str = "token_embd.weight";
+
+/// The model that an adapter is imported for. PEFT's files do not say what it is.
+#[derive(Debug)]
+pub struct Base {
+    pub(super) architecture: String,
+    /// The length of a head, if the rows of queries and keys are in another order than in transformers.
+    interleaved_len: Option<usize>,
+}
+
+impl Base {
+    /// Reads the model's GGUF file.
+    pub fn of(model: &Path) -> Result<Self> {
+        Gguf::open(model).and_then(|gguf| Self::new(&gguf.metadata)).map_err(|cause| Error::new(model, cause))
+    }
+
+    fn new(metadata: &Metadata) -> chaski_gguf::Result<Self> {
+        let architecture: &str = metadata.get("general.architecture")?;
+        // Some converters write a size once for each layer.
+        let size = |key: &str| {
+            let key = format!("{architecture}.{key}");
+            let listed = metadata.get::<Vec<usize>>(&key).ok().and_then(|sizes| sizes.first().copied());
+            listed.map_or_else(|| metadata.get::<usize>(&key), Ok)
+        };
+        let head_len = || -> chaski_gguf::Result<usize> {
+            size("attention.key_length")
+                .or_else(|_| Ok(size("embedding_length")? / size("attention.head_count")?.max(1)))
+        };
+        let interleaves = ARCHITECTURES.iter().any(|known| known.name == architecture && known.interleaves_pairs);
+        Ok(Self { architecture: architecture.to_owned(), interleaved_len: interleaves.then(head_len).transpose()? })
+    }
+
+    /// The GGUF name of a module's weight. `module` is such as `layers.0.mlp.up_proj`.
+    pub(super) fn weight_of(module: &str) -> Option<String> {
+        match module {
+            "embed_tokens" | "embeddings.word_embeddings" => return Some(EMBEDDINGS.to_owned()),
+            "lm_head" => return Some("output.weight".to_owned()),
+            "pooler.dense" => return Some("cls.weight".to_owned()),
+            _ => {}
+        }
+        let (layer, inner) =
+            module.strip_prefix("layers.").or(module.strip_prefix("encoder.layer."))?.split_once('.')?;
+        let (_, name, _) = SHARED_MODULES.iter().chain(bert::MODULES).find(|(known, ..)| *known == inner)?;
+        Some(format!("blk.{layer}.{name}.weight"))
+    }
+
+    /// What the model's converter did to the rows of a weight.
+    pub(super) fn edit_of(&self, weight: &str) -> Edit {
+        let is_rotated = weight.ends_with(".attn_q.weight") || weight.ends_with(".attn_k.weight");
+        self.interleaved_len.filter(|_| is_rotated).map_or(Edit::None, |head_len| Edit::Interleave { head_len })
+    }
+}
