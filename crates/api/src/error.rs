@@ -12,6 +12,15 @@ pub enum Error {
     /// The file to name is the projector's.
     #[error(transparent)]
     Projector(chaski_models::Error),
+    /// It lies with an adapter or a draft model, so the caller adds no name.
+    #[error("{name}: {cause}")]
+    Named { name: String, cause: Box<Error> },
+    #[error("the draft model's vocabulary does not match the model's: {0}; use a small model of the same family")]
+    DraftVocabulary(String),
+    #[error("a draft model and its model must both continue text; leave the draft model out")]
+    DraftKind,
+    #[error("the {name} is {value}; it must be {rule}")]
+    Number { name: &'static str, value: f32, rule: &'static str },
     #[error(transparent)]
     Text(#[from] chaski_text::Error),
     #[error(transparent)]

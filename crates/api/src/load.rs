@@ -6,9 +6,10 @@ use chaski_gguf::Gguf;
 use chaski_graph::Pooling;
 use chaski_models::{Logits, Model, Projector};
 
-use crate::placement::{Graphs, Placed, place};
+use crate::drafts::draft_model;
+use crate::placement::{Draft, Graphs, Placed, place};
 use crate::transcription::Transcriber;
-use crate::{Error, Language, LoadOptions, Result};
+use crate::{Adapter, Error, Language, LoadOptions, Result};
 
 /// A model that is ready for requests.
 pub struct Loaded {
@@ -50,6 +51,12 @@ pub struct AdapterCard {
     pub path: String,
     /// Its scale in a request that gives none.
     pub scale: f32,
+}
+
+impl AdapterCard {
+    fn of(adapter: &Adapter) -> Self {
+        Self { path: adapter.file.name.clone(), scale: adapter.scale }
+    }
 }
 
 /// The projector to load a model with.
@@ -98,8 +105,13 @@ pub async fn load_async(gguf: &Gguf, projector: Option<ProjectorFile>, options: 
 }
 
 async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOptions) -> Result<Loaded> {
+    options.check_adapters_and_drafts()?;
     let gguf = options.overridden(gguf);
-    let mut model = Model::new(&gguf)?;
+    let adapters = Vec::from_iter(options.adapters.iter().map(|adapter| Gguf::clone(&adapter.file.gguf)));
+    let mut model = Model::with_adapters(&gguf, &adapters).map_err(|cause| match cause {
+        chaski_models::Error::Adapter { index, cause } => options.adapters[index].file.blame(Error::Model(*cause)),
+        cause => cause.into(),
+    })?;
     let image_tokens = options.image_tokens()?;
     let projector = projector_file.map(|file| Projector::new(file, &model, image_tokens));
     let (projector, encoders) = projector.transpose().map_err(Error::Projector)?.unzip();
@@ -112,6 +124,16 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
         let transcriber = Transcriber::new(&gguf.metadata, language.tokenizer().clone(), listener, model.context_len)?;
         language.transcriber = Some(transcriber.into());
     }
+    let draft = options.drafts.model.as_ref().map(|file| {
+        let draft = draft_model(file, &model, language.tokenizer()).map_err(|cause| file.blame(cause))?;
+        Ok::<_, Error>((
+            Limits { context_len: draft.context_len, ..limits(&draft, options)? },
+            draft.graph,
+            file.gguf.size().1,
+        ))
+    });
+    let draft = draft.transpose()?;
+    let files = Vec::from_iter([&*gguf].into_iter().chain(&adapters).chain(projector_file));
     let (weight_count, weight_bytes) = gguf.size();
     let (limits, is_context_chosen) =
         (limits(&model, options)?, options.context_size > 0 && !options.fits_context || model.speech.is_some());
@@ -120,11 +142,17 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
         model: &model.graph,
         encoders: &encoders,
         has_projector: projector_file.is_some(),
-        weight_bytes: weight_bytes + projector_file.map_or(0, |file| file.size().1),
+        weight_bytes: files.iter().map(|file| file.size().1).sum(),
         limits,
         is_context_chosen,
+        draft: draft.as_ref().map(|&(limits, ref model, weight_bytes)| Draft { model, weight_bytes, limits }),
     };
-    let Placed { backend, encoders: backends, limits, device } = place(graphs, options).await?;
+    let (placed, draft) = place(graphs, options).await?;
+    #[cfg(not(target_family = "wasm"))]
+    let archive = options.archive(&files, &placed.arithmetic, placed.backend.page_bytes());
+    #[cfg(target_family = "wasm")]
+    let archive = None;
+    let Placed { backend, encoders: backends, limits, device, .. } = placed;
     let about = About {
         device,
         threads: options.thread_count()?,
@@ -136,14 +164,19 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
         weight_count,
         weight_bytes,
         token_bytes: cache_bytes_per_token(&model.graph, options.cache_types),
-        adapters: Vec::new(),
+        adapters: options.adapters.iter().map(AdapterCard::of).collect(),
     };
     if limits.context_len > model.context_len && options.rope.factor.is_none() {
         let (trained, context) = (model.context_len, limits.context_len);
         tracing::warn!("the model was made for {trained} tokens, and may ramble in a context of {context}");
     }
     let encoders = encoders.into_iter().zip(backends).map(|(graph, backend)| Encoder { graph, backend }).collect();
-    let engine = Engine::new(backend, limits).with_encoders(encoders, &model.graph);
+    let mut engine = Engine::new(backend, limits)
+        .with_encoders(encoders, &model.graph)
+        .with_drafting(options.drafts.drafting(draft));
+    if let Some(archive) = archive {
+        engine = engine.with_archive(archive);
+    }
     let (device, context, batch) = (&about.device, limits.context_len, limits.batch_len);
     tracing::info!(device, threads = about.threads, context, batch, "loaded the model");
     Ok(Loaded { engine, language, limits, about })

@@ -1,15 +1,18 @@
 //! The one set of load options, which flags, GLUE and the Rust API fill alike.
 
+use std::sync::Arc;
+
 use chaski_devices::Offload;
-use chaski_gguf::Value;
+use chaski_gguf::{Gguf, Value};
 use chaski_graph::{CacheTypes, Pooling};
 use chaski_models::{ImageTokens, MAX_IMAGE_TOKENS};
 
-use crate::{CacheMemory, Error, Result, RopeOptions};
+use crate::{CacheMemory, DiskCache, DraftOptions, Error, Result, RopeOptions};
 
 const DEFAULT_BATCH_SIZE: usize = 512;
 const MAX_BATCH_SIZE: usize = 1 << 16;
 const MAX_CONTEXT_SIZE: usize = 1 << 30;
+const MAX_DRAFT_LEN: usize = 1024;
 const MAX_PARALLEL: usize = 4096;
 const MAX_THREADS: usize = 1024;
 
@@ -46,6 +49,46 @@ pub struct LoadOptions {
     pub image_min_tokens: usize,
     /// The most that it is shrunk to, likewise.
     pub image_max_tokens: usize,
+    /// LoRA adapters, in the order of a task's scales.
+    pub adapters: Vec<Adapter>,
+    /// Speculative decoding.
+    pub drafts: DraftOptions,
+    /// Where prompts are kept beside memory.
+    pub disk_cache: Option<DiskCache>,
+}
+
+/// A LoRA adapter to load.
+#[derive(Clone, Debug)]
+pub struct Adapter {
+    /// Its weights.
+    pub file: NamedFile,
+    /// Its scale in a request that gives none.
+    pub scale: f32,
+}
+
+/// A file that is loaded with a model.
+#[derive(Clone, Debug)]
+pub struct NamedFile {
+    /// What the user calls it.
+    pub name: String,
+    /// What it holds.
+    pub gguf: Arc<Gguf>,
+}
+
+impl NamedFile {
+    /// The error has the `name` in it.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn open(name: &std::ffi::OsStr, path: &std::path::Path) -> Result<Self> {
+        let name = name.display().to_string();
+        match Gguf::open(path) {
+            Ok(gguf) => Ok(Self { name, gguf: gguf.into() }),
+            Err(cause) => Err(Error::Named { name, cause: Box::new(Error::Model(cause.into())) }),
+        }
+    }
+
+    pub(crate) fn blame(&self, cause: Error) -> Error {
+        Error::Named { name: self.name.clone(), cause: Box::new(cause) }
+    }
 }
 
 impl LoadOptions {
@@ -54,7 +97,21 @@ impl LoadOptions {
         self.context_len(MAX_CONTEXT_SIZE)?;
         self.parallel_count()?;
         self.image_tokens()?;
-        self.thread_count().map(drop)
+        self.thread_count()?;
+        self.check_adapters_and_drafts()
+    }
+
+    pub(crate) fn check_adapters_and_drafts(&self) -> Result<()> {
+        if let Some(Adapter { file, scale }) = self.adapters.iter().find(|adapter| !adapter.scale.is_finite()) {
+            return Err(file.blame(Error::Number { name: "adapter's scale", value: *scale, rule: "finite" }));
+        }
+        let DraftOptions { max_len, min_len, min_probability, threads, .. } = self.drafts;
+        if let Some(value) = min_probability.filter(|probability| !(0.0..=1.0).contains(probability)) {
+            return Err(Error::Number { name: "least probability of a drafted token", value, rule: "from 0 to 1" });
+        }
+        let max_len = chosen("most tokens in a draft", max_len.unwrap_or(0), MAX_DRAFT_LEN, || MAX_DRAFT_LEN)?;
+        chosen("fewest tokens in a draft", min_len, max_len, || 0)?;
+        chosen("draft model's thread count", threads, MAX_THREADS, || 0).map(drop)
     }
 
     pub(crate) fn context_len(&self, models_own: usize) -> Result<usize> {

@@ -21,9 +21,9 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The model or its projector could not be found, downloaded or imported.
+    /// The model, its projector, an adapter or the draft model could not be found, downloaded or imported.
     Fetch,
-    /// The model or its projector is damaged or not supported, or the two do not fit.
+    /// One of these is damaged or not supported, or does not fit the model.
     Model,
     /// The options or the messages cannot be used. The model is still good.
     InvalidInput,
@@ -55,8 +55,11 @@ impl Error {
 
     pub(crate) fn loading(path: &Path, cause: chaski_api::Error) -> Self {
         let kind = match cause {
+            chaski_api::Error::Named { name, cause } => return Self::loading(Path::new(&name), *cause),
             chaski_api::Error::Backend(_) => ErrorKind::Device,
-            chaski_api::Error::Option { .. } => return Self::unnamed(ErrorKind::InvalidInput, cause),
+            chaski_api::Error::Option { .. } | chaski_api::Error::Number { .. } => {
+                return Self::unnamed(ErrorKind::InvalidInput, cause);
+            }
             _ => ErrorKind::Model,
         };
         Self::new(kind, path, cause)

@@ -13,6 +13,12 @@ struct State {
     unread: HashMap<TaskId, VecDeque<Event>>,
 }
 
+impl Drop for State {
+    fn drop(&mut self) {
+        self.engine.save();
+    }
+}
+
 impl SharedEngine {
     pub fn new(engine: Engine) -> Self {
         Self(FairMutex::new(State { engine, unread: HashMap::new() }))

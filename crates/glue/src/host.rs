@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chaski_api::{Arrival, Decoders};
+use chaski_api::{Arrival, Decoders, DiskCache};
 use chaski_devices::DeviceChoice;
 use chaski_gguf::Source;
 use tracing::level_filters::LevelFilter;
@@ -13,6 +13,16 @@ use tracing::level_filters::LevelFilter;
 pub trait Host {
     /// The file that `load_req` calls `name`.
     fn open(&self, name: &str) -> io::Result<Arc<dyn Source>>;
+
+    /// The adapter that it calls `name`, for the model that it calls `model`.
+    fn open_adapter(&self, name: &str, _model: &str) -> io::Result<Arc<dyn Source>> {
+        self.open(name)
+    }
+
+    /// Where prompts are kept beside memory.
+    fn disk_cache(&self) -> Option<DiskCache> {
+        None
+    }
 
     /// The time of day, and fresh random bits that nobody can foresee.
     fn arrival(&self) -> Arrival;

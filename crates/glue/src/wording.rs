@@ -16,6 +16,8 @@ const PHRASES: &[(&str, &str)] = &[
     ("lower --image-max-tokens, or raise -c", "lower image_max_tokens, or raise n_ctx"),
     ("give its mmproj file with --mmproj", "load its mmproj file with it"),
     ("give it with --mmproj, beside its model", "load it beside its model"),
+    ("give it with --lora, beside its base model", "give it in lora_paths, beside its base model"),
+    ("as a GGUF file or a PEFT folder", "as a GGUF file"),
     ("a .gguf file or a Hugging Face model folder", "a .gguf file"),
     ("keep all parts of a split model in one folder, under their original names", "give each part of the model once"),
     ("this server does not embed; start it with --embeddings", "the model does not embed; load it with embeddings"),

@@ -18,7 +18,7 @@ const MAX_UNREAD_REPORTS: usize = 1 << 14;
 
 /// The way to the engine, for any thread.
 pub struct Queue {
-    submissions: blocking::Sender<Submission>,
+    orders: blocking::Sender<Order>,
     /// The requests that are running or waiting.
     in_flight: watch::Sender<usize>,
     capacity: usize,
@@ -33,9 +33,23 @@ pub struct Ticket {
     cancels: blocking::Sender<usize>,
 }
 
-struct Submission {
-    tasks: Vec<Task>,
-    client: Client,
+enum Order {
+    Run(Vec<Task>, Client),
+    /// Writes the prompt cache's pages, and then drops the sender.
+    Save(blocking::Sender<()>),
+}
+
+/// Waits when it is dropped until the prompt cache is written, unless the server is stopped with work in hand.
+struct Saving<'a>(&'a Queue);
+
+impl Drop for Saving<'_> {
+    fn drop(&mut self) {
+        if *self.0.in_flight.borrow() == 0 {
+            let (done, saved) = blocking::channel();
+            _ = self.0.orders.send(Order::Save(done));
+            _ = saved.recv();
+        }
+    }
 }
 
 /// The engine's end.
@@ -87,12 +101,14 @@ impl Queue {
         let ((sender, reports), (cancels, receiver)) = (mpsc::channel(Semaphore::MAX_PERMITS), blocking::channel());
         let place = Some(place);
         let client = Client { reports: sender, cancels: receiver, tasks: Vec::new(), open: BTreeSet::new(), place };
-        let sent = self.submissions.send(Submission { tasks, client });
+        let sent = self.orders.send(Order::Run(tasks, client));
         sent.map(|()| Ticket { reports, cancels }).map_err(|_| FaultKind::Unavailable.because("the engine has stopped"))
     }
 
     /// Waits until no request has been in flight for `quiet`. One that is still being read may yet come.
     pub async fn drain(&self, quiet: Duration) {
+        // A server whose last connection has closed does not wait for this to return.
+        let _saving = Saving(self);
         let mut in_flight = self.in_flight.subscribe();
         let count = *in_flight.borrow();
         if count > 0 {
@@ -127,7 +143,7 @@ impl Ticket {
 /// Owns the engine.
 pub struct Driver {
     engine: Engine,
-    submissions: blocking::Receiver<Submission>,
+    orders: blocking::Receiver<Order>,
     /// By the id of their first task.
     clients: BTreeMap<TaskId, Client>,
     metrics: Arc<Mutex<Metrics>>,
@@ -138,25 +154,25 @@ pub struct Driver {
 impl Driver {
     /// At most `capacity` requests are in flight.
     pub fn new(engine: Engine, capacity: usize) -> (Self, Queue) {
-        let ((sender, submissions), in_flight) = (blocking::channel(), watch::Sender::new(0));
-        let queue = Queue { submissions: sender, in_flight, capacity, metrics: Arc::default(), loss: Arc::default() };
+        let ((sender, orders), in_flight) = (blocking::channel(), watch::Sender::new(0));
+        let queue = Queue { orders: sender, in_flight, capacity, metrics: Arc::default(), loss: Arc::default() };
         let (metrics, loss, epoch) = (queue.metrics.clone(), queue.loss.clone(), Instant::now());
         let engine = engine.with_clock(move || epoch.elapsed());
-        (Self { engine, submissions, clients: BTreeMap::new(), metrics, loss, epoch }, queue)
+        (Self { engine, orders, clients: BTreeMap::new(), metrics, loss, epoch }, queue)
     }
 
     /// Runs until the queue is dropped.
     pub fn run(mut self) {
-        while let Ok(submission) = self.submissions.recv() {
-            self.accept(submission);
+        while let Ok(order) = self.orders.recv() {
+            self.accept(order);
             while self.turn() {}
         }
     }
 
     /// Takes in what has changed, and runs a step. False if there was nothing to do.
     fn turn(&mut self) -> bool {
-        while let Ok(submission) = self.submissions.try_recv() {
-            self.accept(submission);
+        while let Ok(order) = self.orders.try_recv() {
+            self.accept(order);
         }
         self.cancel(|client| client.reports.is_closed());
         self.count(|_| {});
@@ -188,7 +204,14 @@ impl Driver {
         true
     }
 
-    fn accept(&mut self, Submission { tasks, client }: Submission) {
+    fn accept(&mut self, order: Order) {
+        match order {
+            Order::Run(tasks, client) => self.start(tasks, client),
+            Order::Save(_done) => self.engine.save(),
+        }
+    }
+
+    fn start(&mut self, tasks: Vec<Task>, client: Client) {
         match self.engine.add_all(tasks) {
             Ok(tasks) => {
                 _ = self.clients.insert(tasks[0], Client { open: tasks.iter().copied().collect(), tasks, ..client })

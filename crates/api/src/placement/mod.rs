@@ -1,5 +1,6 @@
 //! Loads a model's graphs on the CPU, on a GPU, on both or in OpenVINO, and sizes the cache for where it then is.
 
+mod draft;
 #[cfg(test)]
 mod mock;
 #[cfg(not(target_family = "wasm"))]
@@ -9,9 +10,10 @@ mod tests;
 
 use chaski_cpu::{Isa, Threads, cache_bytes_per_token};
 use chaski_devices::{Demand, DeviceChoice, Gpu, HAS_GPUS, Layers, Offload, Portion};
-use chaski_engine::Limits;
-use chaski_graph::{Backend, Graph};
+use chaski_engine::{DraftModel, Limits};
+use chaski_graph::{Backend, Graph, PAGE_LEN};
 
+pub use self::draft::Draft;
 use crate::{CacheMemory, Error, LoadOptions, Result};
 
 /// A context that was not chosen is shortened to this before any layer is left on the CPU.
@@ -23,12 +25,13 @@ pub struct Graphs<'a> {
     pub encoders: &'a [Graph],
     /// Whether the encoders are a projector's, and not the model's own.
     pub has_projector: bool,
-    /// Of all of them.
+    /// Of the model with its adapters, and of the encoders.
     pub weight_bytes: u64,
     /// With the context that is wished for, and no cache yet.
     pub limits: Limits,
     /// Whether that context may not be shortened.
     pub is_context_chosen: bool,
+    pub draft: Option<Draft<'a>>,
 }
 
 pub struct Placed {
@@ -37,6 +40,9 @@ pub struct Placed {
     pub limits: Limits,
     /// What computes.
     pub device: String,
+    /// All about that which can change a result's bits.
+    #[cfg_attr(target_family = "wasm", allow(dead_code, reason = "it is for the files of the prompt cache"))]
+    pub arithmetic: String,
 }
 
 struct Placer<'a> {
@@ -46,14 +52,13 @@ struct Placer<'a> {
     cpu: chaski_cpu::Options,
 }
 
-pub async fn place(graphs: Graphs<'_>, options: &LoadOptions) -> Result<Placed> {
-    let offload = options.offload.with_defaults()?;
-    #[cfg(not(target_family = "wasm"))]
-    if let Some(target) = offload.openvino_target() {
-        return Placer::new(graphs, options)?.on_openvino(target, offload);
-    }
-    let gpu = if HAS_GPUS { offload.gpu()? } else { None };
-    Placer::new(graphs, options)?.place(gpu.map(|gpu| (gpu, offload))).await
+/// The model, and its draft model if it has one.
+pub async fn place(graphs: Graphs<'_>, options: &LoadOptions) -> Result<(Placed, Option<DraftModel>)> {
+    let placer = Placer::new(graphs, options)?;
+    let placed = placer.on_device().await?;
+    let Some((draft, file)) = placer.graphs.draft.zip(options.drafts.model.as_ref()) else { return Ok((placed, None)) };
+    let draft = placer.draft(draft, placed.limits).await.map_err(|cause| file.blame(cause))?;
+    Ok((placed, Some(draft)))
 }
 
 impl<'a> Placer<'a> {
@@ -61,6 +66,16 @@ impl<'a> Placer<'a> {
         let (&LoadOptions { cache_types, lock_weights, .. }, isa) = (options, Isa::from_env()?);
         let cpu = chaski_cpu::Options { threads: Threads::start(options.thread_count()?)?, cache_types, lock_weights };
         Ok(Self { graphs, options, isa, cpu })
+    }
+
+    async fn on_device(&self) -> Result<Placed> {
+        let offload = self.options.offload.with_defaults()?;
+        #[cfg(not(target_family = "wasm"))]
+        if let Some(target) = offload.openvino_target() {
+            return self.on_openvino(target, offload);
+        }
+        let gpu = if HAS_GPUS { offload.gpu()? } else { None };
+        self.place(gpu.map(|gpu| (gpu, offload))).await
     }
 
     async fn place(&self, gpu: Option<(&Gpu, Offload)>) -> Result<Placed> {
@@ -77,7 +92,13 @@ impl<'a> Placer<'a> {
         let Graphs { model, encoders, weight_bytes, .. } = self.graphs;
         let limits = self.limits(model, weight_bytes)?;
         let (encoders, backend) = (self.on_cpu(encoders)?, self.isa.load(model, self.cpu.clone())?);
-        Ok(Placed { backend, encoders, limits, device: format!("CPU ({})", self.isa) })
+        Ok(Placed {
+            backend,
+            encoders,
+            limits,
+            device: format!("CPU ({})", self.isa),
+            arithmetic: self.isa.to_string(),
+        })
     }
 
     fn on_cpu(&self, graphs: &[Graph]) -> Result<Vec<Box<dyn Backend>>> {
@@ -93,7 +114,9 @@ impl<'a> Placer<'a> {
             CacheMemory::Within(_) => on_host.max(all.min(1)),
             _ => all,
         };
-        self.options.cache_memory.fit(limits, is_context_chosen, token_bytes, host_weight_bytes)
+        let (draft_token_bytes, draft_weight_bytes) = self.draft_bytes();
+        let (token_bytes, weight_bytes) = (token_bytes + draft_token_bytes, host_weight_bytes + draft_weight_bytes);
+        self.options.cache_memory.fit(limits, is_context_chosen, token_bytes, weight_bytes)
     }
 
     async fn on_gpu(&self, gpu: &Gpu, offload: Offload) -> Result<Placed> {
@@ -116,7 +139,7 @@ impl<'a> Placer<'a> {
         // A driver may not tell its memory, and does not tell what other programs hold of it.
         let (mut most, mut room) = (usize::MAX, usize::MAX);
         while let Some(portion) = portion(most) {
-            room = room.min(portion.cache_room);
+            room = room.min(self.room_beside_draft(portion.cache_room).max(cache_len.next_multiple_of(PAGE_LEN)));
             let outcome = self.load(gpu, &portion, room, on_cpu).await;
             match matches!(outcome, Err(Error::Backend(chaski_graph::Error::DeviceFull(_)))) {
                 true if room > cache_len => room = cache_len,
@@ -154,6 +177,8 @@ impl<'a> Placer<'a> {
             (false, true) => ", without the projector",
             (false, false) => "",
         };
-        Ok(Placed { backend, encoders, limits, device: share + kept })
+        let (device, info) = (share + kept, gpu.info());
+        let arithmetic = format!("{device} {} {} {} {}", info.driver, info.has_subgroups, info.max_binding, self.isa);
+        Ok(Placed { backend, encoders, limits, device, arithmetic })
     }
 }

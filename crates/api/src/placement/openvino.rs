@@ -42,6 +42,7 @@ impl Placer<'_> {
             let settings = Settings { requant: Some(Requant::None), ..offload.openvino };
             (encoders.iter().map(|graph| load(graph, settings)).collect::<Result<_, _>>()?, "")
         };
-        Ok(Placed { backend, encoders, limits, device: format!("{device}, {mode}{kept}") })
+        let arithmetic = format!("{device:?} {:?} {kept} {}", offload.openvino, self.isa);
+        Ok(Placed { backend, encoders, limits, device: format!("{device}, {mode}{kept}"), arithmetic })
     }
 }

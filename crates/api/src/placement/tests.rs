@@ -33,7 +33,8 @@ fn placed(mock: &Mock, context_len: usize, options: &LoadOptions) -> Result<Plac
     let (model, is_context_chosen) = (&decoder(), options.context_size > 0);
     let encoders = std::slice::from_ref(model);
     let encoders = if options.image_max_tokens > 0 { encoders } else { &[] };
-    let graphs = Graphs { model, encoders, has_projector: true, weight_bytes: 10 * MIB, limits, is_context_chosen };
+    let graphs =
+        Graphs { model, encoders, has_projector: true, weight_bytes: 10 * MIB, limits, is_context_chosen, draft: None };
     let offload = Offload { layers: Some(options.offload.layers.unwrap_or_default()), ..options.offload };
     block_on(Placer::new(graphs, options)?.place(Some((&mock.gpu(), offload))))
 }
@@ -89,6 +90,7 @@ fn an_integrated_gpu_gets_shorter_steps_unless_they_were_chosen() {
         let (mut mock, limits) = (Mock::new(None), Limits { context_len: 64, batch_len: 1 << 20, ..Limits::default() });
         mock.info.kind = kind;
         let graphs = Graphs {
+            draft: None,
             model: &decoder(),
             encoders: &[],
             has_projector: false,

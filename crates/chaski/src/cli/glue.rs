@@ -6,18 +6,30 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
-use chaski_api::{Arrival, BuiltInDecoders, Decoders};
+use chaski_api::{Arrival, BuiltInDecoders, Decoders, DiskCache};
 use chaski_devices::DeviceChoice;
 use chaski_gguf::{MappedFile, Source};
 use chaski_glue::{Host, Session};
+use chaski_hub::Hub;
 use tracing::level_filters::LevelFilter;
 
+use crate::disk_cache::DiskCacheFlags;
+use crate::flags::DeviceFlag;
 use crate::memory;
 use crate::terminal::{self, note};
 
-pub fn main(device: Option<DeviceChoice>) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    device: DeviceFlag,
+
+    #[command(flatten)]
+    disk_cache: DiskCacheFlags,
+}
+
+pub fn main(args: Args) -> Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
-    let mut session = Session::new(Process { start: Instant::now(), device });
+    let mut session = Session::new(Process { start: Instant::now(), args });
     while let Some(message) = read_message(&mut input)? {
         let answer = pollster::block_on(session.handle(&message));
         output.write_all(&[&u32::try_from(answer.len())?.to_le_bytes(), &answer[..]].concat())?;
@@ -52,12 +64,25 @@ fn read_message(input: &mut impl Read) -> Result<Option<Vec<u8>>> {
 
 struct Process {
     start: Instant,
-    device: Option<DeviceChoice>,
+    args: Args,
 }
 
 impl Host for Process {
     fn open(&self, name: &str) -> io::Result<Arc<dyn Source>> {
         Ok(Arc::new(MappedFile::open(Path::new(name))?))
+    }
+
+    /// A PEFT folder is imported. As with a model, nothing is downloaded.
+    fn open_adapter(&self, name: &str, model: &str) -> io::Result<Arc<dyn Source>> {
+        if !Path::new(name).is_dir() {
+            return self.open(name);
+        }
+        let imported = Hub::from_env().and_then(|hub| hub.resolve_adapter(name, Path::new(model)));
+        Ok(Arc::new(MappedFile::open(&imported.map_err(io::Error::other)?)?))
+    }
+
+    fn disk_cache(&self) -> Option<DiskCache> {
+        self.args.disk_cache.options()
     }
 
     fn arrival(&self) -> Arrival {
@@ -74,7 +99,7 @@ impl Host for Process {
     }
 
     fn device(&self) -> Option<DeviceChoice> {
-        self.device
+        self.args.device.device
     }
 
     fn decoders(&self) -> &dyn Decoders {

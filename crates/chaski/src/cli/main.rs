@@ -1,11 +1,14 @@
 //! The `chaski` command.
 
+mod adapters;
 mod attachment;
 mod bench;
 mod cache;
 mod chat;
 mod convert;
 mod devices;
+mod disk_cache;
+mod drafts;
 mod flags;
 mod glue;
 mod input;
@@ -58,7 +61,7 @@ enum Command {
     /// Serve a model to OpenAI and llama-server clients, with a chat page
     Serve(Box<serve::Args>),
     /// Answer wllama's GLUE messages on standard input and output, for a program that embeds the engine
-    Glue(flags::DeviceFlag),
+    Glue(glue::Args),
     /// Write down what is said in a recording, with a Whisper model
     Transcribe(transcribe::Args),
     /// Download a model, or its newest version, and print the path of its GGUF file
@@ -106,7 +109,7 @@ fn main() -> ExitCode {
     let result = match cli.command {
         Command::Run(args) => run::main(*args),
         Command::Serve(args) => serve::main(*args, cli.log_disable),
-        Command::Glue(flag) => glue::main(flag.device),
+        Command::Glue(args) => glue::main(args),
         Command::Transcribe(args) => transcribe::main(args),
         Command::Pull(model) => cache::pull(&model),
         Command::List => cache::list(),

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
+use chaski_api::Loaded;
 use chaski_engine::{Engine, Event, Request};
 use chaski_gguf::Gguf;
 
@@ -21,6 +22,14 @@ impl Opened {
     /// Puts the file's name before an error.
     pub fn named<T>(&self, result: Result<T, impl Display>) -> Result<T> {
         result.map_err(|cause| anyhow!("{}: {cause}", self.path.display()))
+    }
+
+    /// The same for an error in loading it, unless that names another file.
+    pub fn loaded(&self, result: chaski_api::Result<Loaded>) -> Result<Loaded> {
+        match result {
+            Err(error @ chaski_api::Error::Named { .. }) => Err(error.into()),
+            result => self.named(result),
+        }
     }
 
     /// Runs one request to its end, on this model's engine.

@@ -9,6 +9,7 @@ use chaski_api::LoadOptions;
 use chaski_engine::{Event, Request};
 use chaski_text::EncodeOptions;
 
+use crate::adapters::AdapterFlags;
 use crate::flags::{ModelFlags, SpeedFlags, non_negative};
 use crate::input::{self, CORPUS_LIMIT};
 use crate::moments::Moments;
@@ -33,14 +34,19 @@ pub struct Args {
     chunks: isize,
 
     #[command(flatten)]
+    adapters: AdapterFlags,
+
+    #[command(flatten)]
     speed: SpeedFlags,
 }
 
 pub fn main(args: &Args) -> Result<()> {
     let (text, chunk_len) = (input::prose(&input::read_file(&args.file, CORPUS_LIMIT)?), args.ctx_size as usize);
     let model = Opened::new(args.model.resolve()?)?;
-    let options = LoadOptions { context_size: chunk_len, ..args.speed.options() };
-    let mut loaded = model.named(chaski_api::load(&model.gguf, &options))?;
+    let adapters = args.adapters.open(&args.model.hub()?, &model.path)?;
+    let scales = Vec::from_iter(adapters.iter().map(|adapter| adapter.scale));
+    let options = LoadOptions { context_size: chunk_len, adapters, ..args.speed.options() };
+    let mut loaded = model.loaded(chaski_api::load(&model.gguf, &options))?;
     let tokenizer = loaded.language.tokenizer();
     let tokens = tokenizer.encode(&text, EncodeOptions { add_special: true, parse_special: false });
     let (file, count) = (args.file.display(), tokens.len());
@@ -57,7 +63,8 @@ pub fn main(args: &Args) -> Result<()> {
         let mut prompt = chunk.to_vec();
         prompt[0] = tokenizer.bos().filter(|_| tokenizer.adds_bos()).unwrap_or(chunk[0]);
         let scored_tokens = chunk_len - 1 - chunk_len / 2;
-        let request = Request { prompt, max_tokens: Some(0), scored_tokens, ..Request::default() };
+        let request =
+            Request { prompt, max_tokens: Some(0), scored_tokens, adapters: scales.clone(), ..Request::default() };
         for event in model.run(&mut loaded.engine, request)? {
             if let Event::Scored(logprobs) = event {
                 surprise.add(-f64::from(logprobs.chosen));

@@ -7,8 +7,11 @@ use std::sync::atomic::AtomicBool;
 use anyhow::{Result, anyhow, bail, ensure};
 use chaski::{LoadOptions, Message, Model};
 
+use crate::adapters::AdapterFlags;
 use crate::attachment::{self, Attachment, MediaFlags, NO_PROJECTOR};
 use crate::chat;
+use crate::disk_cache::DiskCacheFlags;
+use crate::drafts::DraftFlags;
 use crate::flags::{ModelFlags, ProjectorFlags, SpeedFlags};
 use crate::input::{self, PROMPT_LIMIT, read_prose};
 use crate::sampling::SamplingFlags;
@@ -55,6 +58,15 @@ pub struct Args {
 
     #[command(flatten)]
     projector: ProjectorFlags,
+
+    #[command(flatten)]
+    adapters: AdapterFlags,
+
+    #[command(flatten)]
+    drafts: DraftFlags,
+
+    #[command(flatten)]
+    disk_cache: DiskCacheFlags,
 
     #[command(flatten)]
     sampling: SamplingFlags,
@@ -140,7 +152,10 @@ impl Args {
     fn load(&self, options: LoadOptions, attachments: &[Attachment], is_chat: bool) -> Result<Model> {
         let [fewest, most] = self.projector.image_tokens();
         let options = options.image_min_tokens(fewest).image_max_tokens(most);
-        let path = self.model.resolve()?;
+        let (path, hub) = (self.model.resolve()?, self.model.hub()?);
+        let options = self.adapters.add_to(self.disk_cache.add_to(options), &hub, &path)?;
+        // The library finds in the cache what was fetched here, with a progress bar.
+        let options = self.drafts.add_to(options, &hub)?.offline(true);
         let is_required = self.projector.mmproj.is_some() || !attachments.is_empty();
         // One answer to a text has no use for a projector.
         let projector = if is_required || is_chat { self.projector.resolve(&self.model)? } else { None };
@@ -149,7 +164,7 @@ impl Args {
             (None, [first, ..]) => bail!("{}: {NO_PROJECTOR}", first.path.display()),
             (Some(projector), _) if is_required => Model::load(path, &options.projector(projector))?,
             // The library finds both in the cache now, and chats without a projector that it cannot use.
-            (Some(_), _) => Model::load(self.model.name()?, &options.offline(true))?,
+            (Some(_), _) => Model::load(self.model.name()?, &options)?,
         })
     }
 

@@ -5,28 +5,38 @@ use std::ffi::OsString;
 use clap::error::ErrorKind;
 use clap::{Arg, Command};
 
+use crate::adapters;
+
 const SHORT_FORMS: &[(&str, &str)] = &[
     ("-cb", "cont-batching"),
+    ("-cd", "ctx-size-draft"),
     ("-cmoe", "cpu-moe"),
     ("-cnv", "conversation"),
     ("-cram", "cache-ram"),
     ("-ctk", "cache-type-k"),
+    ("-ctkd", "spec-draft-type-k"),
     ("-ctv", "cache-type-v"),
+    ("-ctvd", "spec-draft-type-v"),
     ("-dev", "device"),
+    ("-devd", "spec-draft-device"),
     ("-fa", "flash-attn"),
     ("-fit", "fit"),
     ("-hf", "model"),
+    ("-hfd", "spec-draft-model"),
     ("-hff", "hf-file"),
     ("-hfr", "model"),
+    ("-hfrd", "spec-draft-model"),
     ("-kvu", "kv-unified"),
     ("-lm", "load-mode"),
     ("-lv", "log-verbosity"),
+    ("-md", "spec-draft-model"),
     ("-mg", "main-gpu"),
     ("-mm", "mmproj"),
     ("-mmu", "mmproj"),
     ("-mu", "model"),
     ("-ncmoe", "n-cpu-moe"),
     ("-ngl", "n-gpu-layers"),
+    ("-ngld", "spec-draft-ngl"),
     ("-nkvo", "no-kv-offload"),
     ("-no-cnv", "no-conversation"),
     ("-no-kvu", "no-kv-unified"),
@@ -40,14 +50,17 @@ const SHORT_FORMS: &[(&str, &str)] = &[
     ("-sys", "system-prompt"),
     ("-sysf", "system-prompt-file"),
     ("-tb", "threads-batch"),
+    ("-tbd", "spec-draft-threads-batch"),
+    ("-td", "spec-draft-threads"),
     ("-to", "timeout"),
     ("-ts", "tensor-split"),
     ("-ub", "ubatch-size"),
 ];
 
 /// Writes out those that `cli` has, and refuses the others by name. The values of flags are left alone.
-pub fn expand(mut cli: Command, mut args: impl Iterator<Item = OsString>) -> Result<Vec<OsString>, clap::Error> {
+pub fn expand(mut cli: Command, args: impl Iterator<Item = OsString>) -> Result<Vec<OsString>, clap::Error> {
     cli.build();
+    let mut args = args.peekable();
     let (mut command, mut expanded) = (cli, Vec::from_iter(args.next()));
     while let Some(mut arg) = args.next() {
         if arg == "--" {
@@ -70,8 +83,11 @@ pub fn expand(mut cli: Command, mut args: impl Iterator<Item = OsString>) -> Res
         }
         let counts = arg.to_str().and_then(|arg| flag(&command, arg)?.get_num_args());
         let takes_value = counts.is_some_and(|counts| counts.min_values() > 0);
-        expanded.push(arg);
-        expanded.extend(takes_value.then(|| args.next()).flatten());
+        let mut value = takes_value.then(|| args.next()).flatten();
+        if let Some(value) = value.as_mut().filter(|_| arg == "--lora-scaled") {
+            adapters::take_scale(value, &mut args);
+        }
+        expanded.extend([arg].into_iter().chain(value));
     }
     Ok(expanded)
 }

@@ -1,13 +1,31 @@
 //! Opens the files that a request names.
 
-use chaski_gguf::{Gguf, split_names};
+use std::io;
+use std::sync::Arc;
+
+use chaski_api::NamedFile;
+use chaski_gguf::{Gguf, Source, split_names};
 
 use super::{Error, blame};
 use crate::Host;
 
 /// Reads one file's header.
 pub fn open(name: &str, host: &impl Host) -> Result<Gguf, Error> {
-    Gguf::read(host.open(name).map_err(|cause| blame(name, cause))?).map_err(|cause| blame(name, cause))
+    read(name, host.open(name))
+}
+
+fn read(name: &str, source: io::Result<Arc<dyn Source>>) -> Result<Gguf, Error> {
+    Gguf::read(source.map_err(|cause| blame(name, cause))?).map_err(|cause| blame(name, cause))
+}
+
+/// An adapter for the model of that name.
+pub fn adapter(name: String, model: &str, host: &impl Host) -> Result<NamedFile, Error> {
+    Ok(NamedFile { gguf: read(&name, host.open_adapter(&name, model))?.into(), name })
+}
+
+/// A draft model, which may be split too.
+pub fn draft(name: String, host: &impl Host) -> Result<NamedFile, Error> {
+    Ok(NamedFile { gguf: model(std::slice::from_ref(&name), host)?.into(), name })
 }
 
 /// Joins a model's parts, in whatever order they come. One part alone brings the others, by their usual names.

@@ -7,7 +7,7 @@ mod settings;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use chaski_api::{Arrival, CacheMemory, LoadOptions, ProjectorFile, Service, ServiceOptions};
+use chaski_api::{Adapter, Arrival, CacheMemory, LoadOptions, ProjectorFile, Service, ServiceOptions};
 use chaski_devices::Offload;
 use chaski_engine::Engine;
 use chaski_gguf::Gguf;
@@ -30,6 +30,12 @@ pub struct Model {
     pub engine: Engine,
 }
 
+impl Drop for Model {
+    fn drop(&mut self) {
+        self.engine.save();
+    }
+}
+
 /// A request whose fields are accepted, and whose files' headers are read.
 pub struct Plan {
     gguf: Gguf,
@@ -40,12 +46,18 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(request: LoadRequest, host: &impl Host) -> Result<Self, Error> {
-        let Settings { model_paths, mmproj_path, log_level, loading, service } = Settings::new(request)?;
+        let Settings { model_paths, mmproj_path, adapters, draft_path, log_level, mut loading, service } =
+            Settings::new(request)?;
         if let Some(level) = log_level {
             host.set_log_level(level);
         }
         let gguf = files::model(&model_paths, host)?;
         let projector = mmproj_path.map(|name| files::open(&name, host).map(|gguf| (name, gguf))).transpose()?;
+        for (name, scale) in adapters {
+            loading.adapters.push(Adapter { file: files::adapter(name, &service.path, host)?, scale });
+        }
+        loading.drafts.model = draft_path.map(|name| files::draft(name, host)).transpose()?;
+        loading.disk_cache = host.disk_cache();
         Ok(Self { gguf, projector, loading, service })
     }
 
@@ -59,6 +71,7 @@ impl Plan {
         let projector = projector.map(|(name, gguf)| ProjectorFile { name, opened: Ok(gguf), is_named: true });
         let loaded = chaski_api::load_async(&gguf, projector, &loading).await.map_err(|cause| match cause {
             chaski_api::Error::Projector(_) => blame(&projector_name, cause),
+            chaski_api::Error::Named { name, cause } => blame(&name, cause),
             _ => blame(&path, cause),
         })?;
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use chaski_api::{ChatOptions, LoadOptions, RopeOptions, ServiceOptions, given_template, typed_value};
+use chaski_api::{ChatOptions, DraftOptions, LoadOptions, RopeOptions, ServiceOptions, given_template, typed_value};
 use chaski_devices::{Layers, Offload};
 use chaski_graph::CacheTypes;
 use serde_json::{Map, Value};
@@ -15,10 +15,15 @@ use crate::LoadRequest;
 /// What wllama's client sends for `n_gpu_layers` if its user gave none.
 const UNSPECIFIED_LAYERS: usize = 99999;
 
+/// The `spec_draft_model` that asks for drafts from n-grams, for which GLUE has no field.
+const NGRAMS: &str = "ngram";
+
 /// A request in the terms of the other crates.
 pub struct Settings {
     pub model_paths: Vec<String>,
     pub mmproj_path: Option<String>,
+    pub adapters: Vec<(String, f32)>,
+    pub draft_path: Option<String>,
     pub log_level: Option<LevelFilter>,
     pub loading: LoadOptions,
     pub service: ServiceOptions,
@@ -34,35 +39,17 @@ impl Settings {
             cache_type_v, chat_template, default_template_kwargs_keys, default_template_kwargs_vals, reasoning,
             image_min_tokens, image_max_tokens, n_keep, ctx_shift, lora_paths, lora_scales, lora_init_without_apply,
             spec_draft_model, spec_draft_ngl, spec_draft_n_max, spec_draft_n_min, spec_draft_p_min, spec_draft_threads,
-            spec_draft_threads_batch, kv_overrides_keys, kv_overrides_vals, reasoning_budget_tokens,
+            kv_overrides_keys, kv_overrides_vals, reasoning_budget_tokens,
             reasoning_budget_message, reasoning_format, prefill_assistant, n_gpu_layers, offload_kqv, no_kv_offload,
             mmproj_offload, skip_chat_parsing,
             // These have no effect, for the reasons in docs/glue.md.
             use_mmap: _, kv_unified: _, flash_attn: _, swa_full: _, n_ctx_checkpoints: _, checkpoint_min_step: _,
             jinja: _, warmup: _, cont_batching: _, cache_idle_slots: _, n_cache_reuse: _,
+            spec_draft_threads_batch: _,
         } = request;
 
-        refuse(
-            "LoRA adapters",
-            &[
-                ("lora_paths", lora_paths.is_some_and(|paths| !paths.is_empty())),
-                ("lora_scales", lora_scales.is_some_and(|scales| !scales.is_empty())),
-                ("lora_init_without_apply", lora_init_without_apply == Some(true)),
-            ],
-        )?;
-        refuse(
-            "draft models",
-            &[
-                ("spec_draft_model", text(spec_draft_model).is_some()),
-                ("spec_draft_ngl", count(spec_draft_ngl).is_some()),
-                ("spec_draft_n_max", count(spec_draft_n_max).is_some()),
-                ("spec_draft_n_min", count(spec_draft_n_min).is_some()),
-                ("spec_draft_p_min", spec_draft_p_min > Some(0.0)),
-                ("spec_draft_threads", count(spec_draft_threads).is_some()),
-                ("spec_draft_threads_batch", count(spec_draft_threads_batch).is_some()),
-            ],
-        )?;
-
+        let adapters = adapters(lora_paths, lora_scales, lora_init_without_apply == Some(true))?;
+        let ngrams = spec_draft_model.as_deref() == Some(NGRAMS);
         let rope = RopeOptions {
             scaling: rope_scaling(rope_scaling_type)?,
             factor: rope_freq_scale.and_then(RopeOptions::factor_of),
@@ -79,7 +66,7 @@ impl Settings {
             batch_size: [n_batch, n_ubatch].into_iter().filter_map(count).min().unwrap_or(0),
             threads: count(Some(n_threads)).unwrap_or(0),
             offload: Offload {
-                layers: n_gpu_layers.try_into().ok().filter(|&count| count < UNSPECIFIED_LAYERS).map(Layers::Count),
+                layers: layers(n_gpu_layers),
                 keeps_cache: offload_kqv == Some(false) || no_kv_offload == Some(true),
                 keeps_projector: mmproj_offload == Some(false),
                 ..Offload::default()
@@ -97,6 +84,15 @@ impl Settings {
             overrides: overrides(pairs("kv_overrides", kv_overrides_keys, kv_overrides_vals)?)?,
             image_min_tokens: count(image_min_tokens).unwrap_or(0),
             image_max_tokens: count(image_max_tokens).unwrap_or(0),
+            drafts: DraftOptions {
+                ngrams,
+                max_len: spec_draft_n_max.and_then(|tokens| tokens.try_into().ok()),
+                min_len: count(spec_draft_n_min).unwrap_or(0),
+                min_probability: spec_draft_p_min.filter(|probability| !probability.is_sign_negative()),
+                threads: count(spec_draft_threads).unwrap_or(0),
+                layers: spec_draft_ngl.and_then(layers),
+                ..DraftOptions::default()
+            },
             ..LoadOptions::default()
         };
         loading.check().map_err(|cause| blame("load_req", cause))?;
@@ -118,16 +114,23 @@ impl Settings {
             embeddings: embeddings == Some(true),
             ..ServiceOptions::default()
         };
-        Ok(Self { model_paths, mmproj_path: text(mmproj_path), log_level: log_level.map(level), loading, service })
+        let (mmproj_path, draft_path) = (text(mmproj_path), text(spec_draft_model).filter(|_| !ngrams));
+        Ok(Self { model_paths, mmproj_path, adapters, draft_path, log_level: log_level.map(level), loading, service })
     }
 }
 
-/// Blames the first field that asks for features which are not built.
-fn refuse(features: &str, fields: &[(&str, bool)]) -> Result<(), Error> {
-    match fields.iter().find(|(_, asks)| *asks) {
-        Some((field, _)) => Err(blame(field, format_args!("{features} are not supported; leave the field out"))),
-        None => Ok(()),
+/// Each one's name and scale.
+fn adapters(paths: Option<Vec<String>>, scales: Option<Vec<f32>>, is_off: bool) -> Result<Vec<(String, f32)>, Error> {
+    let paths = paths.unwrap_or_default();
+    let scales = scales.filter(|scales| !scales.is_empty()).unwrap_or_else(|| vec![1.0; paths.len()]);
+    if scales.len() != paths.len() {
+        let cause = format!("it has {} items and lora_paths has {}; give one for each", scales.len(), paths.len());
+        return Err(blame("lora_scales", cause));
     }
+    if !scales.iter().all(|scale| scale.is_finite()) {
+        return Err(blame("lora_scales", "each must be finite"));
+    }
+    Ok(paths.into_iter().zip(scales).map(|(path, scale)| (path, if is_off { 0.0 } else { scale })).collect())
 }
 
 /// 0 and -1 ask for the default.
@@ -135,7 +138,11 @@ fn count(field: Option<i32>) -> Option<usize> {
     field?.try_into().ok().filter(|&count| count > 0)
 }
 
-/// So does an empty text.
+fn layers(field: i32) -> Option<Layers> {
+    field.try_into().ok().filter(|&count| count < UNSPECIFIED_LAYERS).map(Layers::Count)
+}
+
+/// An empty text asks for the default.
 fn text(field: Option<String>) -> Option<String> {
     field.filter(|text| !text.is_empty())
 }

@@ -16,6 +16,17 @@ const IRREGULAR: &[(&str, &str)] = &[
     ("reasoning-budget", "LLAMA_ARG_THINK_BUDGET"),
     ("reasoning-budget-message", "LLAMA_ARG_THINK_BUDGET_MESSAGE"),
     ("reasoning-format", "LLAMA_ARG_THINK"),
+    ("spec-draft-model", "LLAMA_ARG_HFD_REPO"),
+    ("spec-draft-model", "LLAMA_ARG_MODEL_DRAFT"),
+    ("spec-draft-model", "LLAMA_ARG_SPEC_DRAFT_HF_REPO"),
+    ("spec-draft-n-max", "LLAMA_ARG_DRAFT_MAX"),
+    ("spec-draft-n-min", "LLAMA_ARG_DRAFT_MIN"),
+    ("spec-draft-ngl", "LLAMA_ARG_N_GPU_LAYERS_DRAFT"),
+    ("spec-draft-p-min", "LLAMA_ARG_DRAFT_P_MIN"),
+    ("spec-draft-type-k", "LLAMA_ARG_CACHE_TYPE_K_DRAFT"),
+    ("spec-draft-type-k", "LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_K"),
+    ("spec-draft-type-v", "LLAMA_ARG_CACHE_TYPE_V_DRAFT"),
+    ("spec-draft-type-v", "LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_V"),
     ("temp", "LLAMA_ARG_TEMPERATURE"),
     ("ubatch-size", "LLAMA_ARG_UBATCH"),
 ];
@@ -43,7 +54,7 @@ pub fn with_variables(serve: Command, given: &ArgMatches) -> Command {
         let mut variables = irregular.chain([format!("LLAMA_ARG_{}", long.to_uppercase().replace('-', "_"))]);
         match variables.find(|variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty())) {
             // A container that was set up for llama-server may name one of its devices, such as CUDA0.
-            Some(variable) if long == "device" && !is_device(&variable) => flag,
+            Some(variable) if long.ends_with("device") && !is_device(&variable) => flag,
             Some(variable) if flag.get_action().takes_values() => flag.env(variable).hide_env_values(true),
             Some(variable) => flag.env(variable).value_parser(BoolishValueParser::new()),
             None => flag,

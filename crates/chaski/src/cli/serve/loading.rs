@@ -1,10 +1,11 @@
 //! The flags that say how the server loads its model.
 
 use anyhow::{Context, Result};
-use chaski_api::{CacheMemory, LoadOptions, RopeOptions, typed_value};
+use chaski_api::{CacheMemory, DraftOptions, LoadOptions, RopeOptions, typed_value};
 use chaski_gguf::Value;
 use chaski_graph::{CacheType, CacheTypes, Pooling};
 
+use crate::disk_cache::DiskCacheFlags;
 use crate::flags::{SpeedFlags, non_negative};
 use crate::memory;
 
@@ -24,7 +25,7 @@ pub struct Flags {
     parallel: Option<isize>,
 
     /// The most that the cache may take, as in 512M or 4G; a bare number is MiB [default: -c times -np, within free memory]
-    #[arg(long, value_name = "SIZE", value_parser = size)]
+    #[arg(long, value_name = "SIZE", value_parser = memory::size)]
     kv_memory: Option<usize>,
 
     /// How cached keys are stored: f32, f16, q8_0 or q4_0 [also -ctk]
@@ -35,6 +36,14 @@ pub struct Flags {
     #[arg(long, value_name = "TYPE", default_value_t)]
     cache_type_v: CacheType,
 
+    /// How the draft model's keys are stored [also -ctkd]
+    #[arg(long, alias = "cache-type-k-draft", value_name = "TYPE", default_value_t, hide_short_help = true)]
+    spec_draft_type_k: CacheType,
+
+    /// The same for its values [also -ctvd]
+    #[arg(long, alias = "cache-type-v-draft", value_name = "TYPE", default_value_t, hide_short_help = true)]
+    spec_draft_type_v: CacheType,
+
     /// Keep the weights from being swapped out
     #[arg(long)]
     mlock: bool,
@@ -42,6 +51,9 @@ pub struct Flags {
     /// A mode with mlock in its name is --mlock, and the others have no effect [also -lm]
     #[arg(long, value_name = "MODE", value_parser = ["auto", "none", "mmap", "mlock", "mmap+mlock", "dio"])]
     load_mode: Option<String>,
+
+    #[command(flatten)]
+    disk_cache: DiskCacheFlags,
 
     #[command(flatten)]
     speed: SpeedFlags,
@@ -99,7 +111,7 @@ struct MetadataFlags {
 }
 
 impl Flags {
-    pub fn options(&self) -> Result<LoadOptions> {
+    pub fn options(&self, drafts: DraftOptions) -> Result<LoadOptions> {
         Ok(LoadOptions {
             context_size: self.context_size,
             parallel: self.parallel.and_then(non_negative).filter(|&count| count > 0).unwrap_or(DEFAULT_PARALLEL),
@@ -114,6 +126,11 @@ impl Flags {
             pooling: self.metadata.pooling,
             rope: self.metadata.rope(),
             overrides: self.metadata.override_kv.clone(),
+            drafts: DraftOptions {
+                cache_types: CacheTypes { keys: self.spec_draft_type_k, values: self.spec_draft_type_v },
+                ..drafts
+            },
+            disk_cache: self.disk_cache.options(),
             ..self.speed.options()
         })
     }
@@ -133,19 +150,6 @@ impl MetadataFlags {
         };
         rope.without_blanks()
     }
-}
-
-fn size(text: &str) -> Result<usize, &'static str> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let power = match &*unit.to_ascii_uppercase() {
-        "B" => Some(0),
-        "K" | "KB" | "KIB" => Some(1),
-        "" | "M" | "MB" | "MIB" => Some(2),
-        "G" | "GB" | "GIB" => Some(3),
-        _ => None,
-    };
-    let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024f64.powi(power));
-    bytes.filter(|&bytes| bytes >= 1.0).map(|bytes| bytes as usize).ok_or("write a size such as 512M or 1.5G")
 }
 
 fn metadata_override(text: &str) -> Result<(String, Value), &'static str> {

@@ -16,6 +16,8 @@ use chaski_server::Server;
 use indicatif::HumanBytes;
 
 pub use self::environment::with_variables;
+use crate::adapters::AdapterFlags;
+use crate::drafts::DraftFlags;
 use crate::flags::{ModelFlags, ProjectorFlags};
 use crate::input;
 use crate::opened::Opened;
@@ -29,6 +31,12 @@ pub struct Args {
 
     #[command(flatten)]
     projector: ProjectorFlags,
+
+    #[command(flatten)]
+    adapters: AdapterFlags,
+
+    #[command(flatten)]
+    drafts: DraftFlags,
 
     #[command(flatten)]
     network: network::Flags,
@@ -99,7 +107,8 @@ pub fn main(args: Args, is_quiet: bool) -> Result<()> {
     let (options, name) = (args.network.options()?, args.model.name()?.to_string_lossy().into_owned());
     let ([image_min_tokens, image_max_tokens], chat_template) =
         (args.projector.image_tokens(), args.service.template()?);
-    let loading = LoadOptions { chat_template, image_min_tokens, image_max_tokens, ..args.loading.options()? };
+    let drafts = args.drafts.options()?;
+    let loading = LoadOptions { chat_template, image_min_tokens, image_max_tokens, ..args.loading.options(drafts)? };
     let (host, port) = args.network.address();
     let server = Server::bind(host, port)
         .map_err(|cause| anyhow!("cannot listen on {host}, port {port}: {cause}; choose another --host or --port"))?;
@@ -118,14 +127,18 @@ pub fn main(args: Args, is_quiet: bool) -> Result<()> {
             announce(service, is_context_chosen);
         }
     };
-    let Args { model, projector, service, sampling, .. } = args;
-    let service = service_options(name, service, &sampling, options.media_urls.is_some());
-    server.run(options, move || load(&model, &projector, &loading, service), on_ready)
+    let service = service_options(name, &args.service, &args.sampling, options.media_urls.is_some());
+    server.run(options, move || load(&args, loading, service), on_ready)
 }
 
-fn service_options(name: String, flags: ServiceFlags, sampling: &SamplingFlags, fetches_media: bool) -> ServiceOptions {
+fn service_options(
+    name: String,
+    flags: &ServiceFlags,
+    sampling: &SamplingFlags,
+    fetches_media: bool,
+) -> ServiceOptions {
     ServiceOptions {
-        names: if flags.alias.is_empty() { vec![name] } else { flags.alias },
+        names: if flags.alias.is_empty() { vec![name] } else { flags.alias.clone() },
         path: String::new(),
         started: jiff::Timestamp::now().as_second(),
         sampling: sampling.fields(),
@@ -142,18 +155,15 @@ fn service_options(name: String, flags: ServiceFlags, sampling: &SamplingFlags, 
     }
 }
 
-fn load(
-    flags: &ModelFlags,
-    projector: &ProjectorFlags,
-    loading: &LoadOptions,
-    options: ServiceOptions,
-) -> Result<(Arc<Service>, Engine)> {
-    let model = Opened::new(flags.resolve()?)?;
-    let (path, is_named) = (projector.resolve(flags)?, projector.mmproj.is_some());
+fn load(args: &Args, mut loading: LoadOptions, options: ServiceOptions) -> Result<(Arc<Service>, Engine)> {
+    let (model, hub) = (Opened::new(args.model.resolve()?)?, args.model.hub()?);
+    loading.adapters = args.adapters.open(&hub, &model.path)?;
+    loading.drafts.model = args.drafts.open(&hub)?;
+    let (path, is_named) = (args.projector.resolve(&args.model)?, args.projector.mmproj.is_some());
     let file = path.as_ref().map(|path| ProjectorFile::open(path, is_named));
-    let loaded = match (chaski_api::load_with(&model.gguf, file, loading), path) {
+    let loaded = match (chaski_api::load_with(&model.gguf, file, &loading), path) {
         (Err(chaski_api::Error::Projector(cause)), Some(path)) => bail!("{}: {cause}", path.display()),
-        (loaded, _) => model.named(loaded)?,
+        (loaded, _) => model.loaded(loaded)?,
     };
     let options = ServiceOptions { path: model.path.display().to_string(), ..options };
     Ok((model.named(Service::new(loaded.language, loaded.limits, loaded.about, options))?, loaded.engine))

@@ -51,27 +51,24 @@ fn the_table_has_all_fields_in_order() {
 }
 
 #[test]
-fn a_field_whose_feature_is_not_built_is_refused_by_name() {
-    let (mut glue, refused) = (Glue::start(), listed_as("Refused"));
-    assert_eq!(refused.len(), 10);
-    for field in refused {
-        glue.refuses(asking_for(|name| name == field), &[&format!("{field}: "), "not supported"]);
-    }
+fn blank_fields_ask_for_no_adapter_and_no_draft() {
+    let mut glue = Glue::start();
     glue.load(LoadRequest {
         lora_paths: Some(Vec::new()),
         lora_scales: Some(Vec::new()),
         spec_draft_model: Some(String::new()),
-        reasoning_budget_tokens: Some(-1),
-        reasoning_format: Some("none".into()),
-        prefill_assistant: Some(false),
+        spec_draft_ngl: Some(-1),
+        spec_draft_n_max: Some(-1),
+        spec_draft_p_min: Some(-1.0),
         ..loading(&model("qwen3"))
     });
+    glue.assert_is("qwen3");
 }
 
 #[test]
 fn the_fields_without_effect_are_accepted() {
     let (mut glue, idle) = (Glue::start(), listed_as("No effect"));
-    assert_eq!(idle.len(), 11);
+    assert_eq!(idle.len(), 12);
     assert_eq!(glue.ask(asking_for(|name| idle.iter().any(|field| field == name))).id(), "load_res");
     glue.assert_is("qwen3");
 }
@@ -86,7 +83,7 @@ fn changed(fixture: &str, change: Change) -> LoadRequest {
 
 #[test]
 fn a_value_that_cannot_be_used_is_named() {
-    let cases: [(Change, &[&str]); 12] = [
+    let cases: [(Change, &[&str]); 18] = [
         (|load| load.cache_type_k = Some("q5_1".into()), &["cache_type_k", "q5_1", "q8_0"]),
         (|load| load.cache_type_v = Some("q4_1".into()), &["cache_type_v", "q4_1"]),
         (|load| load.pooling_type = Some("max".into()), &["pooling_type", "max", "mean"]),
@@ -99,6 +96,18 @@ fn a_value_that_cannot_be_used_is_named() {
             &["kv_overrides_vals", "a.b", "int:1"],
         ),
         (|load| load.reasoning_format = Some("tags".into()), &["reasoning_format", "tags", "deepseek-legacy"]),
+        (|load| load.lora_scales = Some(vec![1.0]), &["lora_scales", "lora_paths has 0"]),
+        (
+            |load| (load.lora_paths, load.lora_scales) = (strings(&["a"]), Some(vec![f32::NAN])),
+            &["lora_scales", "finite"],
+        ),
+        (|load| load.lora_paths = strings(&["absent.gguf"]), &["absent.gguf"]),
+        (|load| load.spec_draft_model = Some("absent.gguf".into()), &["absent.gguf"]),
+        (|load| load.spec_draft_p_min = Some(1.5), &["load_req", "probability", "1.5"]),
+        (
+            |load| (load.spec_draft_n_min, load.spec_draft_n_max) = (Some(9), Some(4)),
+            &["fewest tokens in a draft", "4"],
+        ),
         (|load| load.n_threads = 99999, &["load_req", "thread count", "99999"]),
         (|load| load.n_batch = Some(99999), &["load_req", "batch size", "99999"]),
         (|load| load.image_max_tokens = Some(i32::MAX), &["load_req", "tokens for an image"]),

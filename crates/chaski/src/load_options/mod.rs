@@ -1,10 +1,14 @@
 //! The settings of a model.
 
+mod drafts;
+
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use chaski_api::DiskCache;
 use chaski_devices::Layers;
 use chaski_hub::{Hub, Stage};
 use chaski_openvino::Settings;
@@ -16,6 +20,11 @@ use crate::{Error, ErrorKind, Result};
 pub struct LoadOptions {
     inner: chaski_api::LoadOptions,
     pub(crate) projector: ProjectorChoice,
+    pub(crate) adapters: Vec<(OsString, f32)>,
+    pub(crate) draft_model: Option<OsString>,
+    draft_device: Option<String>,
+    cache_dir: Option<PathBuf>,
+    cache_dir_size: u64,
     device: Option<String>,
     openvino_mode: Option<String>,
     openvino_requant: Option<String>,
@@ -146,6 +155,27 @@ impl LoadOptions {
         self
     }
 
+    /// Adds a LoRA adapter: a GGUF file, a PEFT folder, a URL or a repo. One that does not fit the model is refused.
+    ///
+    /// A reply that gives no scales of its own gets it at `scale`, where 1 is as it was trained and 0 is off.
+    pub fn adapter(mut self, adapter: impl AsRef<OsStr>, scale: f32) -> Self {
+        self.adapters.push((adapter.as_ref().to_owned(), scale));
+        self
+    }
+
+    /// Keeps computed prompts in this folder too, so that they outlast the process and what memory has room for. Other
+    /// models and processes may share it. If it cannot be used, there is only a warning.
+    ///
+    /// They are written as they come, and dropping the last clone of the model and its streams waits for the rest.
+    pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache_dir: Some(folder.into()), ..self }
+    }
+
+    /// The most bytes of prompts in that folder, of all models together; 8 GiB by default.
+    pub fn cache_dir_size(self, bytes: u64) -> Self {
+        Self { cache_dir_size: bytes, ..self }
+    }
+
     /// Forbids downloads, as `HF_HUB_OFFLINE=1` does.
     pub fn offline(self, offline: bool) -> Self {
         Self { offline, ..self }
@@ -159,6 +189,9 @@ impl LoadOptions {
     pub(crate) fn checked(&self) -> Result<chaski_api::LoadOptions> {
         let mut inner = self.inner.clone();
         inner.offload.device = parsed(&self.device)?;
+        inner.drafts.device = parsed(&self.draft_device)?;
+        let max_bytes = if self.cache_dir_size > 0 { self.cache_dir_size } else { DiskCache::DEFAULT_BYTES };
+        inner.disk_cache = self.cache_dir.clone().map(|folder| DiskCache { folder, max_bytes });
         inner.offload.openvino = Settings {
             mode: parsed(&self.openvino_mode)?,
             requant: parsed(&self.openvino_requant)?,
@@ -188,6 +221,9 @@ impl fmt::Debug for LoadOptions {
         f.debug_struct("LoadOptions")
             .field("inner", &self.inner)
             .field("projector", &self.projector)
+            .field("adapters", &self.adapters)
+            .field("draft_model", &self.draft_model)
+            .field("cache_dir", &self.cache_dir)
             .field("device", &self.device)
             .field("offline", &self.offline)
             .finish_non_exhaustive()

@@ -1,0 +1,121 @@
+//! Makes every change to the folder, on a thread of its own.
+
+use std::collections::HashMap;
+use std::sync::mpsc::{Receiver, Sender};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
+
+use chaski_engine::PageKey;
+
+use crate::folder::{self, Folder};
+use crate::ledger::Ledger;
+use crate::page;
+
+/// A page is written under this name first. That takes the ledger's lock, so whoever gets the lock may remove it.
+const UNFINISHED: &str = "unfinished";
+/// Each page counts as used this much earlier than the one before it, so a prefix loses its tail first.
+const TICK: Duration = Duration::from_micros(1);
+
+pub enum Order {
+    /// The page's bytes are in the backlog.
+    Store {
+        key: PageKey,
+        previous: Option<PageKey>,
+    },
+    Touch(Vec<PageKey>),
+    /// Drops the sender, when all earlier orders are done.
+    Report(Sender<()>),
+}
+
+type Pages = HashMap<PageKey, Arc<Vec<u8>>>;
+
+/// The pages that are yet to be written.
+#[derive(Default)]
+pub struct Backlog {
+    pages: Mutex<Pages>,
+    shrunk: Condvar,
+}
+
+impl Backlog {
+    pub fn pages(&self) -> MutexGuard<'_, Pages> {
+        self.pages.lock().expect("nothing panics with the lock")
+    }
+
+    /// Waits until there are fewer than `count`.
+    pub fn fewer_than(&self, count: usize) -> MutexGuard<'_, Pages> {
+        self.shrunk.wait_while(self.pages(), |pages| pages.len() >= count).expect("nothing panics with the lock")
+    }
+}
+
+pub struct Writer {
+    pub folder: Folder,
+    pub cap: u64,
+    pub backlog: Arc<Backlog>,
+    /// Whether the user has been told of a fault, and no page was written since.
+    pub is_failing: bool,
+}
+
+impl Writer {
+    /// Runs until no more orders can come.
+    pub fn run(mut self, orders: Receiver<Order>) {
+        if let Err(cause) = self.lock().and_then(|mut ledger| ledger.audit()) {
+            self.warn(&cause);
+        }
+        for order in orders {
+            match order {
+                Order::Store { key, previous } => {
+                    let bytes = self.backlog.pages()[&key].clone();
+                    if let Err(cause) = self.store(key, previous, &bytes) {
+                        self.warn(&cause);
+                    }
+                    self.backlog.pages().remove(&key);
+                    self.backlog.shrunk.notify_one();
+                }
+                Order::Touch(keys) => self.touch(&keys),
+                Order::Report(done) => drop(done),
+            }
+        }
+    }
+
+    fn lock(&self) -> io::Result<Ledger<'_>> {
+        // The user may empty the cache at any time.
+        self.folder.prepare()?;
+        let ledger = Ledger::lock(&self.folder.path, self.cap)?;
+        folder::remove(&self.folder.path.join(UNFINISHED)).map(|()| ledger)
+    }
+
+    /// Nothing is synced: what a power cut leaves of a file fails its checksum.
+    fn store(&mut self, key: PageKey, previous: Option<PageKey>, bytes: &[u8]) -> io::Result<()> {
+        let after = |previous| self.folder.last_use(previous)?.checked_sub(TICK);
+        // A page is of no use without the one before it.
+        let Some(last_use) = previous.map_or_else(|| Some(SystemTime::now()), after) else { return Ok(()) };
+        let mut ledger = self.lock()?;
+        if ledger.reserve((page::HEADER_BYTES + bytes.len()) as u64, last_use)? {
+            let unfinished = self.folder.path.join(UNFINISHED);
+            let written = folder::private().create_new(true).open(&unfinished).and_then(|file| {
+                page::write(&file, self.folder.setup, key, bytes)?;
+                file.set_modified(last_use)
+            });
+            let renamed = written.and_then(|()| fs::rename(&unfinished, self.folder.page(key)));
+            renamed.inspect_err(|_| _ = fs::remove_file(&unfinished))?;
+            drop(ledger);
+            self.is_failing = false;
+        }
+        Ok(())
+    }
+
+    fn touch(&self, keys: &[PageKey]) {
+        let times = std::iter::successors(Some(SystemTime::now()), |time| time.checked_sub(TICK));
+        for (&key, time) in keys.iter().zip(times).filter(|(key, _)| self.folder.last_use(**key).is_some()) {
+            // A folder that is read-only still serves.
+            _ = folder::private().open(self.folder.page(key)).and_then(|file| file.set_modified(time));
+        }
+    }
+
+    fn warn(&mut self, cause: &io::Error) {
+        if !std::mem::replace(&mut self.is_failing, true) {
+            tracing::warn!("prompts are not being saved in {}: {cause}", self.folder.path.display());
+        }
+    }
+}
