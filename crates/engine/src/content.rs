@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use chaski_graph::{Layout, Media, Position, Token};
 
+use crate::scales::Scales;
+
 /// Media in a prompt. The tokens that it covers only hold its place.
 #[derive(Clone, Debug)]
 pub struct Placed {
@@ -29,10 +31,13 @@ pub enum Entry {
     Media([u8; 16]),
 }
 
+#[derive(Default)]
 pub struct Content {
     pub tokens: Vec<Token>,
     /// In order, and not overlapping.
     pub media: Vec<Placed>,
+    /// They change every row, so sequences with other scales share none.
+    pub scales: Scales,
 }
 
 impl Content {
@@ -81,7 +86,7 @@ impl Content {
         self.tokens.drain(indices);
     }
 
-    fn media_at(&self, index: usize) -> Option<&Placed> {
+    pub fn media_at(&self, index: usize) -> Option<&Placed> {
         self.media_from(index).first().filter(|placed| placed.start <= index)
     }
 }

@@ -1,4 +1,4 @@
-//! Tasks in, events out: the scheduler, the pages of the cache, the encoding of media, and sampling.
+//! Tasks in, events out: the scheduler, the pages of the cache, the encoding of media, drafts, and sampling.
 //!
 //! The [`Engine`] is a state machine with no I/O, threads or clock of its own, so that a thread and a browser's worker can both
 //! drive it.
@@ -18,6 +18,7 @@ mod logprobs;
 mod pages;
 mod reply;
 mod sampling;
+mod scales;
 mod sequences;
 mod store;
 mod task;

@@ -1,7 +1,8 @@
 //! What an engine can take on.
 
-use chaski_graph::Token;
+use chaski_graph::{PAGE_LEN, Token};
 
+use crate::scales::Scales;
 use crate::{Error, Readout, Result, Task};
 
 /// The sizes of a model, and those that its engine works within.
@@ -44,9 +45,11 @@ impl Limits {
             Task::Generate(_) if !self.generates() => return Err(Error::CannotGenerate),
             Task::Generate(request) => {
                 request.sampling.check()?;
+                Scales::check(&request.adapters)?;
                 self.check_tokens(request.sampling.logit_bias.iter().map(|(token, _)| token))?;
             }
             Task::Read(reading) => {
+                Scales::check(&reading.adapters)?;
                 if let Readout::Logits(indices) = &reading.readout {
                     assert!(indices.iter().all(|&index| index < self.logits_len()));
                 }
@@ -65,6 +68,10 @@ impl Limits {
     pub fn check_tokens<'a>(&self, tokens: impl IntoIterator<Item = &'a Token>) -> Result<()> {
         let unknown = tokens.into_iter().find(|&&token| token as usize >= self.vocab_size);
         unknown.map_or(Ok(()), |&token| Err(Error::UnknownToken { token, vocab_size: self.vocab_size }))
+    }
+
+    pub(crate) fn cache_pages(&self) -> usize {
+        self.cache_len.max(self.context_len).div_ceil(PAGE_LEN)
     }
 
     pub(crate) fn logits_len(&self) -> usize {

@@ -1,10 +1,11 @@
 //! Hands out the cache's pages, and remembers what they hold so that a prompt's start is computed only once.
 //!
-//! Computed pages form a tree: each is filed under its predecessor and its own tokens or media. The index is
-//! ordered, so the page that shares the longest start with some tokens is next to where those tokens would go. Pages
-//! that no sequence uses stay filed until they are needed, and go least recently used first.
+//! Computed pages form a tree: each is filed under its predecessor, the adapters' scales, and its own tokens or media.
+//! The index is ordered, so the page that shares the longest start with some tokens is next to where those tokens would go.
+//! Pages that no sequence uses stay filed until they are needed, and go least recently used first.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use chaski_graph::{PAGE_LEN, PageId};
 
@@ -13,7 +14,12 @@ use crate::store::{Store, Table};
 
 /// Stands for all tokens up to the end of a filed page. Unlike a [`PageId`], it is never used again.
 type Prefix = u64;
-type Key = (Prefix, Vec<Entry>);
+/// What a page follows, with the bits of its scales, and then its rows.
+type Key = ((Prefix, Vec<u32>), Vec<Entry>);
+
+fn key(table: &Table, content: &Content, rows: Range<usize>) -> Key {
+    ((table.prefix, content.scales.bits()), content.entries(rows).collect())
+}
 
 #[derive(Default)]
 struct Page {
@@ -62,7 +68,7 @@ impl Pages {
     /// Files the table's next page, unless a twin of it is filed already.
     fn file(&mut self, table: &Table, content: &Content) -> Prefix {
         let rows = table.filed * PAGE_LEN..table.computed.min((table.filed + 1) * PAGE_LEN);
-        let filed = self.index.entry((table.prefix, content.entries(rows).collect())).or_insert_with_key(|key| {
+        let filed = self.index.entry(key(table, content, rows)).or_insert_with_key(|key| {
             let page = table.pages[table.filed];
             self.pages[page].key = Some(key.clone());
             self.counter += 1;
@@ -121,7 +127,7 @@ impl Store for Pages {
         let mut table = Table::default();
         let mut partial = None;
         for start in (0..reusable).step_by(PAGE_LEN) {
-            match self.closest(&(table.prefix, content.entries(start..reusable.min(start + PAGE_LEN)).collect())) {
+            match self.closest(&key(&table, content, start..reusable.min(start + PAGE_LEN))) {
                 Some((PAGE_LEN, page, prefix)) => {
                     self.acquire(page);
                     table.pages.push(page);

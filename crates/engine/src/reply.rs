@@ -10,9 +10,10 @@ use crate::{Constraint, Error, Event, FinishReason, Logprobs, Probabilities, Req
 pub struct Reply {
     pub shift: Option<Shift>,
     tokens_left: usize,
-    sampler: Sampler,
+    max_draft: usize,
+    pub sampler: Sampler,
     constraint: Option<Box<dyn Constraint>>,
-    stop_tokens: Vec<Token>,
+    pub stop_tokens: Vec<Token>,
     logprobs: Option<usize>,
     logprobs_after_sampling: bool,
 }
@@ -22,6 +23,7 @@ impl Reply {
         Self {
             shift: request.shift,
             tokens_left: request.max_tokens.unwrap_or(usize::MAX),
+            max_draft: request.max_draft.unwrap_or(usize::MAX),
             sampler: Sampler::new(request.sampling),
             constraint: request.constraint,
             stop_tokens: request.stop_tokens,
@@ -34,6 +36,11 @@ impl Reply {
     pub fn logits_needed(&self) -> Option<usize> {
         let reads_all = self.constraint.is_some() || self.logprobs.is_some() && !self.logprobs_after_sampling;
         self.sampler.logits_needed().filter(|_| !reads_all)
+    }
+
+    /// The longest draft that it could use. Its last token needs no row.
+    pub fn draft_room(&self) -> usize {
+        self.max_draft.min(self.tokens_left.saturating_sub(1))
     }
 
     /// The event for a token that the prompt already has.

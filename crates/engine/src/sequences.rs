@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use chaski_graph::{PAGE_LEN, PageId};
 
 use crate::content::{Content, Entry};
+use crate::scales::Scales;
 use crate::store::{Store, Table};
 
 pub struct Sequences {
@@ -16,7 +17,14 @@ pub struct Sequences {
     /// The last is used first.
     blank: Vec<PageId>,
     /// The oldest first.
-    kept: VecDeque<(Vec<Entry>, Vec<PageId>)>,
+    kept: VecDeque<Kept>,
+}
+
+#[derive(Default)]
+struct Kept {
+    entries: Vec<Entry>,
+    scales: Scales,
+    pages: Vec<PageId>,
 }
 
 impl Sequences {
@@ -25,7 +33,7 @@ impl Sequences {
     }
 
     fn kept_pages(&self) -> usize {
-        self.kept.iter().map(|(_, pages)| pages.len()).sum()
+        self.kept.iter().map(|kept| kept.pages.len()).sum()
     }
 
     fn allocate(&mut self) -> Option<PageId> {
@@ -33,7 +41,7 @@ impl Sequences {
             self.blank.push(self.committed);
             self.committed += 1;
         } else if self.blank.is_empty() {
-            let (_, pages) = self.kept.pop_front()?;
+            let Kept { pages, .. } = self.kept.pop_front()?;
             self.free(pages);
         }
         self.blank.pop()
@@ -58,11 +66,14 @@ impl Store for Sequences {
         if content.len().div_ceil(PAGE_LEN) > self.capacity - self.in_use() {
             return None;
         }
-        let held = |index: &usize| &self.kept[*index].0;
-        let starts_it =
-            |held: &[Entry]| held.len() <= reusable && content.entries(0..held.len()).eq(held.iter().copied());
-        let longest = (0..self.kept.len()).filter(|index| starts_it(held(index))).max_by_key(|index| held(index).len());
-        let (entries, pages) = longest.and_then(|index| self.kept.remove(index)).unwrap_or_default();
+        let starts_it = |Kept { entries, scales, .. }: &Kept| {
+            *scales == content.scales
+                && entries.len() <= reusable
+                && content.entries(0..entries.len()).eq(entries.iter().copied())
+        };
+        let starts = (0..self.kept.len()).filter(|&index| starts_it(&self.kept[index]));
+        let longest = starts.max_by_key(|&index| self.kept[index].entries.len());
+        let Kept { entries, pages, .. } = longest.and_then(|index| self.kept.remove(index)).unwrap_or_default();
         let mut table = Table { pages, computed: entries.len(), ..Table::default() };
         self.reserve(&mut table, content.len());
         Some((table, None))
@@ -80,7 +91,8 @@ impl Store for Sequences {
     fn close(&mut self, Table { mut pages, computed, .. }: Table, content: &Content) {
         self.free(pages.split_off(computed.div_ceil(PAGE_LEN).min(pages.len())));
         if !pages.is_empty() {
-            self.kept.push_back((content.entries(0..computed).collect(), pages));
+            let (entries, scales) = (content.entries(0..computed).collect(), content.scales.clone());
+            self.kept.push_back(Kept { entries, scales, pages });
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use chaski_graph::PageId;
 
+use crate::PageKey;
 use crate::content::Content;
 
 /// One sequence's pages.
@@ -13,6 +14,10 @@ pub struct Table {
     /// How many pages are full and filed for others to share, and the prefix that they make.
     pub filed: usize,
     pub prefix: u64,
+    /// The keys of its first pages, as far as an archive has needed them.
+    pub keys: Vec<PageKey>,
+    /// How many of its pages the archiver knows to be full.
+    pub noted: usize,
 }
 
 /// Hands out pages, and remembers what they hold so that less is computed again.

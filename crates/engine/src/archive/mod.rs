@@ -1,11 +1,10 @@
 //! Pages outside memory: what the engine asks of the place that keeps them, and when it asks.
 
-/// Names a full page by all that a task brings to its bits: every token and medium up to its end, and the adapters'
-/// scales. It is a BLAKE3 hash, and the same in every process.
-///
-/// It says nothing of the model, its adapters' files, the back end or its settings. An [`Archive`] keeps those apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct PageKey(pub [u8; 32]);
+mod archiver;
+mod key;
+
+pub use self::archiver::Archiver;
+pub use self::key::PageKey;
 
 /// Keeps the pages of one model and its settings outside memory. It may forget any page at any time, and deals with its
 /// own faults: to the engine they are misses.

@@ -1,18 +1,28 @@
 //! Speculative decoding: guesses at a reply's next tokens, which one step checks all at once.
 
+mod costs;
+mod drafter;
+mod model;
+mod ngrams;
+mod odds;
+mod plan;
+mod track;
+
 use chaski_graph::Backend;
 
+pub use self::drafter::Drafter;
+pub use self::track::Track;
 use crate::Limits;
 
 /// Where drafts come from, and how long they may be. Within these bounds the engine drafts as much as pays.
 pub struct Drafting {
     /// Whether to draft what followed the latest tokens earlier in the context.
     pub ngrams: bool,
-    /// Drafts wherever n-grams do not.
+    /// Drafts wherever it promises more than n-grams do.
     pub model: Option<DraftModel>,
-    /// The most tokens in a draft.
+    /// The most tokens in a draft. A step has room for 64 in all.
     pub max_len: usize,
-    /// A shorter draft is not checked.
+    /// A shorter draft is not checked. It is lowered to `max_len`.
     pub min_len: usize,
     /// The model's draft ends before a token that it finds less likely than this.
     pub min_probability: f32,

@@ -60,6 +60,11 @@ impl Sampler {
         }
     }
 
+    /// A copy that goes on from here with the same random numbers.
+    pub(crate) fn fork(&self) -> Self {
+        Self { random: self.random.clone(), surprise_limit: self.surprise_limit, ..Self::new(self.settings.clone()) }
+    }
+
     /// How many of the highest logits decide a draw, if the others can play no part in it.
     pub fn logits_needed(&self) -> Option<usize> {
         let count = match self.plan.first()? {

@@ -1,18 +1,21 @@
-//! The back end, and ways to drive an engine on it.
+//! The back end, and tasks for it.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use chaski_engine::{
-    Constraint, Engine, Event, FinishReason, Limits, Logprobs, Reading, Readout, Request, Sampling, Task, TaskId, Work,
-};
+use chaski_engine::{Constraint, Limits, Reading, Readout, Request, Sampling};
 use chaski_graph::{
-    Attention, Backend, Batch, Builder, Output, Outputs, PAGE_LEN, PageId, Part, Position, Reach, Rows, Sequence, Token,
+    Attention, Backend, Batch, Error, Output, Outputs, PAGE_LEN, PageId, Part, Position, Reach, Rows, Sequence, Token,
 };
+
+pub use crate::rig::*;
 
 pub const VOCAB: usize = 7;
 pub const WIDTH: usize = 3;
 pub const CONTEXT: usize = 200;
+pub const PAGE_BYTES: usize = 8 * PAGE_LEN;
+/// A page of these bytes cannot be imported.
+pub const UNFIT: u8 = 0xff;
 
 pub const LIMITS: Limits = Limits {
     vocab_size: VOCAB,
@@ -63,11 +66,21 @@ pub fn encoded(tokens: &[Token], index: usize) -> [f32; WIDTH] {
     numbers((tokens, index))
 }
 
+/// What a GPU fetches of a row.
+fn only_best(logits: [f32; VOCAB], count: usize) -> [f32; VOCAB] {
+    let rank = |token: usize| (0..VOCAB).filter(|&other| (logits[other], token) > (logits[token], other)).count();
+    std::array::from_fn(|token| if rank(token) < count { logits[token] } else { f32::NEG_INFINITY })
+}
+
 struct Hashing {
     pages: HashMap<PageId, [u64; PAGE_LEN]>,
     logits: Vec<f32>,
     embeddings: Vec<f32>,
     limits: Limits,
+}
+
+pub fn backend(limits: Limits) -> Box<dyn Backend> {
+    Box::new(Hashing { pages: HashMap::new(), logits: vec![], embeddings: vec![], limits })
 }
 
 impl Backend for Hashing {
@@ -107,9 +120,14 @@ impl Backend for Hashing {
                 };
                 let index = entries.len();
                 push_entry(&mut entries, &seen, batch.positions()[row]);
+                for (adapter, scale) in batch.adapters(sequence).iter().enumerate().filter(|(_, scale)| **scale != 0.0)
+                {
+                    entries[index] = hash((entries[index], adapter, scale.to_bits()));
+                }
                 self.pages.entry(pages[index / PAGE_LEN]).or_default()[index % PAGE_LEN] = entries[index];
                 if wants(Output::Logits, row) {
-                    self.logits.extend(numbers::<VOCAB>(&entries));
+                    let best = batch.best()[self.logits.len() / VOCAB];
+                    self.logits.extend(only_best(numbers(&entries), best.unwrap_or(VOCAB)));
                 } else if wants(Output::Embeddings, row) {
                     self.embeddings.extend(numbers::<WIDTH>(&entries));
                 }
@@ -126,84 +144,19 @@ impl Backend for Hashing {
         self.pages.insert(to, self.pages[&from]);
         Ok(())
     }
-}
 
-/// What a task has given so far.
-#[derive(Debug, Default, PartialEq)]
-pub struct Outcome {
-    pub scores: Vec<Logprobs>,
-    pub tokens: Vec<Token>,
-    pub logprobs: Vec<Logprobs>,
-    pub reason: Option<FinishReason>,
-    pub vector: Option<Vec<f32>>,
-    pub failure: Option<String>,
-}
-
-/// An engine, with a record of what it did.
-pub struct Rig {
-    pub engine: Engine,
-    pub outcomes: HashMap<TaskId, Outcome>,
-    pub rows_run: usize,
-    pub rows_encoded: usize,
-}
-
-impl Rig {
-    pub fn new(limits: Limits) -> Self {
-        Self::wrapping(limits, |backend| backend)
+    fn page_bytes(&self) -> Option<usize> {
+        Some(PAGE_BYTES)
     }
 
-    pub fn wrapping(limits: Limits, wrap: impl FnOnce(Box<dyn Backend>) -> Box<dyn Backend>) -> Self {
-        let backend = Hashing { pages: HashMap::new(), logits: vec![], embeddings: vec![], limits };
-        // A decoder whose row is one multiplication.
-        let g = Builder::default();
-        g.scatter(g.input(0..1), None);
-        let engine =
-            Engine::new(wrap(Box::new(backend)), limits).with_encoders(vec![crate::media::encoder()], &g.finish([]));
-        Self { engine, outcomes: HashMap::new(), rows_run: 0, rows_encoded: 0 }
+    fn export_page(&mut self, page: PageId, bytes: &mut [u8]) -> chaski_graph::Result<()> {
+        bytes.copy_from_slice(self.pages[&page].map(u64::to_le_bytes).as_flattened());
+        Ok(())
     }
 
-    pub fn add(&mut self, task: impl Into<Task>) -> TaskId {
-        self.engine.add(task).unwrap()
-    }
-
-    pub fn step(&mut self) -> Work {
-        let work = pollster::block_on(self.engine.step(|id, event| {
-            assert_eq!(matches!(event, Event::Started { .. }), !self.outcomes.contains_key(&id));
-            let outcome = self.outcomes.entry(id).or_default();
-            assert!(outcome.reason.is_none() && outcome.vector.is_none() && outcome.failure.is_none());
-            match event {
-                Event::Started { .. } | Event::Progress { .. } | Event::Drafted { .. } => {}
-                Event::Scored(score) => outcome.scores.push(score),
-                Event::Token(token, logprobs) => {
-                    outcome.tokens.push(token);
-                    outcome.logprobs.extend(logprobs);
-                }
-                Event::Finished(reason) => outcome.reason = Some(reason),
-                Event::Vector(vector) => outcome.vector = Some(vector),
-                Event::Failed(error) => outcome.failure = Some(error.to_string()),
-            }
-        }))
-        .unwrap();
-        self.rows_run += work.prompt_rows + work.reply_rows;
-        self.rows_encoded += work.encoded_rows;
-        work
-    }
-
-    /// Runs until there is nothing to do, and returns the number of steps.
-    pub fn finish(&mut self) -> usize {
-        let mut steps = 0;
-        while !self.engine.is_idle() {
-            let work = self.step();
-            assert!(work.tasks > 0 || work.has_encoded, "a busy engine ran an empty step");
-            steps += 1;
-        }
-        steps
-    }
-
-    pub fn run(&mut self, task: impl Into<Task>) -> Outcome {
-        let id = self.add(task);
-        self.finish();
-        self.outcomes.remove(&id).unwrap()
+    fn import_page(&mut self, page: PageId, bytes: &[u8]) -> chaski_graph::Result<()> {
+        self.pages.insert(page, std::array::from_fn(|row| u64::from_le_bytes(bytes.as_chunks().0[row])));
+        if bytes == [UNFIT; PAGE_BYTES] { Err(Error::OutOfMemory(1)) } else { Ok(()) }
     }
 }
 

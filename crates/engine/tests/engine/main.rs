@@ -1,11 +1,17 @@
 //! The scheduler and the page pool, on a back end whose outputs are a hash of what it reads from its pages.
 
+mod adapters;
+mod archive;
+mod drafters;
+mod drafts;
 mod hashing;
 mod media;
 mod mixes;
 mod readings;
 mod replies;
+mod rig;
 mod scheduling;
+mod shelf;
 mod unpaged;
 
 use proptest::test_runner::{Config, RngSeed};

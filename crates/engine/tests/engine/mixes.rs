@@ -1,11 +1,35 @@
-//! Any mix of arrivals, cancels, chunk sizes, cache hits and preemptions.
+//! Any mix of arrivals, cancels, chunk sizes, cache hits, preemptions, adapters, drafts and archives.
 
-use chaski_engine::{Limits, Readout, Request, Sampling, Shift, Task};
+use std::cell::Cell;
+
+use chaski_engine::{Drafting, Limits, Reading, Readout, Request, Sampling, Shift, Task};
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 
+use crate::drafters::{drafting, erring, failing_after, resized};
 use crate::hashing::*;
 use crate::media;
+use crate::shelf::Shelf;
+
+fn any_scales() -> impl Strategy<Value = Vec<f32>> {
+    prop::sample::select(vec![vec![], vec![], vec![], vec![-0.0], vec![1.0], vec![1.0, 0.0], vec![0.0, 1.0]])
+}
+
+prop_compose! {
+    /// With a bias, a reply repeats itself enough for n-grams.
+    fn any_sampling()(
+        seed in 0..3u64, is_greedy: bool, top_k in 2..9usize, has_penalty: bool, bias in prop::option::of(2.0..5.0f32),
+    ) -> Sampling {
+        Sampling {
+            seed,
+            top_k,
+            temperature: if is_greedy { 0.0 } else { 0.8 },
+            presence_penalty: if has_penalty { 0.5 } else { 0.0 },
+            logit_bias: bias.map(|bias| (2, bias)).into_iter().collect(),
+            ..Sampling::default()
+        }
+    }
+}
 
 prop_compose! {
     /// Prompts share starts of any length, and part at any point.
@@ -16,17 +40,24 @@ prop_compose! {
 
 prop_compose! {
     fn any_request()(
-        prompt in any_prompt(), seed in 0..3u64, max_tokens in 0..80usize,
+        prompt in any_prompt(), sampling in any_sampling(), max_tokens in 0..80usize, adapters in any_scales(),
         scored_tokens in prop_oneof![3 => Just(0), 1 => 0..200usize],
         ignores_cache in prop::bool::weighted(0.1),
         shift in prop::option::weighted(0.3, (0..250usize, prop::option::of(1..40usize))),
-        dictated in prop::option::weighted(0.1, 0..40usize),
+        dictated in prop::option::weighted(0.2, (0..80usize, 0..3usize)),
+        (logprobs, logprobs_after_sampling) in (prop::option::weighted(0.7, Just(3)), any::<bool>()),
+        stop_token in prop::option::weighted(0.15, 0..VOCAB as u32),
+        max_draft in prop::option::weighted(0.2, 0..4usize),
     ) -> Request {
         Request {
-            sampling: Sampling { seed, presence_penalty: 0.5, ..Sampling::default() },
+            sampling,
             shift: shift.map(|(keep, discard)| Shift { keep, discard }),
-            constraint: dictated.map(|len| Box::new(Dictation(text(len, 9))) as _),
-            logprobs: Some(3),
+            constraint: dictated.map(|(len, seed)| Box::new(Dictation(text(len, seed))) as _),
+            stop_tokens: stop_token.into_iter().collect(),
+            logprobs,
+            logprobs_after_sampling,
+            adapters,
+            max_draft,
             scored_tokens,
             ignores_cache,
             ..greedy(&prompt, max_tokens)
@@ -42,7 +73,9 @@ fn any_task() -> impl Strategy<Value = Task> {
             let Request { prompt, media, .. } = media::request(&parts, 0);
             Request { prompt, media, scored_tokens: 0, ..request }.into()
         }),
-        1 => (any_prompt(), prop::sample::select(readouts)).prop_map(|(tokens, readout)| reading(&tokens, readout).into()),
+        1 => (any_prompt(), prop::sample::select(readouts), any_scales()).prop_map(|(tokens, readout, adapters)| {
+            Reading { adapters, ..reading(&tokens, readout) }.into()
+        }),
     ]
 }
 
@@ -56,11 +89,44 @@ fn so_it_does_if_sequences_cannot_be_trimmed_or_shared() {
     assert_mixes_are_solo_runs(crate::unpaged::rig);
 }
 
-fn assert_mixes_are_solo_runs(rig: fn(Limits) -> Rig) {
+#[test]
+fn so_it_does_with_drafts() {
+    let [_, accepted, rejected] =
+        assert_mixes_are_solo_runs(|limits| drafting(Rig::new(limits), some_drafting(limits)));
+    assert!(accepted > 3000 && rejected > 3000, "the mixes hardly draft: {accepted}, {rejected}");
+}
+
+#[test]
+fn so_it_does_with_drafts_and_an_archive_that_is_slow_forgetful_and_left_by_other_engines() {
+    let shelf = Shelf::default();
+    let [cached, ..] = assert_mixes_are_solo_runs(|limits| {
+        shelf.get().is_busy = limits.batch_len % 2 == 0;
+        shelf.get().pages.retain(|key, _| hash((key, limits.cache_len)) % 50 > 0);
+        shelf.attach(drafting(Rig::new(limits), some_drafting(limits)))
+    });
+    assert!(cached > 30_000, "the mixes hardly restore: {cached}");
+}
+
+/// Options that vary with the limits.
+fn some_drafting(limits: Limits) -> Drafting {
+    let pick = |salt: u8, count: u64| (hash((salt, limits.batch_len, limits.cache_len)) % count) as usize;
+    let own = Limits { context_len: CONTEXT - 30 * pick(0, 2), batch_len: 1 + pick(1, 100), ..limits };
+    let model = match pick(2, 6) {
+        0 => None,
+        1 => Some(failing_after(own, 30)),
+        2 => Some(resized(own, VOCAB - 1 + pick(3, 3))),
+        _ => Some(erring(own, |step| step % 7 == 0)),
+    };
+    let (min_len, max_len, min_probability) = (pick(4, 4), 1 + pick(5, 40), 0.2 * pick(6, 2) as f32);
+    Drafting { ngrams: model.is_none() || pick(7, 2) == 0, model, min_len, max_len, min_probability }
+}
+
+/// Returns how many tokens came from the caches, how many from drafts, and how many of drafts were rejected.
+fn assert_mixes_are_solo_runs(rig: impl Fn(Limits) -> Rig) -> [usize; 3] {
     let arrival = (prop::collection::vec(any_task(), 1..3), 0..20usize, prop::option::weighted(0.2, 0..10usize));
     let mix = (prop::collection::vec(arrival, 1..8), 1..120usize, 1..8usize, CONTEXT..3 * CONTEXT);
-    let preemptions = std::cell::Cell::new(0);
-    let result = TestRunner::new(crate::seeded(150)).run(&mix, |(arrivals, batch_len, parallel, cache_len)| {
+    let (preemptions, totals) = (Cell::new(0), Cell::new([0; 3]));
+    let result = TestRunner::new(crate::seeded(200)).run(&mix, |(arrivals, batch_len, parallel, cache_len)| {
         let mut rig = rig(Limits { batch_len, parallel, cache_len, spare_len: cache_len / 2, ..LIMITS });
         let (mut added, mut cancelled) = (Vec::new(), Vec::new());
         for (tasks, steps, victim) in arrivals {
@@ -71,6 +137,14 @@ fn assert_mixes_are_solo_runs(rig: fn(Limits) -> Rig) {
         }
         rig.finish();
         preemptions.set(preemptions.get() + rig.engine.occupancy().preemptions);
+        for tally in rig.tallies.values() {
+            let [cached, accepted, rejected] = totals.get();
+            totals.set([
+                cached + tally.cached,
+                accepted + tally.accepted(),
+                rejected + tally.drafted() - tally.accepted(),
+            ]);
+        }
         prop_assert_eq!(rig.engine.occupancy().pages_in_use, 0);
         for (id, task) in added {
             let (found, solo) = (rig.outcomes.remove(&id).unwrap_or_default(), Rig::new(LIMITS).run(task));
@@ -85,4 +159,5 @@ fn assert_mixes_are_solo_runs(rig: fn(Limits) -> Rig) {
     });
     result.unwrap();
     assert!(preemptions.get() > 50, "the mixes hardly preempt: {}", preemptions.get());
+    totals.get()
 }

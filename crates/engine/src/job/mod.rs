@@ -1,16 +1,22 @@
 //! One task's progress: which rows it needs next, and what to make of their output.
 
+mod draft;
+mod output;
+
+use std::borrow::Cow;
 use std::mem::take;
 use std::ops::Range;
 use std::time::Duration;
 
-use chaski_graph::{Batch, Given, Layout, Media, Output, PAGE_LEN, Share};
+use chaski_graph::{Batch, Given, Layout, Media, Output, PAGE_LEN, Share, Token};
 
 use crate::content::{Content, Placed};
+use crate::drafts::Track;
 use crate::encoders::Encoded;
 use crate::reply::Reply;
+use crate::scales::Scales;
 use crate::store::{Store, Table};
-use crate::{Error, Event, FinishReason, Limits, Readout, Shift, Task, TaskId};
+use crate::{Event, Limits, Readout, Shift, Task, TaskId};
 
 /// How much a job may overrun before it owes anything. A busy system stalls any thread now and then.
 const GRACE: Duration = Duration::from_millis(200);
@@ -24,11 +30,16 @@ pub struct Job {
     pub table: Table,
     /// How many of its tokens are in the current batch.
     pub scheduled: usize,
+    /// Guesses at its next tokens, whose rows follow those in the batch.
+    pub draft: Vec<Token>,
+    pub track: Option<Box<Track>>,
+    /// Whether its next pages may yet come from the archive. It computes nothing meanwhile.
+    pub is_restoring: bool,
     /// How long it is to sit out, for the time that its last token took to choose.
     pub owed: Duration,
     /// What is left of its [`GRACE`].
     grace: Duration,
-    pub started: bool,
+    started: bool,
     pub ended: bool,
     /// Whether the reply has a token, after which the task's own prompt is read.
     pub is_replying: bool,
@@ -51,7 +62,8 @@ impl Job {
         let (content, wanted, ignores_cache, second_start, goal) = match task {
             Task::Generate(mut request) => {
                 let wanted = (len - 1).saturating_sub(request.scored_tokens)..usize::MAX;
-                let content = Content { tokens: take(&mut request.prompt), media: take(&mut request.media) };
+                let scales = Scales::new(&request.adapters);
+                let content = Content { tokens: take(&mut request.prompt), media: take(&mut request.media), scales };
                 (content, wanted, request.ignores_cache, None, Goal::Reply(Reply::new(*request).into()))
             }
             Task::Read(reading) => {
@@ -61,7 +73,8 @@ impl Job {
                     Readout::Logits(_) if limits.is_encoder => 0..1,
                     Readout::Last | Readout::Logits(_) => len - 1..len,
                 };
-                let content = Content { tokens: reading.tokens, media: Vec::new() };
+                let scales = Scales::new(&reading.adapters);
+                let content = Content { tokens: reading.tokens, media: Vec::new(), scales };
                 (content, wanted, false, reading.second_start, Goal::Vector(reading.readout, Vec::new()))
             }
         };
@@ -71,6 +84,9 @@ impl Job {
             encoded: None,
             table: Table::default(),
             scheduled: 0,
+            draft: Vec::new(),
+            track: None,
+            is_restoring: false,
             owed: Duration::ZERO,
             grace: GRACE,
             started: false,
@@ -86,6 +102,13 @@ impl Job {
     /// Notes that choosing a token took this much too long.
     pub fn charge(&mut self, overrun: Duration) {
         (self.owed, self.grace) = (overrun.saturating_sub(self.grace), self.grace.saturating_sub(overrun));
+    }
+
+    /// Says that it has started, once it is known how much the caches had.
+    pub fn announce(&mut self, emit: &mut impl FnMut(TaskId, Event)) {
+        if !self.is_restoring && !std::mem::replace(&mut self.started, true) {
+            emit(self.id, Event::Started { cached_tokens: self.table.computed });
+        }
     }
 
     pub fn generates(&self) -> bool {
@@ -104,7 +127,7 @@ impl Job {
 
     /// The media whose rows it needs next, and lacks.
     pub fn awaited(&self) -> Option<&Media> {
-        self.next_media().filter(|_| self.encoded.is_none()).map(|placed| &*placed.media)
+        self.next_media().filter(|_| self.encoded.is_none() && !self.is_restoring).map(|placed| &*placed.media)
     }
 
     /// Takes up to `rows` more rows into the batch: none of media that is not encoded, and all or none of a span.
@@ -130,11 +153,16 @@ impl Job {
     pub fn can_follow(&self, other: &Self) -> bool {
         let end = (other.table.computed / PAGE_LEN + 1) * PAGE_LEN;
         end <= self.reusable().min(other.content.len())
+            && self.content.scales == other.content.scales
             && self.content.entries(0..end).eq(other.content.entries(0..end))
     }
 
-    /// Adds its scheduled rows to the batch.
-    #[allow(clippy::needless_update, reason = "a share is about to name its adapters")]
+    /// The indices of its rows in the current batch.
+    pub fn rows(&self) -> Range<usize> {
+        self.table.computed..self.table.computed + self.scheduled + self.draft.len()
+    }
+
+    /// Adds its scheduled rows and its draft to the batch.
     pub fn push_to(&self, batch: &mut Batch) {
         let (past, first_row, memory_len) = (self.table.computed, batch.tokens().len(), self.content.memory_len());
         let given = self.next_media().zip(self.encoded.as_ref()).map(|(placed, encoded)| {
@@ -147,8 +175,12 @@ impl Job {
             Goal::Reply(reply) if self.wanted.start + 1 == self.content.len() => reply.logits_needed(),
             _ => None,
         };
+        let mut tokens = Cow::from(&self.content.tokens[past..][..self.scheduled]);
+        if !self.draft.is_empty() {
+            tokens.to_mut().extend(&self.draft);
+        }
         batch.push(Share {
-            tokens: &self.content.tokens[past..][..self.scheduled],
+            tokens: &tokens,
             past,
             pages: &self.table.pages,
             outputs,
@@ -158,20 +190,21 @@ impl Job {
             given: given.unwrap_or_default(),
             spans: self.span().map(|span| self.in_batch(span)).as_slice(),
             memory_len,
-            ..Share::default()
+            adapters: self.content.scales.values(),
         });
         for (position, index) in batch.positions_mut()[first_row..].iter_mut().zip(past.max(memory_len)..) {
             *position = self.content.position(index);
         }
     }
 
-    /// Which of its scheduled rows ask for output, and for what.
+    /// Which of its rows in the batch ask for output, and for what.
     pub fn outputs(&self) -> (Range<usize>, Output) {
         let wants = match self.goal {
             Goal::Reply(_) | Goal::Vector(Readout::Logits(_), _) => Output::Logits,
             Goal::Vector(..) => Output::Embeddings,
         };
-        (self.in_batch(self.wanted.clone()), wants)
+        let rows = self.in_batch(self.wanted.clone());
+        (rows.start..rows.end + self.draft.len(), wants)
     }
 
     /// Records that its scheduled rows are in the cache.
@@ -186,32 +219,6 @@ impl Job {
     pub fn release(&mut self, pages: &mut dyn Store) {
         self.encoded = None;
         pages.close(take(&mut self.table), &self.content);
-    }
-
-    /// Takes the next wanted row of output.
-    pub fn take_output(&mut self, row: &mut [f32], context_len: usize, emit: &mut impl FnMut(Event)) {
-        self.wanted.start += 1;
-        let last = match (&mut self.goal, self.content.tokens.get(self.wanted.start)) {
-            (Goal::Reply(reply), Some(&known)) => return emit(reply.score(row, known)),
-            (Goal::Reply(reply), None) => {
-                self.is_replying = true;
-                match reply.extend(row, &mut self.content.tokens, emit) {
-                    Ok(None) if self.content.len() <= context_len || reply.shift.is_some() => return,
-                    Ok(reason) => Event::Finished(reason.unwrap_or(FinishReason::ContextFull)),
-                    Err(error) => Event::Failed(error),
-                }
-            }
-            (Goal::Vector(readout, vector), _) => {
-                gather(readout, vector, row, self.content.len());
-                match self.wanted.is_empty() {
-                    false => return,
-                    true if vector.iter().all(|x| x.is_finite()) => Event::Vector(take(vector)),
-                    true => Event::Failed(Error::NotFinite),
-                }
-            }
-        };
-        self.ended = true;
-        emit(last);
     }
 
     /// Whether its context is full, and it is to go on with less.
@@ -246,17 +253,5 @@ impl Job {
         let [start, end] =
             [indices.start, indices.end].map(|index| index.saturating_sub(self.table.computed).min(self.scheduled));
         start..end
-    }
-}
-
-/// Rows come in order whatever the batches, so a sum has the same bits.
-fn gather(readout: &Readout, vector: &mut Vec<f32>, row: &[f32], token_count: usize) {
-    match readout {
-        Readout::Each | Readout::First | Readout::Last => vector.extend(row),
-        Readout::Logits(indices) => vector.extend(indices.iter().map(|&index| row[index])),
-        Readout::Mean => {
-            vector.resize(row.len(), 0.0);
-            vector.iter_mut().zip(row).for_each(|(mean, x)| *mean += x / token_count as f32);
-        }
     }
 }

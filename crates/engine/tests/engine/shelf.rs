@@ -1,0 +1,77 @@
+//! An archive in memory, which outlives its engines.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use chaski_engine::{Archive, Limits, PageKey};
+
+use crate::hashing::Rig;
+
+#[derive(Clone, Default)]
+pub struct Shelf(Arc<Mutex<Contents>>);
+
+#[derive(Default)]
+pub struct Contents {
+    pub pages: BTreeMap<PageKey, Vec<u8>>,
+    /// Each page that it has been given, with the one before it.
+    pub stored: Vec<(PageKey, Option<PageKey>)>,
+    pub touched: Vec<PageKey>,
+    /// Whether every page has to wait for the writer.
+    pub is_busy: bool,
+    /// How many have.
+    pub waits: usize,
+    pub is_flushed: bool,
+}
+
+impl Shelf {
+    pub fn get(&self) -> MutexGuard<'_, Contents> {
+        self.0.lock().unwrap()
+    }
+
+    pub fn attach(&self, rig: Rig) -> Rig {
+        Rig { engine: rig.engine.with_archive(Box::new(self.clone())), ..rig }
+    }
+
+    /// An engine that has just started.
+    pub fn rig(&self, limits: Limits) -> Rig {
+        self.attach(Rig::new(limits))
+    }
+
+    pub fn key(&self, index: usize) -> PageKey {
+        self.get().stored[index].0
+    }
+}
+
+impl Archive for Shelf {
+    fn contains(&mut self, key: PageKey) -> bool {
+        self.get().pages.contains_key(&key)
+    }
+
+    /// A page of the wrong length counts as damaged.
+    fn load(&mut self, key: PageKey, bytes: &mut [u8]) -> bool {
+        bytes.fill(1);
+        let pages = &mut self.get().pages;
+        pages.retain(|&other, page| other != key || page.len() == bytes.len());
+        pages.get(&key).map(|page| bytes.copy_from_slice(page)).is_some()
+    }
+
+    fn has_room(&mut self) -> bool {
+        !self.get().is_busy
+    }
+
+    fn store(&mut self, key: PageKey, previous: Option<PageKey>, bytes: Vec<u8>) {
+        let contents = &mut *self.get();
+        assert!(contents.pages.insert(key, bytes).is_none(), "a page is written twice");
+        contents.stored.push((key, previous));
+        contents.waits += usize::from(contents.is_busy);
+        contents.is_flushed = false;
+    }
+
+    fn touch(&mut self, keys: &[PageKey]) {
+        self.get().touched = keys.to_vec();
+    }
+
+    fn flush(&mut self) {
+        self.get().is_flushed = true;
+    }
+}
