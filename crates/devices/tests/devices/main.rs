@@ -1,6 +1,7 @@
 //! The GPU back ends on real drivers. `chaski test-backend-ops` runs the plain op cases; these go beyond them.
 
 mod large;
+mod pages;
 mod top_k;
 
 use std::sync::Arc;

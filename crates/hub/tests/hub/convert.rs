@@ -1,5 +1,6 @@
 //! Tests of conversion. `tools/make_convert_cases.py` writes the expectations in `convert/`.
 
+mod adapters;
 mod bad_input;
 mod embedders;
 mod import;
@@ -110,7 +111,11 @@ impl Folder {
     }
 
     fn tensors(&self) -> Tensors {
-        let bytes = self.read(WEIGHTS);
+        self.tensors_in(WEIGHTS)
+    }
+
+    fn tensors_in(&self, file: &str) -> Tensors {
+        let bytes = self.read(file);
         let tensors = SafeTensors::deserialize(&bytes).unwrap().tensors().into_iter();
         tensors.map(|(name, view)| (name, (view.dtype(), view.shape().to_vec(), view.data().to_vec()))).collect()
     }

@@ -1,5 +1,6 @@
 //! Tests of finding, downloading and importing models.
 
+mod adapters;
 mod cache;
 mod convert;
 mod embedders;

@@ -1,0 +1,77 @@
+//! A cache that is exported after each step, and imported into a back end that was just loaded, serves as before.
+
+use chaski_devices::{Gpu, Options};
+use chaski_graph::cases::{self, Case};
+use chaski_graph::{Backend, Batch, Graph, Op, PAGE_LEN, Relay, Side};
+use chaski_openvino::{Mode, Settings, Target};
+use pollster::block_on;
+
+use crate::on_each_api;
+
+on_each_api!(pages_move_to_another_back_end, pages_move_when_layers_are_shared_with_the_cpu);
+
+fn pages_move_to_another_back_end(gpu: &'static Gpu) {
+    assert_pages_move(|case| load(gpu, case, &case.graph));
+}
+
+fn pages_move_when_layers_are_shared_with_the_cpu(gpu: &'static Gpu) {
+    for first in [Side::Host, Side::Device] {
+        assert_pages_move(|case| {
+            let is_layer = |op: &Op| matches!(op, Op::Attention { .. });
+            let (layer, _) = case.graph.nodes().find(|(_, node)| is_layer(&node.op)).unwrap();
+            let other = if first == Side::Host { Side::Device } else { Side::Host };
+            let division = case.graph.divide(|value, _| if value <= layer { first } else { other });
+            let cpu =
+                chaski_cpu::Options { cache_types: case.cache_types, ..chaski_cpu::Options::with_threads(1).unwrap() };
+            let host = chaski_cpu::Isa::available()[0].load(&division.graphs[0], cpu).unwrap();
+            Box::new(Relay::new([host, load(gpu, case, &division.graphs[1])], division.turns))
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs OpenVINO"]
+fn pages_move_on_openvino() {
+    let device = Target::default().device().unwrap();
+    for mode in [Mode::Dynamic, Mode::Static] {
+        assert_pages_move(|case| {
+            let settings = Settings { mode: Some(mode), ..Settings::default() };
+            let (cache_types, context_len) = (case.cache_types, case.cache_len());
+            let options = chaski_openvino::Options { settings, cache_types, context_len, threads: 1, is_test: true };
+            chaski_openvino::load(&device, &case.graph, options).unwrap()
+        });
+    }
+}
+
+fn load(gpu: &Gpu, case: &Case, graph: &Graph) -> Box<dyn Backend> {
+    block_on(gpu.load(graph, Options { cache_types: case.cache_types, cache_len: case.cache_len(), batch_len: 0 }))
+        .unwrap()
+}
+
+fn step(backend: &mut dyn Backend, batch: &Batch) -> Vec<f32> {
+    backend.submit(batch).unwrap();
+    block_on(std::future::poll_fn(|context| backend.poll_done(context))).unwrap();
+    backend.outputs().logits.to_vec()
+}
+
+/// On the cases that copy pages, with each type for keys and values, and on those with an encoder's memory.
+fn assert_pages_move(load: impl Fn(&Case) -> Box<dyn Backend>) {
+    let copies = |case: &Case| !case.page_copies.is_empty() && case.cache_types.keys == case.cache_types.values;
+    let cases = Vec::from_iter(cases::all().into_iter().filter(|case| copies(case) || case.name.contains("memory")));
+    assert!(cases.len() > 4);
+    for case in cases {
+        let (mut backend, mut found, mut copies) = (load(&case), Vec::new(), case.page_copies.iter());
+        let expected = block_on(case.run(&mut *load(&case))).unwrap();
+        for batch in &case.batches {
+            found.extend(step(&mut *backend, batch));
+            copies.by_ref().for_each(|&(from, to)| backend.copy_page(from, to).unwrap());
+            let (mut next, mut bytes) = (load(&case), vec![0; backend.page_bytes().unwrap()]);
+            for page in 0..case.cache_len() / PAGE_LEN {
+                backend.export_page(page, &mut bytes).unwrap();
+                next.import_page(page, &bytes).unwrap();
+            }
+            backend = next;
+        }
+        assert!(!found.is_empty() && found == expected, "{}", case.name);
+    }
+}
