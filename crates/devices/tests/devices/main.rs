@@ -1,6 +1,7 @@
 //! The GPU back ends on real drivers. `chaski test-backend-ops` runs the plain op cases; these go beyond them.
 
 mod large;
+mod overflow;
 mod pages;
 mod top_k;
 
@@ -10,7 +11,8 @@ use chaski_cpu::Isa;
 use chaski_devices::{Api, Gpu, Info, Options};
 use chaski_gpu::{Device, Queue};
 use chaski_graph::cases::{self, Case};
-use chaski_graph::{Backend, Batch, Error, Graph, Op, OpKind, Outputs, PageId, Part, Relay, Result, Side};
+use chaski_graph::{Backend, Batch, CacheTypes, Error, Graph, Op, OpKind, Outputs, PageId, Part, Relay, Result, Side};
+use chaski_openvino::{Mode, Settings, Target};
 use pollster::block_on;
 
 /// Declares a test for each API, which gets its best device.
@@ -48,6 +50,25 @@ fn under_test(gpu: &'static Gpu) -> cases::Device {
     cases::Device::gpu(gpu.to_string(), move |graph, cache_types, cache_len| async move {
         gpu.load(&graph, Options { cache_types, cache_len, batch_len: 0 }).await
     })
+}
+
+fn on_cpu(graph: &Graph, cache_types: CacheTypes) -> Box<dyn Backend> {
+    let options = chaski_cpu::Options { cache_types, ..chaski_cpu::Options::with_threads(1).unwrap() };
+    Isa::available()[0].load(graph, options).unwrap()
+}
+
+fn on_openvino(mode: Mode, graph: &Graph, cache_types: CacheTypes, context_len: usize) -> Box<dyn Backend> {
+    let settings = Settings { mode: Some(mode), ..Settings::default() };
+    let options = chaski_openvino::Options { settings, cache_types, context_len, threads: 1, is_test: true };
+    chaski_openvino::load(&Target::default().device().unwrap(), graph, options).unwrap()
+}
+
+/// Its logits and then its embeddings.
+fn step(backend: &mut dyn Backend, batch: &Batch) -> Vec<f32> {
+    backend.submit(batch).unwrap();
+    block_on(std::future::poll_fn(|context| backend.poll_done(context))).unwrap();
+    let Outputs { logits, embeddings } = backend.outputs();
+    [logits, embeddings].map(|values| &*values).concat()
 }
 
 /// A device that claims smaller bindings than it has.
@@ -89,8 +110,7 @@ fn ops_pass_when_shared_with_the_cpu(gpu: &'static Gpu) {
         let load = move |graph: Graph, cache_types, cache_len| async move {
             let sides = [Side::Host, Side::Device];
             let division = graph.divide(|value, _| sides[(first + value.index() / 2) % 2]);
-            let cpu = chaski_cpu::Options { cache_types, ..chaski_cpu::Options::with_threads(1)? };
-            let host = Isa::available()[0].load(&division.graphs[0], cpu)?;
+            let host = on_cpu(&division.graphs[0], cache_types);
             let device = gpu.load(&division.graphs[1], Options { cache_types, cache_len, batch_len: 0 }).await?;
             Ok(Box::new(Relay::new([host, device], division.turns)) as _)
         };

@@ -2,11 +2,11 @@
 
 use chaski_devices::{Gpu, Options};
 use chaski_graph::cases::{self, Case};
-use chaski_graph::{Backend, Batch, Graph, Op, PAGE_LEN, Relay, Side};
-use chaski_openvino::{Mode, Settings, Target};
+use chaski_graph::{Backend, Graph, Op, PAGE_LEN, Relay, Side};
+use chaski_openvino::Mode;
 use pollster::block_on;
 
-use crate::on_each_api;
+use crate::{on_cpu, on_each_api, on_openvino, step};
 
 on_each_api!(pages_move_to_another_back_end, pages_move_when_layers_are_shared_with_the_cpu);
 
@@ -21,10 +21,10 @@ fn pages_move_when_layers_are_shared_with_the_cpu(gpu: &'static Gpu) {
             let (layer, _) = case.graph.nodes().find(|(_, node)| is_layer(&node.op)).unwrap();
             let other = if first == Side::Host { Side::Device } else { Side::Host };
             let division = case.graph.divide(|value, _| if value <= layer { first } else { other });
-            let cpu =
-                chaski_cpu::Options { cache_types: case.cache_types, ..chaski_cpu::Options::with_threads(1).unwrap() };
-            let host = chaski_cpu::Isa::available()[0].load(&division.graphs[0], cpu).unwrap();
-            Box::new(Relay::new([host, load(gpu, case, &division.graphs[1])], division.turns))
+            Box::new(Relay::new(
+                [on_cpu(&division.graphs[0], case.cache_types), load(gpu, case, &division.graphs[1])],
+                division.turns,
+            ))
         });
     }
 }
@@ -32,26 +32,14 @@ fn pages_move_when_layers_are_shared_with_the_cpu(gpu: &'static Gpu) {
 #[test]
 #[ignore = "needs OpenVINO"]
 fn pages_move_on_openvino() {
-    let device = Target::default().device().unwrap();
     for mode in [Mode::Dynamic, Mode::Static] {
-        assert_pages_move(|case| {
-            let settings = Settings { mode: Some(mode), ..Settings::default() };
-            let (cache_types, context_len) = (case.cache_types, case.cache_len());
-            let options = chaski_openvino::Options { settings, cache_types, context_len, threads: 1, is_test: true };
-            chaski_openvino::load(&device, &case.graph, options).unwrap()
-        });
+        assert_pages_move(|case| on_openvino(mode, &case.graph, case.cache_types, case.cache_len()));
     }
 }
 
 fn load(gpu: &Gpu, case: &Case, graph: &Graph) -> Box<dyn Backend> {
     block_on(gpu.load(graph, Options { cache_types: case.cache_types, cache_len: case.cache_len(), batch_len: 0 }))
         .unwrap()
-}
-
-fn step(backend: &mut dyn Backend, batch: &Batch) -> Vec<f32> {
-    backend.submit(batch).unwrap();
-    block_on(std::future::poll_fn(|context| backend.poll_done(context))).unwrap();
-    backend.outputs().logits.to_vec()
 }
 
 /// On the cases that copy pages, with each type for keys and values, and on those with an encoder's memory.

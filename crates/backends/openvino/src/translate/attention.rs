@@ -1,6 +1,6 @@
 //! Attention, over the run's own rows, over planes, or over variables.
 
-use chaski_graph::{Attention, CacheType, Op, Reach};
+use chaski_graph::{Attention, CacheType, Node, Op, Reach};
 use half::f16;
 
 use super::{Context, Feed, caching};
@@ -15,6 +15,7 @@ pub fn attention(c: &Context) -> Option<Port> {
     let Attention { heads, kv_heads, key_len, value_len, reach, .. } = *attention;
     let by_head = |input, heads, len| c.transpose(c.reshape(c.input(input), &[1, 0, heads, len]), &SWAP);
     let [q, k, v] = [by_head(0, heads, key_len), by_head(1, kv_heads, key_len), by_head(2, kv_heads, value_len)];
+    let [k, v] = [k, v].map(|rows| without_overflows(c, rows));
     let types = c.session.recipe.cache_types;
     let result = if !reach.is_cached() {
         spelled_out(c, attention, [q, k, v])
@@ -30,6 +31,18 @@ pub fn attention(c: &Context) -> Option<Port> {
         caching::rotate(c, result, heads, value_len, types.values)
     };
     Some(c.as_rows(c.transpose(result, &SWAP)))
+}
+
+/// A request's scales for adapters can make its keys and values anything, and a mask does not hide an infinity or a NaN
+/// from other sequences. So in a graph with adapters, those become zeros. Variables hold only one sequence.
+fn without_overflows(c: &Context, rows: Port) -> Port {
+    let is_adapted = |node: &Node| matches!(&node.op, Op::Linear { updates, .. } if !updates.is_empty());
+    if c.session.recipe.is_stateful || !c.session.graph.nodes().any(|(_, node)| is_adapted(node)) {
+        return rows;
+    }
+    let limit = if c.session.recipe.policy.float == Element::F16 { f16::MAX.into() } else { f32::MAX.sqrt() };
+    // The CPU plugin's `Greater` holds for a NaN.
+    c.op("Select", &[c.op("Less", &[c.op("Abs", &[rows]), c.scalar(limit)]), rows, c.scalar(0.0)])
 }
 
 /// The queries that share a key head count as its rows, so that keys are read once. Given `ScaledDotProductAttention`,

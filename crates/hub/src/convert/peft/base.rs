@@ -2,18 +2,20 @@
 
 use std::path::Path;
 
-use chaski_gguf::{Gguf, Metadata};
+use chaski_gguf::Gguf;
 
 use crate::convert::architecture::{ARCHITECTURES, SHARED_MODULES};
 use crate::convert::output::Edit;
 use crate::convert::{Error, Result, bert};
 
 pub const EMBEDDINGS: &str = "token_embd.weight";
+pub const POOLER: &str = "cls.weight";
 
 /// The model that an adapter is imported for. PEFT's files do not say what it is.
 #[derive(Debug)]
 pub struct Base {
     pub(super) architecture: String,
+    pub(super) has_pooler: bool,
     /// The length of a head, if the rows of queries and keys are in another order than in transformers.
     interleaved_len: Option<usize>,
 }
@@ -21,10 +23,11 @@ pub struct Base {
 impl Base {
     /// Reads the model's GGUF file.
     pub fn of(model: &Path) -> Result<Self> {
-        Gguf::open(model).and_then(|gguf| Self::new(&gguf.metadata)).map_err(|cause| Error::new(model, cause))
+        Gguf::open(model).and_then(|gguf| Self::new(&gguf)).map_err(|cause| Error::new(model, cause))
     }
 
-    fn new(metadata: &Metadata) -> chaski_gguf::Result<Self> {
+    fn new(gguf: &Gguf) -> chaski_gguf::Result<Self> {
+        let (metadata, has_pooler) = (&gguf.metadata, gguf.tensor(POOLER).is_some());
         let architecture: &str = metadata.get("general.architecture")?;
         // Some converters write a size once for each layer.
         let size = |key: &str| {
@@ -37,7 +40,11 @@ impl Base {
                 .or_else(|_| Ok(size("embedding_length")? / size("attention.head_count")?.max(1)))
         };
         let interleaves = ARCHITECTURES.iter().any(|known| known.name == architecture && known.interleaves_pairs);
-        Ok(Self { architecture: architecture.to_owned(), interleaved_len: interleaves.then(head_len).transpose()? })
+        Ok(Self {
+            architecture: architecture.to_owned(),
+            has_pooler,
+            interleaved_len: interleaves.then(head_len).transpose()?,
+        })
     }
 
     /// The GGUF name of a module's weight. `module` is such as `layers.0.mlp.up_proj`.
@@ -45,7 +52,7 @@ impl Base {
         match module {
             "embed_tokens" | "embeddings.word_embeddings" => return Some(EMBEDDINGS.to_owned()),
             "lm_head" => return Some("output.weight".to_owned()),
-            "pooler.dense" => return Some("cls.weight".to_owned()),
+            "pooler.dense" => return Some(POOLER.to_owned()),
             _ => {}
         }
         let (layer, inner) =

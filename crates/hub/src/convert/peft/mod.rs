@@ -6,7 +6,7 @@ mod config;
 use std::path::{Path, PathBuf};
 
 pub use base::Base;
-use base::EMBEDDINGS;
+use base::{EMBEDDINGS, POOLER};
 use chaski_gguf::Tensor;
 pub use config::FILE as CONFIG;
 use config::{Config, unsupported};
@@ -37,7 +37,9 @@ pub fn folder(folder: &Path, base: &Base) -> Result<Model> {
     check_supported(folder, |name| folder.join(name).exists())?;
     let path = folder.join(WEIGHTS);
     let mut source = Source { config: Config::read(folder)?, weights: Weights::of_file(&path)?, path };
-    let pairs = source.pairs()?;
+    let mut pairs = source.pairs()?;
+    // An embedder has no use for BERT's pooler, which `dense` matches too.
+    pairs.retain(|pair| pair.weight != POOLER || base.has_pooler);
 
     // A file has one alpha. Where a module has another, its B makes up for that.
     let alpha = pairs.iter().map(|pair| pair.alpha).find(|&alpha| alpha != 0.0).unwrap_or(1.0);
