@@ -34,7 +34,7 @@ pub use options::{Adapter, LoadOptions, NamedFile};
 pub use overrides::{RopeOptions, typed_value};
 pub use sampling::{Integer, InvalidField, LogitBias, SamplerOrder, SamplingFields};
 pub use service::{
-    Answer, Arrival, Body, Call, Decoding, Dictation, ErrorBody, Fault, FaultKind, LONGEST_UPLOAD, ModelCard,
-    Operation, ROUTES, Report, Route, Service, ServiceOptions, Update,
+    Answer, Api, Arrival, Body, Call, Decoding, Dictation, ErrorBody, Fault, FaultKind, LONGEST_UPLOAD, ModelCard,
+    Operation, ROUTES, Report, Route, Service, ServiceOptions, Update, Wording,
 };
 pub use transcription::{Segment, Subtitles, Transcription, TranscriptionError, TranscriptionOptions};

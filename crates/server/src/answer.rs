@@ -3,12 +3,14 @@
 use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};
 
-use axum::extract::Request;
+use axum::Extension;
+use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::middleware::Next;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use chaski_api::{Answer, Arrival, Call, Fault, FaultKind, Route};
+use chaski_api::{Answer, Api, Arrival, Call, Fault, FaultKind, ROUTES, Route, Wording};
 use futures_util::{StreamExt, stream};
 use tokio::sync::oneshot;
 
@@ -48,8 +50,21 @@ impl IntoResponse for Refusal {
             _ => None,
         };
         tracing::info!(status = status.as_u16(), cause = ?self.0.to_string(), "refused a request");
-        (status, advice, Json(self.0.to_json())).into_response()
+        let body = Json(self.0.to_json());
+        (status, advice, Extension(self.0), body).into_response()
     }
+}
+
+/// Gives a refusal the shape that the path's API has, whichever layer it comes from.
+pub async fn shape_refusal(State(prefix): State<String>, request: Request, next: Next) -> Response {
+    let path = request.uri().path().strip_prefix(&prefix).unwrap_or_default();
+    let api = ROUTES.iter().find(|route| route.paths.contains(&path)).map(Route::api).unwrap_or_default();
+    let mut response = next.run(request).await;
+    if let Some(fault) = response.extensions_mut().remove::<Fault>() {
+        response.headers_mut().remove(CONTENT_LENGTH);
+        *response.body_mut() = api.error_body(&fault).into();
+    }
+    response
 }
 
 /// When the client leaves, this future or the stream that it returned is dropped, and with it the ticket.
@@ -62,7 +77,7 @@ pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> R
     let (service, body) = (ready.service.clone(), ready.intake.read(request.into_body(), max_bytes).await?);
     let (body_len, mut place) = (body.bytes().len(), None);
     let prepare = move || service.answer(route, body.bytes(), &arrival());
-    let mut answer = if route.request.is_some() { off_thread(prepare).await? } else { prepare() }?;
+    let (mut answer, wording) = if route.request.is_some() { off_thread(prepare).await? } else { prepare() }?;
     let (tasks, mut call) = loop {
         match answer {
             Answer::Ready(body) => return Ok(Json(body).into_response()),
@@ -70,7 +85,7 @@ pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> R
             // The place comes first, so that nothing is fetched or decoded for a full queue.
             Answer::Decoding(decoding) => {
                 let share = &mut place.insert(ready.queue.admit()?).share;
-                answer = ready.media.decode(decoding, body_len, share).await?;
+                answer = ready.media.decode(decoding, body_len, share).await.map_err(|fault| wording.reword(fault))?;
             }
         }
     };
@@ -79,7 +94,7 @@ pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> R
     let place = place.map_or_else(|| ready.queue.admit(), Ok)?;
     let mut ticket = ready.queue.submit(place.into(), tasks)?;
     if call.is_streamed() {
-        return Ok(events(call, ticket));
+        return Ok(events(route.api(), wording, call, ticket));
     }
     while !call.is_done() {
         advance(&mut call, &mut ticket).await?;
@@ -87,16 +102,22 @@ pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> R
     Ok(Json(off_thread(|| call.finish().concat()).await?).into_response())
 }
 
-fn events(call: Call, ticket: Ticket) -> Response {
-    let chunks = stream::unfold(Some((call, ticket)), async |state| {
-        let (mut call, mut ticket) = state?;
+fn events(api: Api, wording: Wording, call: Call, ticket: Ticket) -> Response {
+    let chunks = stream::unfold(Some((call, ticket, wording, 0)), async |state| {
+        let (mut call, mut ticket, wording, sent) = state?;
         Some(match advance(&mut call, &mut ticket).await {
             Ok(chunks) if call.is_done() => ([chunks, call.finish()].concat(), None),
-            Ok(chunks) => (chunks, Some((call, ticket))),
-            Err(fault) => (vec![fault.to_json()], None),
+            Ok(chunks) => {
+                let sent = sent + chunks.len();
+                (chunks, Some((call, ticket, wording, sent)))
+            }
+            Err(fault) => (wording.last_chunks(&fault, sent), None),
         })
     });
-    let events = chunks.flat_map(stream::iter).map(|chunk| Ok::<_, Infallible>(Event::default().data(chunk)));
+    let events = chunks.flat_map(stream::iter).map(move |chunk| {
+        let event = api.event_name(&chunk).map_or_else(Event::default, |name| Event::default().event(name));
+        Ok::<_, Infallible>(event.data(chunk))
+    });
     // nginx would otherwise hold the events back.
     ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new())).into_response()
 }

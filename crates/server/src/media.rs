@@ -92,7 +92,7 @@ mod tests {
             let parts = vec![json!({"type": "image_url", "image_url": url}); pictures];
             let body = json!({"messages": [{"role": "user", "content": parts}], "max_tokens": 1}).to_string();
             let chat = ROUTES.iter().find(|route| route.paths[0] == "/v1/chat/completions").unwrap();
-            let Ok(Answer::Decoding(decoding)) = service.answer(chat, body.as_bytes(), &Arrival::default()) else {
+            let Ok((Answer::Decoding(decoding), _)) = service.answer(chat, body.as_bytes(), &Arrival::default()) else {
                 panic!("there is nothing to decode")
             };
             decoding

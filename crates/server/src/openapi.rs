@@ -1,6 +1,6 @@
 //! The OpenAPI document, made of the same types that read requests and write answers.
 
-use chaski_api::{ErrorBody, ModelCard, ROUTES, Route};
+use chaski_api::{Api, ModelCard, ROUTES, Route};
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
@@ -18,15 +18,15 @@ pub fn document(prefix: &str) -> Value {
     }
 
     let card = json!({JSON: {"schema": generator.subschema_for::<ModelCard>()}});
-    let mut model = json!({"get": operation("Describe the model", card, generator)});
+    let mut model = json!({"get": operation("Describe the model", Api::default(), card, generator)});
     model["parameters"] = json!([{"name": "id", "in": "path", "required": true, "schema": {"type": "string"}}]);
     paths["/v1/models/{id}"] = model;
 
     let text = json!({"text/plain": {"schema": {"type": "string"}}});
-    paths["/metrics"]["get"] = operation("Show metrics for Prometheus", text, generator);
+    paths["/metrics"]["get"] = operation("Show metrics for Prometheus", Api::default(), text, generator);
 
     let status = json!({JSON: {"schema": {"type": "object", "properties": {"status": {"const": "ok"}}}}});
-    let mut health = json!({"get": operation("Answer 200 while the model is loaded, and else 503", status, generator)});
+    let mut health = json!({"get": operation("Answer 200 while the model is loaded, and else 503", Api::default(), status, generator)});
     health["get"]["security"] = json!([]);
     ["/health", "/v1/health"].iter().for_each(|path| paths[path] = health.clone());
 
@@ -34,11 +34,14 @@ pub fn document(prefix: &str) -> Value {
         "openapi": "3.1.0",
         "info": {"title": "chaski", "version": env!("CARGO_PKG_VERSION")},
         "servers": [{"url": if prefix.is_empty() { "/" } else { prefix }}],
-        "security": [{}, {"key": []}],
+        "security": [{}, {"key": []}, {"header": []}],
         "paths": paths,
         "components": {
             "schemas": generator.take_definitions(true),
-            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+            "securitySchemes": {
+                "key": {"type": "http", "scheme": "bearer"},
+                "header": {"type": "apiKey", "in": "header", "name": "x-api-key"},
+            },
         },
     })
 }
@@ -54,7 +57,7 @@ fn describe(route: &Route, generator: &mut SchemaGenerator) -> (&'static str, Va
     if route.is_upload() {
         ["text/plain", "text/vtt"].into_iter().for_each(|kind| content[kind] = json!({"schema": {"type": "string"}}));
     }
-    let mut operation = operation(route.summary, content, generator);
+    let mut operation = operation(route.summary, route.api(), content, generator);
     let Some(parts) = route.request else { return ("get", operation) };
     let parts = Vec::from_iter(parts.iter().map(|part| part(generator)));
     let kind = if route.is_upload() { "multipart/form-data" } else { JSON };
@@ -62,8 +65,8 @@ fn describe(route: &Route, generator: &mut SchemaGenerator) -> (&'static str, Va
     ("post", operation)
 }
 
-fn operation(summary: &str, content: Value, generator: &mut SchemaGenerator) -> Value {
-    let error = json!({JSON: {"schema": generator.subschema_for::<ErrorBody>()}});
+fn operation(summary: &str, api: Api, content: Value, generator: &mut SchemaGenerator) -> Value {
+    let error = json!({JSON: {"schema": api.error_schema(generator)}});
     json!({
         "summary": summary,
         "responses": {

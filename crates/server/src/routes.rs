@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Redirect};
 use axum::routing::{get, post};
 use chaski_api::{FaultKind, ROUTES, Service};
 
-use crate::answer::{Json, Refusal, answer};
+use crate::answer::{Json, Refusal, answer, shape_refusal};
 use crate::driver::Queue;
 use crate::intake::Intake;
 use crate::media::Media;
@@ -55,6 +55,7 @@ pub fn router(options: &Options, is_local: bool, ready: Arc<OnceLock<Ready>>) ->
         .fallback(async || Refusal(FaultKind::NotFound.because("no such path; /openapi.json lists them")))
         .layer(access::cors(access.clone()))
         .layer(from_fn_with_state((access, is_local), access::check_site))
+        .layer(from_fn_with_state(options.prefix.clone(), shape_refusal))
         .layer(map_request(unread::discard_later))
         .with_state(ready)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chaski_engine::Event;
+use chaski_engine::{Event, FinishReason};
 
 use super::{Answer, Result};
 
@@ -50,6 +50,11 @@ impl Call {
         Ok(Answer::Pending(tasks, Self { collector: Box::new(collector), is_streamed, ended, tasks_left }))
     }
 
+    /// Ends a task after a report for which `is_last` holds, as if it had reached its limit of tokens.
+    pub(super) fn cut_short(self, is_last: impl FnMut(&Report) -> bool + Send + 'static) -> Self {
+        Self { collector: Box::new(CutShort { collector: self.collector, is_last }), ..self }
+    }
+
     /// Whether the answer comes in chunks.
     pub fn is_streamed(&self) -> bool {
         self.is_streamed
@@ -75,6 +80,27 @@ impl Call {
 
     /// The last chunks of a call that is done, or the one body if it is not streamed.
     pub fn finish(self) -> Vec<String> {
+        self.collector.finish()
+    }
+}
+
+struct CutShort<F> {
+    collector: Box<dyn Collector>,
+    is_last: F,
+}
+
+impl<F: FnMut(&Report) -> bool + Send> Collector for CutShort<F> {
+    fn take(&mut self, report: Report) -> Result<Update> {
+        let is_last = (self.is_last)(&report);
+        let end = Report { task: report.task, event: Event::Finished(FinishReason::MaxTokens), time: report.time };
+        let update = self.collector.take(report)?;
+        if !is_last || update.ends_task {
+            return Ok(update);
+        }
+        Ok(Update { chunks: [update.chunks, self.collector.take(end)?.chunks].concat(), ends_task: true })
+    }
+
+    fn finish(self: Box<Self>) -> Vec<String> {
         self.collector.finish()
     }
 }

@@ -98,6 +98,17 @@ impl Fault {
         Self { field: Some(name.to_string()), ..FaultKind::BadRequest.because(format_args!("{name}: {cause}")) }
     }
 
+    /// The field that is at fault.
+    pub(super) fn blamed(&self) -> Option<&str> {
+        self.field.as_deref()
+    }
+
+    /// The same fault, with another name for its field.
+    pub(super) fn blaming(self, name: &str) -> Self {
+        let cause = self.blamed().and_then(|field| self.message.strip_prefix(field)?.strip_prefix(": "));
+        Self { kind: self.kind, ..Self::field(name, cause.unwrap_or(&self.message)) }
+    }
+
     /// Blames one of many inputs. A longer context is seldom to be had for them.
     pub(super) fn of_input(name: impl fmt::Display, error: chaski_engine::Error) -> Self {
         let fault = Self::from(error);

@@ -15,6 +15,7 @@ mod prompt;
 mod rerank;
 mod route;
 mod tokens;
+mod translation;
 
 use std::sync::{Arc, OnceLock};
 
@@ -32,6 +33,7 @@ pub use self::files::Decoding;
 use self::rerank::Reranker;
 use self::route::Handler;
 pub use self::route::{ROUTES, Route};
+pub use self::translation::{Api, Wording};
 use crate::{About, ChatOptions, Language, SamplingFields};
 
 /// The most prompts, inputs or documents in a request, and the most replies to it.
@@ -129,14 +131,17 @@ impl Service {
         Ok(Arc::new(Self { language, limits, about, options, reranker, default_scales, grammars: OnceLock::new() }))
     }
 
-    /// Reads, checks and tokenizes a request, which for a large one takes a while.
-    pub fn answer(self: &Arc<Self>, route: &Route, body: &[u8], arrival: &Arrival) -> Result<Answer> {
-        match route.handler {
+    /// Reads, checks and tokenizes a request, which for a large one takes a while. Any later fault of the request goes
+    /// through the [`Wording`].
+    pub fn answer(self: &Arc<Self>, route: &Route, body: &[u8], arrival: &Arrival) -> Result<(Answer, Wording)> {
+        let answer = match route.handler {
+            Handler::Translated(_, handler) => return handler(self, &Body::parse(body)?, arrival),
             Handler::Json(handler) if route.request.is_none() => handler(self, &Body::default(), arrival),
             Handler::Json(handler) | Handler::JsonWithMedia(handler) => handler(self, &Body::parse(body)?, arrival),
             Handler::List(handler) => handler(self, &parse_list(body)?),
             Handler::Upload(_) => panic!("{} takes an upload", route.paths[0]),
-        }
+        };
+        Ok((answer?, Wording::default()))
     }
 
     /// The same without [`ROUTES`], which would bring every route and its schemas into a browser's download.

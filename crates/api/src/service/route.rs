@@ -5,8 +5,10 @@ use std::sync::Arc;
 use schemars::{Schema, SchemaGenerator};
 
 use super::body::Body;
-use super::generation::{chat, completions, native};
-use super::{Answer, Arrival, Dictation, Result, Service, about, adapters, audio, embeddings, rerank, tokens};
+use super::generation::{anthropic, chat, completions, infill, native, responses};
+use super::{
+    Answer, Api, Arrival, Dictation, Result, Service, Wording, about, adapters, audio, embeddings, rerank, tokens,
+};
 use crate::Decoders;
 
 /// Gives the JSON schema of a body.
@@ -27,9 +29,13 @@ pub struct Route {
     pub(super) handler: Handler,
 }
 
+type Translate = fn(&Arc<Service>, &Body, &Arrival) -> Result<(Answer, Wording)>;
+
 pub(super) enum Handler {
     Json(fn(&Arc<Service>, &Body, &Arrival) -> Result<Answer>),
     JsonWithMedia(fn(&Arc<Service>, &Body, &Arrival) -> Result<Answer>),
+    /// Its body becomes a chat completion's.
+    Translated(Api, Translate),
     /// Its body is a JSON list.
     List(fn(&Service, &Body) -> Result<Answer>),
     Upload(fn(&Service, &dyn Decoders, serde_json::Value, &[u8]) -> Result<Dictation>),
@@ -38,7 +44,12 @@ pub(super) enum Handler {
 impl Route {
     /// Whether its JSON may hold images and audio for the model.
     pub fn takes_media(&self) -> bool {
-        matches!(self.handler, Handler::JsonWithMedia(_))
+        matches!(self.handler, Handler::JsonWithMedia(_) | Handler::Translated(..))
+    }
+
+    /// Whose conventions it follows.
+    pub fn api(&self) -> Api {
+        if let Handler::Translated(api, _) = self.handler { api } else { Api::Completions }
     }
 
     /// Whether its body is a form with a recording, for [`Service::dictate`].
@@ -48,10 +59,15 @@ impl Route {
 }
 
 /// Every route.
-pub static ROUTES: [Route; 15] = [
+pub static ROUTES: [Route; 20] = [
     chat::ROUTE,
     completions::ROUTE,
     native::ROUTE,
+    infill::ROUTE,
+    responses::CREATE,
+    responses::INPUT_TOKENS,
+    anthropic::MESSAGES,
+    anthropic::COUNT_TOKENS,
     embeddings::OPENAI,
     embeddings::NATIVE,
     rerank::ROUTE,

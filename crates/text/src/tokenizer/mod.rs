@@ -2,6 +2,7 @@
 
 mod byte_level;
 mod families;
+mod infill;
 mod merge;
 mod roles;
 mod sentence_piece;
@@ -13,6 +14,7 @@ mod word_piece;
 use chaski_gguf::Metadata;
 
 use self::byte_level::ByteLevel;
+use self::infill::InfillTokens;
 use self::roles::Roles;
 use self::sentence_piece::SentencePiece;
 use self::special::SpecialTokens;
@@ -83,7 +85,7 @@ impl Tokenizer {
             model => return Err(Error::UnknownTokenizer(model.to_owned())),
         };
         let special = SpecialTokens::new(&vocabulary);
-        let roles = roles.with_well_known_ends(|text| special.control_named(&vocabulary, text));
+        let roles = roles.with_well_known(|text| special.control_named(&vocabulary, text));
         Ok(Self { vocabulary, algorithm, special, roles })
     }
 
@@ -115,6 +117,11 @@ impl Tokenizer {
     /// The tokens that end a reply, in ascending order.
     pub fn end_of_generation(&self) -> &[Token] {
         &self.roles.ends
+    }
+
+    /// The tokens for filling in the middle of a text.
+    pub fn infill(&self) -> InfillTokens {
+        self.roles.infill
     }
 
     /// The bytes that a token stands for: a control token's name, and nothing for an unused or out-of-range token.

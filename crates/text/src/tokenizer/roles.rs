@@ -2,6 +2,7 @@
 
 use chaski_gguf::Metadata;
 
+use super::infill::InfillTokens;
 use crate::{Error, Result, Token};
 
 /// Tokens that end a reply. Files often name only one of those that their model uses.
@@ -38,6 +39,7 @@ pub(super) struct Roles {
     /// Whether the separator stands between the texts of a pair, after any EOS.
     pub adds_separator: bool,
     pub ends: Vec<Token>,
+    pub infill: InfillTokens,
     /// How further control tokens start.
     pub tags: Vec<&'static str>,
 }
@@ -71,9 +73,17 @@ impl Roles {
         };
         let eos = token("eos", defaults.eos)?;
         let mut ends = Vec::from_iter(eos);
-        for name in ["eot", "eom", "fim_pad", "fim_rep", "fim_sep"] {
+        for name in ["eot", "eom", "fim_pad"] {
             ends.extend(token(name, None)?);
         }
+        // Older files have the second name of each.
+        let infill = InfillTokens {
+            prefix: token("fim_pre", token("prefix", None)?)?,
+            suffix: token("fim_suf", token("suffix", None)?)?,
+            middle: token("fim_mid", token("middle", None)?)?,
+            repository: token("fim_rep", None)?,
+            file_separator: token("fim_sep", None)?,
+        };
         Ok(Self {
             tags: Vec::new(),
             bos: token("bos", defaults.bos)?,
@@ -87,6 +97,7 @@ impl Roles {
             adds_eos: metadata.optional("tokenizer.ggml.add_eos_token")?.unwrap_or(false),
             adds_separator: metadata.optional("tokenizer.ggml.add_sep_token")?.unwrap_or(false),
             ends,
+            infill,
         })
     }
 
@@ -97,8 +108,10 @@ impl Roles {
         Self { bos, eos, adds_bos: true, adds_eos: true, adds_separator: self.adds_separator && self.adds_eos, ..self }
     }
 
-    /// Adds the ends of a reply that are known by name.
-    pub fn with_well_known_ends(mut self, control_named: impl Fn(&str) -> Option<Token>) -> Self {
+    /// Adds the ends of a reply and the tokens for infill that are known by name.
+    pub fn with_well_known(mut self, control_named: impl Fn(&str) -> Option<Token>) -> Self {
+        self.infill = self.infill.or_well_known(&control_named);
+        self.ends.extend([self.infill.repository, self.infill.file_separator].into_iter().flatten());
         self.ends.extend(ENDS.iter().chain(ENDS_IF_CONTROL).filter_map(|name| control_named(name)));
         if HARMONY_ENDS.iter().any(|pair| pair.iter().all(|name| control_named(name).is_some())) {
             let end_of_message = control_named("<|end|>");
@@ -115,6 +128,7 @@ impl Roles {
         let is_known =
             || ENDS.contains(&text) || STARTS.contains(&text) || self.tags.iter().any(|tag| text.starts_with(tag));
         looks_like_tag && (self.bos == Some(token) || self.ends.contains(&token) || is_known())
+            || self.infill.includes(token, text)
     }
 
     /// The tokens under the names that transformers gives them.

@@ -107,7 +107,8 @@ fn only_health_the_page_and_the_openapi_document_need_no_key() {
         if path.ends_with("/health") {
             assert_eq!(answer.json(), json!({"status": "ok"}));
         } else {
-            assert_eq!(answer.refused(401, &[])["type"], "authentication_error");
+            let body: serde_json::Value = answer.text.parse().unwrap();
+            assert_eq!((answer.status, &body["error"]["type"]), (401, &json!("authentication_error")));
             assert_eq!(answer.header("www-authenticate"), Some("Bearer"));
         }
     }

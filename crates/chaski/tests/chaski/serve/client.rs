@@ -73,6 +73,18 @@ impl Client {
         chunks(BufReader::new(response.into_body().into_reader()))
     }
 
+    /// The events of a whole stream, each of which must be named after its `type`.
+    #[track_caller]
+    pub fn events(&self, path: &str, body: &Value) -> Vec<Value> {
+        let Answer { status, text, .. } = self.post(path, &with(body, json!({"stream": true})));
+        assert_eq!(status, 200, "{text}");
+        let events = Vec::from_iter(chunks(text.as_bytes()));
+        let names = text.lines().filter_map(|line| line.strip_prefix("event: "));
+        assert_eq!(Value::from_iter(names), column(&json!(events), "type"));
+        assert!(!text.contains("data: [DONE]"));
+        events
+    }
+
     /// Sends a request and reads nothing. The client leaves when the connection is dropped.
     pub fn start(&self, path: &str, body: &Value) -> TcpStream {
         let (host, body) = (self.address(), body.to_string());
@@ -125,6 +137,18 @@ impl Answer {
         assert!(message.lines().count() == 1 && message.len() < 2000, "{message:.2000}");
         assert!(words.iter().all(|word| message.contains(word)), "{words:?} in {message:?}");
         error
+    }
+
+    /// The same in Anthropic's shape, with this type. Returns its message.
+    #[track_caller]
+    pub fn refused_as(&self, status: u16, kind: &str, words: &[&str]) -> String {
+        assert_eq!(self.status, status, "expected {words:?}, not {:.1000}", self.text);
+        let body = self.body();
+        let message = body["error"]["message"].as_str().unwrap();
+        assert_eq!(body, json!({"type": "error", "error": {"type": kind, "message": message}}));
+        assert!(message.lines().count() == 1 && message.len() < 2000, "{message:.2000}");
+        assert!(words.iter().all(|word| message.contains(word)), "{words:?} in {message:?}");
+        message.to_owned()
     }
 
     #[track_caller]

@@ -29,6 +29,7 @@ pub fn fits(value: &Value, schema: &Value, document: &Value, is_closed: bool) ->
         "required" => !value.is_object() || items(rule).iter().all(|name| value.get(name.as_str().unwrap()).is_some()),
         "items" => list.clone().flatten().all(|item| fits(item, rule)),
         "properties" => {
+            let is_closed = is_closed && schema["additionalProperties"] != true;
             object.clone().flatten().all(|(name, field)| rule.get(name).map_or(!is_closed, |rule| fits(field, rule)))
         }
         _ => true,
@@ -66,9 +67,9 @@ fn every_reference_resolves_and_every_route_and_alias_is_listed() {
     assert!(!references.is_empty() && references.iter().all(|reference| resolve(reference, &document).is_object()));
 
     let with_and_without_v1 = "/chat/completions /completions /embeddings /rerank /reranking /models /health \
-        /audio/transcriptions /audio/translations";
+        /audio/transcriptions /audio/translations /responses /responses/input_tokens";
     let others = "/completion /embedding /tokenize /detokenize /apply-template /props /metrics /v1/models/{id} \
-        /lora-adapters";
+        /lora-adapters /infill /v1/messages /v1/messages/count_tokens";
     let paths = with_and_without_v1.split(' ').flat_map(|path| [path.to_owned(), format!("/v1{path}")]);
     let mut expected = Vec::from_iter(paths.chain(others.split(' ').map(str::to_owned)));
     let mut listed = Vec::from_iter(document["paths"].as_object().unwrap().keys().cloned());
@@ -89,26 +90,38 @@ fn every_listed_path_answers_as_its_schemas_say() {
     let other =
         json!({"n_probs": 2, "post_sampling_probs": true, "documents": null, "texts": ["a"], "return_text": true});
     let bodies = [with(&plain, rich), with(&plain, other), plain];
-    let no_adapters = [json!([])];
+    let (no_adapters, response) = ([json!([])], [json!({"input": "a", "max_output_tokens": 8, "seed": 1})]);
     let check =
         |path: &str, value: &Value, schema: &Value| assert!(fits(value, schema, &document, true), "{path}: {value}");
     let schema = |message: &Value| message["content"]["application/json"]["schema"].clone();
 
-    let is_json = |path: &str| path != "/metrics" && !path.contains("/audio/");
+    // This model cannot infill, whose answers are those of `/completion`.
+    assert_eq!(
+        document["paths"]["/infill"]["post"]["responses"],
+        document["paths"]["/completion"]["post"]["responses"]
+    );
+    let is_json = |path: &str| path != "/metrics" && path != "/infill" && !path.contains("/audio/");
     for (path, item) in document["paths"].as_object().unwrap().iter().filter(|(path, _)| is_json(path)) {
         if let Some(get) = item.get("get") {
             check(path, &server.get(&path.replace("{id}", "tiny")).json(), &schema(&get["responses"]["200"]));
         }
         let Some(post) = item.get("post") else { continue };
         let (success, failure) = (&post["responses"]["200"], &post["responses"]["default"]);
-        for body in if path == "/lora-adapters" { &no_adapters[..] } else { &bodies } {
+        let own_bodies = match &**path {
+            "/lora-adapters" => &no_adapters[..],
+            _ if path.contains("/responses") => &response,
+            _ => &bodies,
+        };
+        for body in own_bodies {
             assert!(fits(body, &schema(&post["requestBody"]), &document, false), "{path}: {body}");
             check(path, &server.post(path, body).json(), &schema(success));
             if let Some(events) = success["content"].get("text/event-stream") {
                 server.stream(path, body).for_each(|chunk| check(path, &chunk, &events["x-data-schema"]));
             }
         }
-        let error = json!({"error": server.post(path, &json!(7)).refused(400, &[])});
+        let refusal = server.post(path, &json!(7));
+        assert_eq!(refusal.status, 400);
+        let error = refusal.text.parse().unwrap();
         check(path, &error, &schema(failure));
         assert!(!fits(&error, &schema(success), &document, true), "{path} may answer anything");
     }

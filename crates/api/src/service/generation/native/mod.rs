@@ -1,5 +1,8 @@
 //! llama-server's own `/completion`.
 
+mod lines;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chaski_text::Token;
@@ -7,16 +10,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use self::lines::Indentation;
+pub use self::lines::LineLimits;
 use super::choice::Ending;
 use super::fields::CountOrFlag;
 use super::figures::{PromptProgress, Timings, TokenOdds};
 use super::{Dialect, GenerationFields, Moment, Replies, Wishes};
-use crate::SamplingFields;
 use crate::service::adapters::AdapterFields;
 use crate::service::body::Body;
 use crate::service::prompt::Prompts;
 use crate::service::route::{Handler, schema};
 use crate::service::{Answer, Arrival, Fault, Result, Route, Service, to_json};
+use crate::{Prompt, SamplingFields};
 
 const MAX_RESPONSE_FIELDS: usize = 64;
 
@@ -24,7 +29,9 @@ pub const ROUTE: Route = Route {
     paths: &["/completion", "/completions"],
     summary: "Continue a text, in llama-server's own format",
     request: Some(&[
+        schema::<NativePrompt>,
         schema::<NativeFields>,
+        schema::<LineLimits>,
         schema::<GenerationFields>,
         schema::<SamplingFields>,
         schema::<AdapterFields>,
@@ -35,8 +42,12 @@ pub const ROUTE: Route = Route {
 };
 
 #[derive(Deserialize, JsonSchema)]
-struct NativeFields {
+struct NativePrompt {
     prompt: Prompts,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct NativeFields {
     /// The same as `n_probs`.
     logprobs: Option<CountOrFlag>,
     /// Fill `tokens` even if the answer is not streamed.
@@ -46,14 +57,27 @@ struct NativeFields {
 }
 
 fn handler(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Answer> {
-    let fields: NativeFields = body.fields()?;
-    let native =
-        Native { has_tokens: fields.return_tokens == Some(true), only: fields.response_fields.unwrap_or_default() };
-    Fault::at_most(native.only.len(), MAX_RESPONSE_FIELDS, "response_fields")?;
-    let alternatives = fields.logprobs.and_then(CountOrFlag::count).filter(|&count| count > 0);
+    let (NativePrompt { prompt }, dialect) = (body.fields()?, Native::new(body)?);
     let (rest, arrival) = (body.without("prompt"), *arrival);
-    service.with_prompts(body, fields.prompt.into_list("prompt")?, move |service, prompts| {
-        service.generate((&rest, &arrival), prompts, Wishes { alternatives, scores_prompt: false }, native)
+    service.with_prompts(body, prompt.into_list("prompt")?, move |service, prompts| {
+        complete(service, (&rest, &arrival), prompts, dialect)
+    })
+}
+
+/// Continues the prompts, and answers in this format.
+pub(super) fn complete(
+    service: &Arc<Service>,
+    request: (&Body, &Arrival),
+    prompts: impl ExactSizeIterator<Item = Result<Prompt>>,
+    dialect: Native,
+) -> Result<Answer> {
+    let (wishes, limits) = (Wishes { alternatives: dialect.alternatives, scores_prompt: false }, dialect.limits);
+    Ok(match service.generate(request, prompts, wishes, dialect)? {
+        Answer::Pending(tasks, call) => {
+            let is_last = limits.watch(service.clone(), tasks.len());
+            Answer::Pending(tasks, call.cut_short(is_last))
+        }
+        other => other,
     })
 }
 
@@ -61,13 +85,13 @@ fn handler(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Ans
 #[derive(JsonSchema)]
 #[serde(untagged)]
 #[expect(dead_code, reason = "it only describes the answer")]
-enum Completions<'a> {
+pub(super) enum Completions<'a> {
     One(Box<Completion<'a>>),
     Many(Vec<Completion<'a>>),
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Completion<'a> {
+pub(super) struct Completion<'a> {
     index: usize,
     content: &'a str,
     tokens: Vec<Token>,
@@ -103,19 +127,37 @@ struct Outcome<'a> {
     tokens_cached: usize,
 }
 
-struct Native {
+pub(super) struct Native {
+    alternatives: Option<usize>,
     has_tokens: bool,
     only: Vec<String>,
+    limits: LineLimits,
+    /// Of what each choice has sent. The token that ends a choice may hold more than the client gets.
+    indentations: BTreeMap<usize, Indentation>,
 }
 
 impl Native {
+    pub fn new(body: &Body) -> Result<Self> {
+        let fields: NativeFields = body.fields()?;
+        let only = fields.response_fields.unwrap_or_default();
+        Fault::at_most(only.len(), MAX_RESPONSE_FIELDS, "response_fields")?;
+        Ok(Self {
+            alternatives: fields.logprobs.and_then(CountOrFlag::count).filter(|&count| count > 0),
+            has_tokens: fields.return_tokens == Some(true),
+            only,
+            limits: body.fields()?,
+            indentations: BTreeMap::new(),
+        })
+    }
+
     fn completion<'a>(&self, replies: &'a Replies, index: usize, moment: Moment) -> Completion<'a> {
+        let mut indentation = self.indentations.get(&index).copied().unwrap_or(self.limits.indentation());
         let choice = &replies.choices[index];
         let is_whole = !replies.fields.is_streamed();
         let has_tokens = self.has_tokens || !is_whole;
         Completion {
             index,
-            content: &choice.unsent.text,
+            content: indentation.kept(&choice.unsent.text),
             tokens: choice.unsent.tokens.iter().map(|(token, _)| *token).filter(|_| has_tokens).collect(),
             stop: moment == Moment::Ended,
             id_slot: -1,
@@ -162,11 +204,16 @@ fn outcome(replies: &Replies, index: usize) -> Outcome<'_> {
 
 impl Dialect for Native {
     fn chunks(&mut self, replies: &Replies, index: usize, moment: Moment) -> Vec<String> {
-        Vec::from_iter(match moment {
+        let chunk = match moment {
             Moment::Started => None,
             Moment::Progress | Moment::Grown => Some(to_json(&self.completion(replies, index, moment))),
             Moment::Ended => Some(self.last(replies, index)),
-        })
+        };
+        if moment == Moment::Grown {
+            let indentation = self.indentations.entry(index).or_insert(self.limits.indentation());
+            indentation.end_in(replies.choices[index].unsent.text.as_bytes());
+        }
+        Vec::from_iter(chunk)
     }
 
     fn closing(&self, _: &Replies) -> Vec<String> {

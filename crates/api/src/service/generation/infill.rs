@@ -1,1 +1,0 @@
-//! Filling in the middle.

@@ -1,0 +1,98 @@
+//! How each API names its events and tells its faults.
+
+use std::collections::BTreeMap;
+
+use schemars::{Schema, SchemaGenerator};
+
+use crate::service::generation::anthropic;
+use crate::service::{ErrorBody, Fault, to_json};
+
+/// The conventions that a route follows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Api {
+    /// Those of OpenAI's completions and of llama-server.
+    #[default]
+    Completions,
+    /// OpenAI's Responses.
+    Responses,
+    /// Anthropic's Messages.
+    Anthropic,
+}
+
+impl Api {
+    /// The body of an answer that is not a success.
+    pub fn error_body(self, fault: &Fault) -> String {
+        if self == Self::Anthropic { to_json(&anthropic::ErrorBody::of(fault)) } else { fault.to_json() }
+    }
+
+    /// Its schema.
+    pub fn error_schema(self, generator: &mut SchemaGenerator) -> Schema {
+        match self {
+            Self::Anthropic => generator.subschema_for::<anthropic::ErrorBody>(),
+            Self::Completions | Self::Responses => generator.subschema_for::<ErrorBody>(),
+        }
+    }
+
+    /// The name of a chunk's event, in the APIs that name them. It is the `type`, which their chunks start with.
+    pub fn event_name(self, chunk: &str) -> Option<&str> {
+        chunk.strip_prefix(r#"{"type":""#)?.split('"').next().filter(|_| self != Self::Completions)
+    }
+}
+
+type LastChunks = Box<dyn Fn(&Fault, usize) -> Vec<String> + Send + Sync>;
+
+/// Tells the faults of one request in its client's terms.
+#[derive(Default)]
+pub struct Wording {
+    /// The client's field for each of the chat completion's.
+    origins: BTreeMap<String, String>,
+    last_chunks: Option<LastChunks>,
+}
+
+impl Wording {
+    pub(super) fn note(&mut self, field: &str, origin: &str) {
+        self.origins.insert(field.to_owned(), origin.to_owned());
+    }
+
+    pub(in crate::service) fn end_failed_streams_with(
+        &mut self,
+        last_chunks: impl Fn(&Fault, usize) -> Vec<String> + Send + Sync + 'static,
+    ) {
+        self.last_chunks = Some(Box::new(last_chunks));
+    }
+
+    /// The fault with the field that the client sent in place of the one that was made of it.
+    pub fn reword(&self, fault: Fault) -> Fault {
+        let origin = fault.blamed().and_then(|field| {
+            let mut ends = field.rmatch_indices(['.', '[']).map(|(end, _)| end);
+            self.origins.get(field).or_else(|| ends.find_map(|end| self.origins.get(&field[..end])))
+        });
+        match origin {
+            Some(origin) => fault.blaming(origin),
+            None => fault,
+        }
+    }
+
+    /// What ends a stream that fails after `sent` chunks.
+    pub fn last_chunks(&self, fault: &Fault, sent: usize) -> Vec<String> {
+        self.last_chunks.as_ref().map_or_else(|| vec![fault.to_json()], |last_chunks| last_chunks(fault, sent))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fault_goes_to_the_origin_of_the_nearest_field_around_it() {
+        let mut wording = Wording::default();
+        [("messages", "input"), ("messages[1]", "input[4]"), ("messages[1].content[0]", "input[5].output[2]")]
+            .iter()
+            .for_each(|(field, origin)| wording.note(field, origin));
+        let reworded = |field| wording.reword(Fault::field(field, "bad")).to_string();
+        assert_eq!(reworded("messages[1].content[0]"), "input[5].output[2]: bad");
+        assert_eq!(reworded("messages[1].tool_calls[0].id"), "input[4]: bad");
+        assert_eq!(reworded("messages[10]"), "input: bad");
+        assert_eq!(reworded("messages_2"), "messages_2: bad");
+    }
+}
