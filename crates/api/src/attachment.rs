@@ -3,7 +3,7 @@
 use chaski_engine::Placed;
 use chaski_media::{Decoders, Modality};
 use chaski_models::{Piece, Placeholder, Projector};
-use chaski_text::{Chat, Passage, PromptWriter, Slot, Token, Tokenizer};
+use chaski_text::{Passage, PromptWriter, Slot, Token, Tokenizer};
 
 use crate::Language;
 
@@ -95,13 +95,6 @@ impl Language {
             len if len > context_len => Err(MediaError::TooMany { len, context_len }),
             _ => Ok(attachment),
         }
-    }
-
-    /// The prompt for a chat, whose `{"type": "image"}` and `{"type": "audio"}` parts are the attachments, in order.
-    /// A control token that a message quotes stays text.
-    pub fn media_prompt(&self, chat: &Chat, attachments: &[Attachment]) -> chaski_text::Result<Prompt> {
-        let slots = Vec::from_iter(attachments.iter().map(|attachment| attachment.slot));
-        Ok(self.interleave(&self.template()?.passages(chat, &slots, self.tokenizer())?, attachments))
     }
 
     /// Each attachment comes after the passage of the same index.

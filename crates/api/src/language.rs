@@ -3,8 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use chaski_gguf::Metadata;
+use chaski_grammar::Grammars;
 use chaski_models::Projector;
-use chaski_text::{CHATML, ChatTemplate, EncodeOptions, RerankFormat, Result, Token, Tokenizer};
+use chaski_text::{CHATML, Chat, ChatTemplate, EncodeOptions, RerankFormat, Result, Token, Tokenizer};
 
 use crate::attachment::{check_vocabulary, media_tags};
 use crate::transcription::Transcriber;
@@ -22,6 +23,10 @@ pub struct Language {
     template_source: Option<String>,
     /// Compiled at the first chat, so that a model with a broken template can still complete text.
     template: OnceLock<ChatTemplate>,
+    /// The source of the template that some models have for chats with tools, and the same compiled.
+    tool_template: Option<(String, OnceLock<ChatTemplate>)>,
+    /// Built at the first use, because it indexes the whole vocabulary.
+    grammars: OnceLock<Grammars>,
     projector: Option<Projector>,
     /// Of a Whisper model.
     pub(crate) transcriber: Option<Arc<Transcriber>>,
@@ -34,13 +39,25 @@ impl Language {
         projector: Option<Projector>,
     ) -> crate::Result<Self> {
         let template_source = template.or(ChatTemplate::source(metadata)?).map(str::to_owned);
+        let tool_source = ChatTemplate::tool_source(metadata)?.filter(|_| template.is_none());
+        let tool_template = tool_source.map(|source| (source.to_owned(), OnceLock::new()));
         let tokenizer =
             Arc::new(Tokenizer::with_controls(metadata, projector.as_ref().map(media_tags).unwrap_or_default())?);
         if let Some(projector) = &projector {
             check_vocabulary(projector, &tokenizer).map_err(crate::Error::Projector)?;
         }
         let rerank_format = RerankFormat::new(metadata, &tokenizer);
-        Ok(Self { tokenizer, rerank_format, template_source, template: OnceLock::new(), projector, transcriber: None })
+        let (template, grammars) = Default::default();
+        Ok(Self {
+            tokenizer,
+            rerank_format,
+            template_source,
+            template,
+            tool_template,
+            grammars,
+            projector,
+            transcriber: None,
+        })
     }
 
     /// The tokenizer.
@@ -65,14 +82,30 @@ impl Language {
 
     /// That template, compiled.
     pub fn template(&self) -> Result<&ChatTemplate> {
-        if let Some(template) = self.template.get() {
-            return Ok(template);
-        }
-        if !self.has_template() {
+        if self.template.get().is_none() && !self.has_template() {
             tracing::warn!("the model has no chat template, so ChatML is used; it may not be made for chat");
         }
-        let compiled = ChatTemplate::new(self.template_source(), &self.tokenizer)?;
-        Ok(self.template.get_or_init(|| compiled))
+        self.compiled(self.template_source(), &self.template)
+    }
+
+    pub(crate) fn template_for(&self, chat: &Chat) -> Result<&ChatTemplate> {
+        match &self.tool_template {
+            Some((source, template)) if chat.tools.is_some() => self.compiled(source, template),
+            _ => self.template(),
+        }
+    }
+
+    fn compiled<'a>(&self, source: &str, cell: &'a OnceLock<ChatTemplate>) -> Result<&'a ChatTemplate> {
+        if let Some(template) = cell.get() {
+            return Ok(template);
+        }
+        let template = ChatTemplate::new(source, &self.tokenizer)?;
+        Ok(cell.get_or_init(|| template))
+    }
+
+    /// What compiles schemas and grammars for this vocabulary.
+    pub fn grammars(&self) -> &Grammars {
+        self.grammars.get_or_init(|| Grammars::new(self.tokenizer.clone()))
     }
 
     /// How a query and a document make one input.

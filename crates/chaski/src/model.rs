@@ -5,13 +5,13 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use chaski_api::{Attachment, BuiltInDecoders, Language};
+use chaski_api::{Attachment, BuiltInDecoders, ChatOptions, Form, Language, Prepared, Turn, TurnError};
 use chaski_media::Modality;
 use chaski_text::Chat;
 
 use crate::message::Medium;
 use crate::shared_engine::SharedEngine;
-use crate::{Error, LoadOptions, Message, Reply, ReplyOptions, Result, Stream, loading};
+use crate::{Error, ErrorKind, LoadOptions, Message, Reply, ReplyOptions, Result, Stream, loading};
 
 /// A model in memory.
 ///
@@ -24,6 +24,8 @@ pub(crate) struct Parts {
     pub path: PathBuf,
     pub language: Language,
     pub engine: SharedEngine,
+    /// Those that the adapters were loaded with.
+    pub adapter_scales: Vec<f32>,
     context_size: usize,
 }
 
@@ -37,6 +39,7 @@ impl Model {
             path,
             language: loaded.language,
             engine: SharedEngine::new(loaded.engine),
+            adapter_scales: loaded.about.adapters.iter().map(|adapter| adapter.scale).collect(),
             context_size,
         })))
     }
@@ -51,17 +54,26 @@ impl Model {
         let now = jiff::ZonedDateTime::now();
         let chat = Chat {
             messages: messages.iter().map(Message::to_json).collect(),
-            add_generation_prompt: true,
             now: now.timestamp().as_second() + i64::from(now.offset().seconds()),
             ..Chat::default()
         };
-        let prompt = self.0.language.media_prompt(&chat, &self.attachments(messages)?);
-        Stream::start(self.0.clone(), prompt.map_err(|cause| Error::prompting(&self.0.path, cause))?, options)
+        let (language, attachments) = (&self.0.language, self.attachments(messages)?);
+        let form = options.form(language)?;
+        let turn = Turn::new(chat, options.turn.clone(), &ChatOptions::default()).map_err(TurnError::from);
+        let prepared =
+            turn.and_then(|turn| language.prepare(&turn, &attachments, form)).map_err(|error| match error {
+                TurnError::Field(cause) => Error::unnamed(ErrorKind::InvalidInput, cause),
+                TurnError::Template(cause) => Error::prompting(&self.0.path, cause),
+            })?;
+        Stream::start(self.0.clone(), prepared, options)
     }
 
     /// The continuation of a text, piece by piece. No template is applied, and control tokens in `text` count as such.
+    /// The options for tools and reasoning have no effect.
     pub fn stream_completion(&self, text: &str, options: &ReplyOptions) -> Result<Stream> {
-        Stream::start(self.0.clone(), self.0.language.text_prompt(text).into(), options)
+        let prompt = self.0.language.text_prompt(text).into();
+        let constraint = options.form(&self.0.language)?.map(Form::into_constraint);
+        Stream::start(self.0.clone(), Prepared { prompt, constraint, parser: None }, options)
     }
 
     /// The most tokens in a prompt and its reply.

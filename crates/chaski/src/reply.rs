@@ -1,14 +1,16 @@
 //! A reply, in pieces or whole.
 
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use chaski_api::Prompt;
+use chaski_api::{Prepared, Prompt};
 use chaski_engine::{Event, Request, TaskId};
-use chaski_text::TextStream;
+use chaski_text::reply::Parser;
+use chaski_text::{Part, TextStream};
 
 use crate::model::Parts;
-use crate::{Error, ReplyOptions, Result};
+use crate::{Error, ReplyOptions, Result, ToolCall, ToolCallDelta};
 
 /// A whole reply.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +18,10 @@ use crate::{Error, ReplyOptions, Result};
 pub struct Reply {
     /// What the model said.
     pub text: String,
+    /// What it thought before.
+    pub reasoning: String,
+    /// The tools that it wants to have run.
+    pub tool_calls: Vec<ToolCall>,
     /// Why it stopped.
     pub finish_reason: FinishReason,
     /// What it cost.
@@ -23,11 +29,15 @@ pub struct Reply {
 }
 
 /// The next piece of a reply.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Delta {
     /// Whole characters. It is empty while the prompt is being read, and while a character is incomplete.
     pub text: String,
+    /// More of what the model thinks.
+    pub reasoning: String,
+    /// More of its calls.
+    pub tool_calls: Vec<ToolCallDelta>,
 }
 
 /// Why a reply ended.
@@ -36,6 +46,8 @@ pub struct Delta {
 pub enum FinishReason {
     /// The model ended it.
     Stop,
+    /// The model ended it, and waits for the results of its calls.
+    ToolCalls,
     /// It reached [`ReplyOptions::max_tokens`].
     MaxTokens,
     /// The context has no room for more.
@@ -52,6 +64,10 @@ pub struct Usage {
     pub cached_tokens: usize,
     /// The tokens of the reply so far.
     pub generated_tokens: usize,
+    /// The tokens that were drafted.
+    pub drafted_tokens: usize,
+    /// Those of them that the reply has kept.
+    pub accepted_tokens: usize,
 }
 
 /// A reply as it is generated. Each call of `next` computes at most one batch, or a like share of encoding
@@ -59,17 +75,23 @@ pub struct Usage {
 pub struct Stream {
     model: Arc<Parts>,
     id: TaskId,
+    /// Without a parser, all is text.
+    parser: Option<Parser>,
     decoder: TextStream,
+    /// The latest call, without its arguments.
+    call: Option<ToolCall>,
     usage: Usage,
     outcome: Option<Result<FinishReason>>,
 }
 
 impl Stream {
-    pub(crate) fn start(model: Arc<Parts>, Prompt { tokens, media }: Prompt, options: &ReplyOptions) -> Result<Self> {
+    pub(crate) fn start(model: Arc<Parts>, prepared: Prepared, options: &ReplyOptions) -> Result<Self> {
+        let Prepared { prompt: Prompt { tokens, media }, constraint, parser } = prepared;
         let usage = Usage { prompt_tokens: tokens.len(), ..Usage::default() };
-        let request = Request { media, ..options.request(tokens, model.language.tokenizer())? };
+        let request = Request { media, constraint, ..options.request(tokens, &model)? };
         let id = model.engine.add(request).map_err(|cause| Error::running(&model.path, cause))?;
-        Ok(Self { model, id, decoder: TextStream::default(), usage, outcome: None })
+        let parser = parser.map(|parser| parser.with_id_seed(RandomState::new().hash_one(())));
+        Ok(Self { model, id, parser, decoder: TextStream::default(), call: None, usage, outcome: None })
     }
 
     /// The counts so far.
@@ -82,31 +104,69 @@ impl Stream {
         self.outcome.clone()?.ok()
     }
 
-    /// Runs to the end. The reply's text is what the stream had not given yet.
+    /// Runs to the end. The reply has what the stream had not given yet.
     pub fn into_reply(mut self) -> Result<Reply> {
-        let mut text = String::new();
+        let (mut text, mut reasoning, mut calls) = (String::new(), String::new(), Vec::<ToolCallDelta>::new());
         loop {
-            match self.outcome.clone() {
-                Some(outcome) => return Ok(Reply { text, finish_reason: outcome?, usage: self.usage }),
-                None => text += &self.advance()?,
+            if let Some(outcome) = self.outcome.clone() {
+                let tool_calls = calls.into_iter().map(|whole| whole.call).collect();
+                return Ok(Reply { text, reasoning, tool_calls, finish_reason: outcome?, usage: self.usage });
             }
+            let delta = self.next_delta()?;
+            text += &delta.text;
+            reasoning += &delta.reasoning;
+            delta.tool_calls.into_iter().for_each(|piece| join(&mut calls, piece));
         }
     }
 
-    fn advance(&mut self) -> Result<String> {
+    fn next_delta(&mut self) -> Result<Delta> {
+        let mut delta = Delta::default();
+        for part in self.advance()? {
+            let (index, arguments) = match part {
+                Part::Content(text) => {
+                    delta.text += &text;
+                    continue;
+                }
+                Part::Reasoning(text) => {
+                    delta.reasoning += &text;
+                    continue;
+                }
+                Part::Call { index, id, name } => {
+                    self.call = Some(ToolCall::new(id, name, ""));
+                    (index, String::new())
+                }
+                Part::Arguments { index, json } => (index, json),
+            };
+            let call = ToolCall { arguments, ..self.call.clone().expect("arguments come after their call") };
+            join(&mut delta.tool_calls, ToolCallDelta { index, call });
+        }
+        Ok(delta)
+    }
+
+    fn advance(&mut self) -> Result<Vec<Part>> {
+        let language = &self.model.language;
         match self.model.engine.next_event(self.id).unwrap_or_else(|cause| Some(Event::Failed(cause))) {
             Some(Event::Started { cached_tokens }) => self.usage.cached_tokens = cached_tokens,
-            Some(Event::Token(token, _)) if !self.model.language.ends_reply(token) => {
+            Some(Event::Drafted { drafted, accepted }) => {
+                self.usage.drafted_tokens += drafted;
+                self.usage.accepted_tokens += accepted;
+            }
+            Some(Event::Token(token, _)) if !language.ends_reply(token) => {
                 self.usage.generated_tokens += 1;
-                return Ok(self.decoder.push(self.model.language.reply_bytes(token)));
+                return Ok(match &mut self.parser {
+                    Some(parser) => parser.push(token),
+                    None => vec![Part::Content(self.decoder.push(language.reply_bytes(token)))],
+                });
             }
             Some(Event::Finished(reason)) => {
                 self.outcome = Some(Ok(match reason {
+                    chaski_engine::FinishReason::Stop if self.call.is_some() => FinishReason::ToolCalls,
                     chaski_engine::FinishReason::Stop => FinishReason::Stop,
                     chaski_engine::FinishReason::MaxTokens => FinishReason::MaxTokens,
                     chaski_engine::FinishReason::ContextFull => FinishReason::ContextFull,
                 }));
-                return Ok(self.decoder.finish());
+                let rest = || vec![Part::Content(self.decoder.finish())];
+                return Ok(self.parser.as_mut().map_or_else(rest, Parser::finish));
             }
             Some(Event::Failed(cause)) => {
                 let error = Error::running(&self.model.path, cause);
@@ -114,10 +174,16 @@ impl Stream {
                 self.outcome = Some(Err(error.clone()));
                 return Err(error);
             }
-            Some(Event::Drafted { .. }) => {}
             Some(Event::Token(..) | Event::Progress { .. } | Event::Scored(_) | Event::Vector(_)) | None => {}
         }
-        Ok(String::new())
+        Ok(Vec::new())
+    }
+}
+
+fn join(calls: &mut Vec<ToolCallDelta>, piece: ToolCallDelta) {
+    match calls.last_mut() {
+        Some(last) if last.index == piece.index => last.call.arguments += &piece.call.arguments,
+        _ => calls.push(piece),
     }
 }
 
@@ -125,7 +191,7 @@ impl Iterator for Stream {
     type Item = Result<Delta>;
 
     fn next(&mut self) -> Option<Result<Delta>> {
-        self.outcome.is_none().then(|| self.advance().map(|text| Delta { text }))
+        self.outcome.is_none().then(|| self.next_delta())
     }
 }
 

@@ -14,6 +14,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("in the schema at {place}, {problem}")]
     Schema { place: String, problem: String },
+    #[error("in the parameters of the tool {tool}: {cause}")]
+    Tool { tool: String, cause: Box<Error> },
     #[error("in line {line} of the grammar, {problem}")]
     Grammar { line: usize, problem: String },
     #[error("the grammar has no rule named root; add a line that starts with root ::=")]
@@ -31,6 +33,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn in_tool(tool: &str, cause: Self) -> Self {
+        Self::Tool { tool: tool.to_owned(), cause: cause.into() }
+    }
+
     pub(crate) fn too_complex(cause: impl Display) -> Self {
         Self::TooComplex(first_line(cause))
     }

@@ -1,13 +1,16 @@
-//! Output constrained by a JSON schema or a grammar.
+//! Output constrained by a JSON schema, a grammar, or the tools that may be called.
 //!
 //! Schemas and GBNF are both compiled to context-free rules over regular lexemes, which llguidance then runs.
 //!
 //! Internal to chaski: this API may change in any release.
 
+mod calls;
 mod error;
 mod gbnf;
+mod guide;
 mod lark;
 mod limits;
+mod markers;
 mod matcher;
 mod references;
 mod regexes;
@@ -15,13 +18,17 @@ mod rules;
 mod schema;
 mod vocabulary;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use chaski_text::Tokenizer;
+use chaski_text::reply::{CallFormat, Signature};
 use serde_json::Value;
 
+pub use self::calls::Tool;
 use self::error::catch_panic;
 pub use self::error::{Error, Result};
+pub use self::guide::{Budget, Guide};
 use self::limits::Effort;
 pub use self::matcher::Matcher;
 use self::references::References;
@@ -51,6 +58,18 @@ impl Grammars {
     fn compile_schema(&self, schema: &Value, is_strict: bool) -> Result<Matcher> {
         let grammar = catch_panic(|| schema::compile(schema, is_strict))??;
         Matcher::new(&self.vocabulary, grammar, References::default(), Effort::SCHEMA)
+    }
+
+    /// A matcher for one call of any of the tools, or with `is_parallel` for one or more. With it comes what the parser
+    /// must know of each tool to read them back.
+    pub fn calls(
+        &self,
+        format: &CallFormat,
+        tools: &[Tool],
+        is_parallel: bool,
+    ) -> Result<(Matcher, HashMap<String, Signature>)> {
+        let calls = catch_panic(|| calls::compile(format, tools, is_parallel, &self.vocabulary.tokenizer))??;
+        Ok((Matcher::new(&self.vocabulary, calls.grammar, calls.references, Effort::SCHEMA)?, calls.signatures))
     }
 
     /// A matcher for a grammar in GBNF, or in Lark if it starts with `%llguidance`.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use chaski_text::Token;
+use chaski_text::reply::Sign;
 use llguidance::Logger;
 use llguidance::api::GrammarInit;
 use llguidance::earley::Parser;
@@ -12,7 +13,7 @@ use crate::error::catch_panic;
 use crate::limits::Effort;
 use crate::references::{self, References};
 use crate::vocabulary::Vocabulary;
-use crate::{Error, Result};
+use crate::{Error, Result, markers};
 
 /// How many readings are followed at once. Dropping one can only forbid more.
 const READINGS: usize = 8;
@@ -66,6 +67,26 @@ impl Matcher {
                 return matcher.advance(token);
             }
             matcher.readings.iter_mut().any(Parser::is_accepting).then_some(()).ok_or(Error::Forbidden(token))
+        })
+    }
+
+    /// Whether these may come next, however they are cut into tokens.
+    pub fn allows_signs(&mut self, signs: &[Sign]) -> Result<bool> {
+        let bytes = markers::spelling(signs);
+        self.guarded(|matcher| Ok(matcher.readings.iter_mut().any(|parser| takes(parser, &bytes))))
+    }
+
+    /// Moves past them if they may, and says whether it did.
+    pub fn accept_signs(&mut self, signs: &[Sign]) -> Result<bool> {
+        if !self.allows_signs(signs)? {
+            return Ok(false);
+        }
+        let bytes = markers::spelling(signs);
+        self.guarded(|matcher| {
+            matcher.readings.retain_mut(|parser| takes(parser, &bytes));
+            // The token matters only to Lark's references, which are not signs.
+            let mut applied = matcher.readings.iter_mut().map(|parser| parser.apply_token(&bytes, 0));
+            applied.try_for_each(|outcome| outcome.map(drop).map_err(Error::too_complex)).map(|()| true)
         })
     }
 
@@ -132,9 +153,13 @@ impl Clone for Matcher {
 }
 
 fn takes_by_reference(parser: &mut Parser, token: Token) -> bool {
+    takes(parser, &references::spelling(token))
+}
+
+fn takes(parser: &mut Parser, bytes: &[u8]) -> bool {
     parser.with_recognizer(|recognizer| {
-        recognizer.trie_started("reference");
-        let fits = references::spelling(token).into_iter().all(|byte| recognizer.try_push_byte(byte));
+        recognizer.trie_started("bytes");
+        let fits = bytes.iter().all(|&byte| recognizer.try_push_byte(byte));
         recognizer.trie_finished();
         fits
     })

@@ -101,9 +101,14 @@ impl Rules {
         Ok(completable)
     }
 
-    /// The grammar, without the alternatives that lead to dead ends. If that leaves nothing, `explain` gets a chain of
-    /// rules from the start, each of which fails for want of the next.
-    pub fn finish(mut self, regexes: Regexes, explain: impl FnOnce(&[usize]) -> Error) -> Result<GrammarInit> {
+    /// The grammar, without the alternatives that lead to dead ends. If that leaves nothing of one of the `needed`
+    /// rules, `explain` gets a chain of rules from that one, each of which fails for want of the next.
+    pub fn finish(
+        mut self,
+        regexes: Regexes,
+        needed: &[usize],
+        explain: impl FnOnce(&[usize]) -> Error,
+    ) -> Result<GrammarInit> {
         let mut probe = regexes.probe();
         let mut lexemes = HashMap::new();
         let completable = self.completable(|regex| {
@@ -111,8 +116,8 @@ impl Rules {
             lexemes.insert(regex, usable);
             Ok(usable)
         })?;
-        if !completable[0] {
-            return Err(explain(&self.chain_of_failures(completable)));
+        if let Some(&failed) = needed.iter().find(|&&rule| !completable[rule]) {
+            return Err(explain(&self.chain_of_failures(failed, completable)));
         }
         let is_usable = |symbol: &Symbol| match symbol {
             Symbol::Rule(rule) => completable[*rule],
@@ -123,7 +128,7 @@ impl Rules {
         self.hand_over(&symbols, regexes)
     }
 
-    fn chain_of_failures(&self, mut settled: Vec<bool>) -> Vec<usize> {
+    fn chain_of_failures(&self, first: usize, mut settled: Vec<bool>) -> Vec<usize> {
         let unsettled = |symbol: &Symbol, settled: &[bool]| match *symbol {
             Symbol::Rule(rule) if !settled[rule] => Some(rule),
             _ => None,
@@ -132,7 +137,7 @@ impl Rules {
             settled[rule] = true;
             self.0[rule].iter().flatten().find_map(|symbol| unsettled(symbol, &settled))
         };
-        std::iter::successors(Some(0), next).collect()
+        std::iter::successors(Some(first), next).collect()
     }
 
     /// The symbols that the start leads to, nearest first.

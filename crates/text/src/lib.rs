@@ -1,16 +1,16 @@
-//! Tokenizers and chat templates.
+//! Tokenizers, chat templates, and the parser of replies.
 //!
 //! Internal to chaski: this API may change in any release.
 
 mod chat;
 mod error;
-mod reply;
+pub mod reply;
 mod rerank;
 mod stream;
 mod tokenizer;
 mod writer;
 
-pub use chat::{CHATML, Chat, ChatTemplate, Slot};
+pub use chat::{CHATML, Chat, ChatTemplate, Prefill, Slot};
 pub use error::{Error, Result};
 pub use reply::Part;
 pub use rerank::{Pair, QWEN3_RERANK, RerankFormat};

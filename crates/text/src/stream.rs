@@ -16,6 +16,11 @@ impl TextStream {
         String::from_utf8_lossy(self.unfinished.drain(..settled).as_slice()).into_owned()
     }
 
+    /// Whether it holds no part of a character.
+    pub fn is_settled(&self) -> bool {
+        self.unfinished.is_empty()
+    }
+
     /// Ends the text: a character that was cut short becomes U+FFFD. The stream can then be used again.
     pub fn finish(&mut self) -> String {
         String::from_utf8_lossy(&std::mem::take(&mut self.unfinished)).into_owned()

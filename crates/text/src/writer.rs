@@ -18,6 +18,12 @@ impl From<&str> for Passage {
 }
 
 impl Passage {
+    /// Appends a request's own text.
+    pub(crate) fn push_quoted(&mut self, text: &str) {
+        self.quoted.extend(text.char_indices().map(|(at, _)| self.text.len() + at));
+        self.text.push_str(text);
+    }
+
     pub(crate) fn allows_control(&self, at: usize) -> bool {
         self.quoted.binary_search(&at).is_err()
     }

@@ -4,34 +4,42 @@ use chaski_media::Modality;
 use chaski_text::Chat;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::body::{self, Body};
 use super::files::{File, MAX_TEXT_BYTES};
 use super::{Arrival, Fault, Result, Service};
+use crate::Turn;
 
 /// What a template sees is copied several times on its way there.
 const MAX_CHAT_VALUES: usize = 1 << 18;
 
-/// What the chat template is rendered with.
 #[derive(Deserialize, JsonSchema)]
 pub struct ChatFields {
     messages: Vec<Message>,
-    /// Shown to the model. Its calls come back as plain text.
-    tools: Option<Vec<Value>>,
-    /// `auto`, or `none` to hide the tools.
-    tool_choice: Option<Value>,
-    /// End with the opening of the assistant's turn; true by default.
-    add_generation_prompt: Option<bool>,
-    /// Further variables for the template, such as `enable_thinking`.
-    chat_template_kwargs: Option<Map<String, Value>>,
 }
 
-/// The template also sees any other field, such as `name` or `tool_calls`.
+/// The template also sees any other field, such as `name` or `tool_call_id`.
 #[derive(Deserialize, JsonSchema)]
 struct Message {
     role: Role,
     content: Option<Content>,
+    /// What the assistant thought. `reasoning` is the same.
+    reasoning_content: Option<String>,
+    tool_calls: Option<Vec<PastCall>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct PastCall {
+    function: PastFunction,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct PastFunction {
+    #[expect(dead_code, reason = "only its type is checked")]
+    name: String,
+    /// An object, or its JSON.
+    arguments: Option<Value>,
 }
 
 /// Templates build control tokens out of the role, so it cannot be free text.
@@ -81,20 +89,13 @@ struct InputAudio {
 
 impl Service {
     /// The chat, and the files of its image and audio parts.
-    pub(super) fn chat(&self, body: &Body, arrival: &Arrival) -> Result<(Chat, Vec<File>)> {
+    pub(super) fn chat(&self, body: &Body, arrival: &Arrival) -> Result<(Turn, Vec<File>)> {
         let values = ["messages", "tools", "chat_template_kwargs"].map(|name| count_values(&body.json[name]));
         Fault::at_most(values.iter().sum(), MAX_CHAT_VALUES, "JSON values in its messages and tools")?;
         let fields: ChatFields = body.fields()?;
         if fields.messages.is_empty() {
             return Err(Fault::field("messages", "the list is empty; give at least one message"));
         }
-        let shows_tools = match &fields.tool_choice {
-            Some(choice) if choice == "none" => false,
-            Some(choice) if choice != "auto" => {
-                return Err(Fault::field("tool_choice", "a tool call cannot be forced; use \"auto\" or \"none\""));
-            }
-            _ => true,
-        };
         let knows_developer = self.language.template_source().contains("developer");
         let (mut messages, mut files) = (Vec::new(), Vec::new());
         for (index, message) in fields.messages.iter().enumerate() {
@@ -114,16 +115,9 @@ impl Service {
         let others = [&body.json["tools"], &body.json["chat_template_kwargs"]];
         Fault::at_most(messages.iter().chain(others).map(count_bytes).sum(), MAX_TEXT_BYTES, "bytes of text")?;
         parse_arguments(&mut messages)?;
-        let mut variables = self.options.template_variables.clone();
-        variables.extend(fields.chat_template_kwargs.unwrap_or_default());
-        let chat = Chat {
-            messages,
-            tools: fields.tools.filter(|tools| shows_tools && !tools.is_empty()),
-            add_generation_prompt: fields.add_generation_prompt.unwrap_or(true),
-            variables,
-            now: arrival.time + i64::from(arrival.utc_offset),
-        };
-        Ok((chat, files))
+        let (variables, now) = (self.options.template_variables.clone(), arrival.time + i64::from(arrival.utc_offset));
+        let chat = Chat { messages, variables, now, ..Chat::default() };
+        Ok((Turn::new(chat, body.fields()?, &self.options.chat)?, files))
     }
 }
 
@@ -172,6 +166,20 @@ impl Message {
             Role::Tool | Role::Function => "tool",
         };
         message.insert("role".into(), role.into());
+        if let Some(reasoning @ Value::String(_)) =
+            message.get("reasoning").filter(|_| self.reasoning_content.is_none())
+        {
+            message.insert("reasoning_content".into(), reasoning.clone());
+        }
+        let shown_calls = message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
+        for (shown, call) in shown_calls.zip(self.tool_calls.iter().flatten()) {
+            let shown = shown.as_object_mut().filter(|call| call.get("function").is_some_and(Value::is_object));
+            let shown = shown.ok_or("a tool call and its function must be objects")?;
+            shown.entry("type").or_insert("function".into());
+            if call.function.arguments.as_ref().is_none_or(|arguments| arguments == "") {
+                shown["function"]["arguments"] = json!({});
+            }
+        }
         Ok(message.into())
     }
 }

@@ -33,7 +33,7 @@ pub const DETOKENIZE: Route = Route {
 pub const APPLY_TEMPLATE: Route = Route {
     paths: &["/apply-template"],
     summary: "Write messages as the model's prompt",
-    request: Some(&[schema::<ChatFields>]),
+    request: Some(&[schema::<ChatFields>, schema::<crate::TurnFields>]),
     response: schema::<Rendered>,
     chunk: None,
     handler: Handler::Json(apply_template),
@@ -109,13 +109,10 @@ struct Rendered {
 }
 
 fn apply_template(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Answer> {
-    let ((chat, files), language) = (service.chat(body, arrival)?, &service.language);
-    if files.is_empty() {
-        return ready(&Rendered { prompt: language.template()?.render(&chat)? });
-    }
+    let (turn, files) = service.chat(body, arrival)?;
     // The marker stands for a slot with its frame, so that the text can go to `/completion`.
     let slots = Vec::from_iter(files.iter().map(|file| file.slot));
-    let passages = language.template()?.passages(&chat, &slots, language.tokenizer())?;
+    let (passages, ..) = service.language.passages(&turn, &slots)?;
     let mut texts = Vec::from_iter(passages.iter().map(|passage| &*passage.text));
     for (index, [before, after]) in slots.iter().map(|slot| slot.frame).enumerate() {
         texts[index] = texts[index].strip_suffix(before).unwrap_or(texts[index]);

@@ -25,5 +25,5 @@ pub fn compile(text: &str, vocabulary: &Vocabulary) -> Result<(GrammarInit, Refe
         problem: "no text completes the rule root; give every recursive rule an alternative that ends".into(),
     };
     let references = References::new(parsed.named_tokens, vocabulary.tokenizer.vocab_size() as u32);
-    Ok((rules.finish(regexes, endless)?, references))
+    Ok((rules.finish(regexes, &[0], endless)?, references))
 }

@@ -59,7 +59,7 @@ impl<'a> Compiler<'a> {
                     continue 'rivals;
                 }
             }
-            return Err(self.overlap(excluded));
+            self.overlap(excluded)?;
         }
         Ok(count)
     }

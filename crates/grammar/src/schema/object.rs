@@ -1,16 +1,34 @@
-//! Objects. The named properties come first, in the schema's order, and then any others.
+//! Objects. Which properties they have, and with which values.
 
 use std::collections::HashSet;
 
+use chaski_text::reply::Signature;
+
 use super::Compiler;
 use super::branch::Branch;
-use super::document::{Id, Scalar, Types};
+use super::document::{Id, Types};
+use super::notation::{Notation, PairTags, Role};
+use super::order::Property;
+use super::punctuation::Brackets;
 use crate::Result;
-use crate::regexes::Regex;
+use crate::regexes::{Count, Regex};
 use crate::rules::Symbol;
 
 /// How many objects deep to look for the property that tells two schemas apart.
 const APART_DEPTH: usize = 2;
+
+/// What stands around an object's properties.
+#[derive(Clone, Copy)]
+pub enum Frame<'s> {
+    Braces,
+    Pairs(PairTags, &'s Signature),
+}
+
+impl Frame<'_> {
+    fn key_role(self) -> Role {
+        if matches!(self, Self::Braces) { Role::Key } else { Role::PairKey }
+    }
+}
 
 /// Which properties an object is written with.
 struct Plan<'a> {
@@ -20,18 +38,22 @@ struct Plan<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    pub(super) fn object(&mut self, branch: &Branch<'a>) -> Result<Symbol> {
+    pub(super) fn object(&mut self, branch: &Branch<'a>, frame: Frame) -> Result<Symbol> {
         self.expander.visit(branch)?;
-        let plan = self.plan(branch)?;
-        let valid_names = self.valid_names(branch)?;
+        let mut plan = self.plan(branch)?;
+        if matches!(self.notation, Notation::Marked(_)) {
+            plan.names.sort_by_cached_key(|name| name.to_lowercase());
+        }
+        let valid_names = self.valid_names(branch, frame)?;
         let mut named = Vec::new();
         for name in plan.names.iter().filter(|name| !plan.forbidden.contains(*name)) {
-            let spelled = self.spell(&Scalar::String(name))?;
+            let spelled = self.regexes.literal(name).and_then(|name| self.quote(name, frame.key_role()))?;
             let key = valid_names.map_or(Ok(spelled), |valid| self.regexes.all_of(&[spelled, valid]))?;
             let schemas = self.schemas_of_property(branch, name)?;
-            named.push((self.property(key, schemas), plan.required.contains(name)));
+            let symbol = self.property(frame, Some(name), key, schemas)?;
+            named.push(Property { symbol, is_required: plan.required.contains(name) });
         }
-        let other = self.other_property(branch, &plan, valid_names)?;
+        let other = self.other_property(branch, frame, &plan, valid_names)?;
 
         // Nothing stops two of the other properties from having one name, so they count as one towards the minimum.
         let count = branch.count(|member| member.property_count);
@@ -40,27 +62,20 @@ impl<'a> Compiler<'a> {
             let problem = "minProperties can be enforced only up to one more than the named properties; lower it";
             return Err(self.document.error(member.id, problem));
         }
-        // The rules go backwards from the end: one for each number of properties written before, up to the number
-        // beyond which it makes no difference.
-        let counted = count.max.unwrap_or(count.min).min(named.len() as u32).max(1);
-        let brackets = self.punctuation.object;
-        let ending = |written| self.ending(brackets, written, other.filter(|_| written + 1 >= count.min), count);
-        let mut rests: Vec<_> = (0..=counted).map(ending).collect();
-        for &(property, is_required) in named.iter().rev() {
-            self.check_size()?;
-            let rest_after = |written: u32| {
-                let with = brackets.item(written, property, &[rests[counted.min(written + 1) as usize]]);
-                let with = count.reaches(written + 1).then_some(with);
-                self.rules.add(with.into_iter().chain((!is_required).then(|| vec![rests[written as usize]])).collect())
-            };
-            rests = (0..=counted).map(rest_after).collect();
-        }
-        Ok(self.rules.add(Vec::from_iter((!count.is_empty()).then(|| vec![brackets.open, rests[0]]))))
+        let brackets = if matches!(frame, Frame::Braces) { self.punctuation.object } else { Brackets::NONE };
+        let rest = match self.is_call && count == Count::default() {
+            true => self.in_free_order(brackets, &named, other)?,
+            false => self.in_order(brackets, &named, other, count)?,
+        };
+        Ok(self.rules.add(Vec::from_iter((!count.is_empty()).then(|| vec![brackets.open, rest]))))
     }
 
-    fn property(&mut self, key: Regex, schemas: Vec<Id>) -> Symbol {
+    fn property(&mut self, frame: Frame, name: Option<&str>, key: Regex, schemas: Vec<Id>) -> Result<Symbol> {
+        if let Frame::Pairs(tags, signature) = frame {
+            return self.pair(tags, key, &schemas, name.map_or(signature.others, |name| signature.named[name]));
+        }
         let value = self.value(schemas);
-        self.rules.add(vec![vec![Symbol::Lexeme(key), self.punctuation.colon, value]])
+        Ok(self.rules.add(vec![vec![Symbol::Lexeme(key), self.punctuation.colon, value]]))
     }
 
     /// Requires or forbids as few properties as make the object invalid under each of its rivals.
@@ -84,10 +99,10 @@ impl<'a> Compiler<'a> {
             } else if self.telling(candidates(true, &required), branch, &rival, APART_DEPTH)?.is_some() {
             } else if let Some(name) = self.telling(candidates(false, &required), branch, &rival, APART_DEPTH)? {
                 required.insert(name);
+            } else if let Some(name) = rival.required().find(|name| !required.contains(name)) {
+                forbidden.insert(name);
             } else {
-                forbidden.insert(
-                    rival.required().find(|name| !required.contains(name)).ok_or_else(|| self.overlap(excluded))?,
-                );
+                self.overlap(excluded)?;
             }
         }
         Ok(Plan { names, required, forbidden })
@@ -125,7 +140,7 @@ impl<'a> Compiler<'a> {
         Ok(true)
     }
 
-    fn schemas_of_property(&mut self, branch: &Branch, name: &str) -> Result<Vec<Id>> {
+    pub(super) fn schemas_of_property(&mut self, branch: &Branch, name: &str) -> Result<Vec<Id>> {
         let mut schemas = Vec::new();
         for member in &branch.members {
             self.expander.steps.spend(1 + member.pattern_properties.len() * (1 + name.len()))?;
@@ -140,18 +155,25 @@ impl<'a> Compiler<'a> {
     }
 
     /// What `propertyNames` allows, if it is there.
-    fn valid_names(&mut self, branch: &Branch) -> Result<Option<Regex>> {
+    fn valid_names(&mut self, branch: &Branch, frame: Frame) -> Result<Option<Regex>> {
         let schemas: Vec<_> = branch.members.iter().filter_map(|member| member.property_names).collect();
         if schemas.is_empty() {
             return Ok(None);
         }
         let options = self.expander.expand(&schemas)?;
-        let options = options.iter().map(|option| self.strings(option, false)).collect::<Result<Vec<_>>>()?;
+        let options =
+            options.iter().map(|option| self.strings(option, frame.key_role())).collect::<Result<Vec<_>>>()?;
         self.regexes.any_of(&options).map(Some)
     }
 
     /// A property that the schema does not name. Its name matches one of the patterns, or none.
-    fn other_property(&mut self, branch: &Branch, plan: &Plan, valid_names: Option<Regex>) -> Result<Option<Symbol>> {
+    fn other_property(
+        &mut self,
+        branch: &Branch,
+        frame: Frame,
+        plan: &Plan,
+        valid_names: Option<Regex>,
+    ) -> Result<Option<Symbol>> {
         let members = &branch.members;
         let mut patterns: Vec<_> =
             members.iter().flat_map(|member| &member.pattern_properties).map(|(names, _)| *names).collect();
@@ -176,16 +198,19 @@ impl<'a> Compiler<'a> {
             if self.expander.expand(&schemas)?.is_empty() {
                 continue;
             }
-            let mut forbidden: Vec<_> = plan.forbidden.iter().collect();
+            let mut forbidden: Vec<_> = plan.forbidden.iter().copied().collect();
+            if let Frame::Pairs(_, signature) = frame {
+                forbidden.extend(signature.named.keys().map(String::as_str));
+            }
             forbidden.sort_unstable();
-            let taken = plan.names.iter().chain(forbidden).map(|name| self.regexes.literal(name));
+            let taken = plan.names.iter().chain(&forbidden).map(|name| self.regexes.literal(name));
             let mut taken = taken.collect::<Result<Vec<_>>>()?;
             taken.extend(patterns.iter().filter(|&&other| Some(other) != kind));
             let (names, taken) = (kind.map_or_else(|| self.regexes.any_text(), Ok)?, self.regexes.any_of(&taken)?);
-            let (names, taken) = (self.quote(names)?, self.quote(taken)?);
+            let (names, taken) = (self.quote(names, frame.key_role())?, self.quote(taken, frame.key_role())?);
             let names = self.regexes.all_of(&[names, valid_names.unwrap_or(names)])?;
             let key = self.regexes.except(names, &[taken])?;
-            alternatives.push(vec![self.property(key, schemas)]);
+            alternatives.push(vec![self.property(frame, None, key, schemas)?]);
         }
         Ok((!alternatives.is_empty()).then(|| self.rules.add(alternatives)))
     }

@@ -2,7 +2,7 @@
 
 use super::Compiler;
 use crate::Result;
-use crate::regexes::{Count, Regexes};
+use crate::regexes::{Count, Regex, Regexes};
 use crate::rules::Symbol;
 
 /// Enough for compact, spaced and indented JSON. There is one place for it between any two tokens, never two.
@@ -38,6 +38,12 @@ impl Punctuation {
 }
 
 impl Brackets {
+    /// For items that bring their own tags.
+    pub const NONE: Self = {
+        let nothing = Symbol::Lexeme(Regex::EMPTY_STRING);
+        Self { open: nothing, comma: nothing, close: nothing, close_empty: nothing }
+    };
+
     /// One more item after some that are written, and what comes after it.
     pub fn item(self, written: u32, item: Symbol, rest: &[Symbol]) -> Vec<Symbol> {
         [&[self.comma][..usize::from(written > 0)], &[item], rest].concat()

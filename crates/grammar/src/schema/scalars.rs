@@ -1,9 +1,8 @@
 //! Null, booleans, numbers and strings, each of which is one lexeme.
 
-use llguidance::derivre::{JsonQuoteOptions, RegexAst};
-
 use super::branch::Branch;
 use super::document::{Scalar, Types};
+use super::notation::{Notation, Role};
 use super::{Compiler, numbers};
 use crate::Result;
 use crate::regexes::{Count, Regex};
@@ -16,7 +15,12 @@ const CHARACTER: &str = concat!(
 
 impl<'a> Compiler<'a> {
     pub(super) fn scalars(&mut self, branch: &Branch<'a>) -> Result<Regex> {
-        let mut options = vec![self.numbers(branch)?, self.strings(branch, true)?];
+        let options = [self.words_and_numbers(branch)?, self.strings(branch, Role::Value)?];
+        self.regexes.any_of(&options)
+    }
+
+    pub(super) fn words_and_numbers(&mut self, branch: &Branch<'a>) -> Result<Regex> {
+        let mut options = vec![self.numbers(branch)?];
         for word in [Scalar::Null, Scalar::Boolean(true), Scalar::Boolean(false)] {
             if branch.types_to_write().has(word.kind())
                 && branch.admits(&word)
@@ -30,37 +34,33 @@ impl<'a> Compiler<'a> {
 
     pub(super) fn spell(&mut self, value: &Scalar) -> Result<Regex> {
         match value {
-            Scalar::Null => self.regexes.literal("null"),
-            Scalar::Boolean(value) => self.regexes.literal(&value.to_string()),
+            Scalar::Null => self.word("null", "None"),
+            Scalar::Boolean(true) => self.word("true", "True"),
+            Scalar::Boolean(false) => self.word("false", "False"),
             Scalar::Number(number) => self.regexes.literal(&number.to_string()),
-            Scalar::String(text) => self.regexes.literal(text).and_then(|text| self.quote(text)),
+            Scalar::String(text) => self.regexes.literal(text).and_then(|text| self.quote(text, Role::Value)),
         }
     }
 
-    /// The JSON strings whose content matches. Only what JSON must escape is escaped.
-    pub(super) fn quote(&mut self, content: Regex) -> Result<Regex> {
-        self.regexes.add(&RegexAst::JsonQuote(Box::new(RegexAst::ExprRef(content)), JsonQuoteOptions::regular()))
-    }
-
-    /// `may_escape_all` allows `\u0041` for `A` where only the length matters. Whoever compares the result with
-    /// other strings needs them all spelled alike.
-    pub(super) fn strings(&mut self, branch: &Branch<'a>, may_escape_all: bool) -> Result<Regex> {
+    pub(super) fn strings(&mut self, branch: &Branch<'a>, role: Role) -> Result<Regex> {
         if !branch.types_to_write().has(Types::STRING) {
             return Ok(Regex::NO_MATCH);
         }
         let rivals = self.scalar_rivals(branch, Types::STRING)?;
         let has_no_content = branch.members.iter().all(|member| member.patterns.is_empty() && member.values.is_none());
+        // `\u0041` may stand for `A` where only the length matters. Strings that are compared must all be spelled alike.
+        let may_escape_all = role == Role::Value && !matches!(self.notation, Notation::Marked(_));
         if may_escape_all && has_no_content && rivals.is_empty() {
             let (mark, character) = (self.regexes.literal("\"")?, self.regexes.parse(CHARACTER)?);
             let content = self.regexes.repeat(character, branch.count(|member| member.length))?;
             return self.regexes.sequence(&[mark, content, mark]);
         }
-        let ours = self.valid_strings(branch)?;
-        let theirs = rivals.iter().map(|rival| self.valid_strings(rival)).collect::<Result<Vec<_>>>()?;
+        let ours = self.valid_strings(branch, role)?;
+        let theirs = rivals.iter().map(|rival| self.valid_strings(rival, role)).collect::<Result<Vec<_>>>()?;
         self.regexes.except(ours, &theirs)
     }
 
-    fn valid_strings(&mut self, branch: &Branch<'a>) -> Result<Regex> {
+    fn valid_strings(&mut self, branch: &Branch<'a>, role: Role) -> Result<Regex> {
         self.expander.visit(branch)?;
         let mut conditions: Vec<_> = branch.members.iter().flat_map(|member| member.patterns.iter().copied()).collect();
         if let Some(values) = branch.values() {
@@ -74,7 +74,7 @@ impl<'a> Compiler<'a> {
             conditions.push(self.regexes.repeat(character, length)?);
         }
         let content = self.regexes.all_of(&conditions)?;
-        self.quote(content)
+        self.quote(content, role)
     }
 
     fn numbers(&mut self, branch: &Branch<'a>) -> Result<Regex> {
@@ -93,7 +93,7 @@ impl<'a> Compiler<'a> {
             self.regexes.parse(numbers::ANY)?
         } else {
             let bounds = branch.members.iter().flat_map(|member| &member.bounds);
-            numbers::plain(&mut self.regexes, bounds, types.has(Types::FRACTION))?
+            numbers::plain(self.regexes, bounds, types.has(Types::FRACTION))?
         };
         conditions.push(written);
         let ours = self.regexes.all_of(&conditions)?;
@@ -119,7 +119,7 @@ impl<'a> Compiler<'a> {
 
     fn bounds(&mut self, branch: &Branch<'a>) -> Result<Vec<Regex>> {
         self.expander.visit(branch)?;
-        branch.members.iter().flat_map(|member| &member.bounds).map(|bound| bound.regex(&mut self.regexes)).collect()
+        branch.members.iter().flat_map(|member| &member.bounds).map(|bound| bound.regex(self.regexes)).collect()
     }
 
     /// Leaves out those that share no listed value, so that a `oneOf` of constants is as cheap as an `enum`.

@@ -1,10 +1,14 @@
 //! Constraints against independent judges: a plain recogniser for GBNF, and Python's `jsonschema` for schemas.
 
+mod calls;
 mod gbnf;
+mod guide;
 mod limits;
 mod matcher;
+mod publishers;
 mod random_grammars;
 mod random_schemas;
+mod replies;
 mod schemas;
 
 use std::path::{Path, PathBuf};
@@ -40,20 +44,23 @@ const START: Token = 256;
 const ENDS: [Token; 2] = [257, 258];
 const THINK: Token = 259;
 
-static TOKENIZER: LazyLock<Arc<Tokenizer>> = LazyLock::new(|| {
+static TOKENIZER: LazyLock<Arc<Tokenizer>> = LazyLock::new(|| tokenizer_with(&[]));
+static GRAMMARS: LazyLock<Grammars> = LazyLock::new(|| Grammars::new(TOKENIZER.clone()));
+
+fn tokenizer_with(more: &[(&str, i32)]) -> Arc<Tokenizer> {
     let bytes = (0..256).map(|byte| (format!("<0x{byte:02X}>"), 6));
-    let (tokens, types): (Vec<_>, Vec<_>) = bytes.chain(WORDS.map(|(word, kind)| (word.to_owned(), kind))).unzip();
+    let (tokens, types): (Vec<_>, Vec<_>) =
+        bytes.chain(WORDS.iter().chain(more).map(|&(word, kind)| (word.to_owned(), kind))).unzip();
     let mut metadata = Metadata::default();
     metadata.set("tokenizer.ggml.model", "llama");
     metadata.set("tokenizer.ggml.tokens", tokens);
     metadata.set("tokenizer.ggml.token_type", types);
-    metadata.set("tokenizer.ggml.scores", vec![0.0_f32; SIZE]);
+    metadata.set("tokenizer.ggml.scores", vec![0.0_f32; SIZE + more.len()]);
     metadata.set("tokenizer.ggml.unknown_token_id", START);
     metadata.set("tokenizer.ggml.bos_token_id", START);
     metadata.set("tokenizer.ggml.eos_token_id", ENDS[0]);
     Arc::new(Tokenizer::new(&metadata).unwrap())
-});
-static GRAMMARS: LazyLock<Grammars> = LazyLock::new(|| Grammars::new(TOKENIZER.clone()));
+}
 
 fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")

@@ -30,7 +30,7 @@ fn write(matcher: &Matcher, random: &mut Pcg64) -> Option<String> {
     None
 }
 
-fn random_schema(random: &mut Pcg64, depth: usize) -> Value {
+pub fn random_schema(random: &mut Pcg64, depth: usize) -> Value {
     let mut schema = json!({});
     for _ in 0..random.random_range(1..4) {
         let mut pick = |options: Value| options.as_array().unwrap().choose(random).unwrap().clone();
@@ -82,7 +82,11 @@ fn random_replies_are_valid() {
         }
     }
     assert!(replies.len() > 4 * schemas.len(), "only {} replies ended", replies.len());
+    assert_valid(&replies);
+}
 
+/// Each case is a schema and a text.
+pub fn assert_valid(replies: &[Value]) {
     let mut python = Command::new(std::env::var_os("CHASKI_PYTHON").expect("CHASKI_PYTHON names a Python"));
     python.arg(repository().join("tools/validate_json.py")).stdin(Stdio::piped());
     let mut python = python.spawn().unwrap();

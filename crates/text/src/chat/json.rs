@@ -23,6 +23,13 @@ pub(super) fn import(json: &serde_json::Value) -> Value {
     }
 }
 
+/// A value as `tojson` writes it by default.
+pub(super) fn dumps(json: &serde_json::Value) -> String {
+    let (comma, colon) = (", ".into(), ": ".into());
+    let mut writer = Writer { ensure_ascii: false, indent: None, comma, colon, sort_keys: false, out: String::new() };
+    writer.value(&import(json), 0).map_or_else(|_| json.to_string(), |()| writer.out)
+}
+
 /// transformers' filter `tojson(ensure_ascii=False, indent=None, separators=None, sort_keys=False)`.
 pub(super) fn tojson(value: &Value, arguments: Rest<ValueOrKwargs>) -> Result<String, Error> {
     let arguments = arguments.into_values();

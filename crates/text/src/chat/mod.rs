@@ -2,12 +2,17 @@
 
 mod content;
 mod environment;
+mod fitting;
 mod json;
 mod media;
 mod objects;
+mod prefill;
 mod python;
 mod quote;
 mod source;
+mod tool_use;
+
+use std::sync::OnceLock;
 
 use chaski_gguf::Metadata;
 use minijinja::Environment;
@@ -15,7 +20,10 @@ use serde_json::{Map, Value, json};
 
 use self::content::Shape;
 pub use self::media::Slot;
+pub use self::prefill::Prefill;
 use self::quote::Sentinel;
+use self::tool_use::ToolUse;
+use crate::reply::{CallFormat, ReasoningTags, formats};
 use crate::{Error, Passage, PromptWriter, Result, Token, Tokenizer};
 
 /// The source of the ChatML template.
@@ -42,6 +50,9 @@ pub struct Chat {
 pub struct ChatTemplate {
     environment: Environment<'static>,
     shape: Shape,
+    reasoning: Option<&'static ReasoningTags>,
+    /// Found at the first chat with tools.
+    tool_use: OnceLock<ToolUse>,
 }
 
 impl ChatTemplate {
@@ -50,13 +61,21 @@ impl ChatTemplate {
         Ok(metadata.optional::<&str>("tokenizer.chat_template")?.filter(|source| !source.trim().is_empty()))
     }
 
+    /// The one that it carries for chats with tools, if it has one of their own.
+    pub fn tool_source(metadata: &Metadata) -> Result<Option<&str>> {
+        Ok(metadata.optional("tokenizer.chat_template.tool_use")?)
+    }
+
     /// Compiles a template. The tokenizer supplies `bos_token`, `eos_token` and their like.
     pub fn new(source: &str, tokenizer: &Tokenizer) -> Result<Self> {
         let mut environment = environment::compile(source)?;
         for (name, text) in tokenizer.template_variables() {
             environment.add_global(name, text);
         }
-        let mut template = Self { environment, shape: Shape::Text };
+        let is_mentioned =
+            |tags: &&ReasoningTags| source.contains(tags.open.trim()) || source.contains(tags.close.trim());
+        let reasoning = formats::REASONING.into_iter().find(is_mentioned);
+        let mut template = Self { environment, shape: Shape::Text, reasoning, tool_use: OnceLock::new() };
         // Some vision templates loop over the parts of a content, and would silently drop a string.
         if !template.shows_content(Shape::Text) && template.shows_content(Shape::Parts) {
             template.shape = Shape::Parts;
@@ -64,7 +83,17 @@ impl ChatTemplate {
         Ok(template)
     }
 
-    /// The prompt as text, in which a quoted control token looks like any other. Give a model [`Self::encode`].
+    /// The tags around the model's reasoning, if the template mentions any.
+    pub fn reasoning(&self) -> Option<&'static ReasoningTags> {
+        self.reasoning
+    }
+
+    /// The format in which the model calls tools: the template's own, or the generic one.
+    pub fn calls(&self, tokenizer: &Tokenizer) -> &'static CallFormat {
+        self.tool_use(tokenizer).format()
+    }
+
+    /// What the template makes of a chat just as it is. Give a model [`Self::encode`].
     pub fn render(&self, chat: &Chat) -> Result<String> {
         environment::render(&self.environment, &variables(chat, self.shape), chat.now)
     }
@@ -77,13 +106,13 @@ impl ChatTemplate {
     }
 
     /// The prompt's text before, between and after the tokens of the slots, of which the chat has one for each of its
-    /// `{"type": "image"}` and `{"type": "audio"}` parts.
+    /// `{"type": "image"}` and `{"type": "audio"}` parts. Tools, calls and reasoning are fitted to the template.
     pub fn passages(&self, chat: &Chat, slots: &[Slot], tokenizer: &Tokenizer) -> Result<Vec<Passage>> {
         let variables = variables(chat, self.shape);
         let sentinel = Sentinel::absent_from(&variables);
         let mut variables = sentinel.mark(variables, tokenizer);
         let render = |variables: &Value| -> Result<_> {
-            let rendered = environment::render(&self.environment, variables, chat.now);
+            let rendered = self.render_fitted(variables, chat.now, tokenizer);
             let (text, quoted) = sentinel.remove(&rendered.map_err(|error| sentinel.remove_from_error(error))?);
             Ok(media::around(&Passage { text, quoted }, slots))
         };
@@ -98,6 +127,28 @@ impl ChatTemplate {
             *message = self.shape.apply(message.take());
         }
         render(&variables)?.ok_or(Error::HiddenMedia)
+    }
+
+    fn tool_use(&self, tokenizer: &Tokenizer) -> &ToolUse {
+        self.tool_use.get_or_init(|| ToolUse::of(self, tokenizer))
+    }
+
+    fn render_fitted(&self, variables: &Value, now: i64, tokenizer: &Tokenizer) -> Result<String> {
+        let render = |hides_tools| {
+            let mut variables = variables.clone();
+            if let (Some(tags), Some(messages)) = (self.reasoning, variables["messages"].as_array_mut()) {
+                messages.iter_mut().for_each(|message| fitting::place_reasoning(message, tags.field));
+            }
+            if fitting::uses_tools(&variables) {
+                self.tool_use(tokenizer).fit(&mut variables, self.shape, hides_tools);
+            }
+            environment::render(&self.environment, &variables, now)
+        };
+        // Some templates fail on schemas as common as one with `"type": ["string", "null"]`.
+        render(false).or_else(|error| match error {
+            Error::Render(_) if variables["tools"].is_array() => render(true).map_err(|_| error),
+            error => Err(error),
+        })
     }
 
     fn shows_content(&self, shape: Shape) -> bool {

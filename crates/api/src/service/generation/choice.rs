@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chaski_engine::{Event, FinishReason, Logprobs};
+use chaski_text::reply::Parser;
 use chaski_text::{Part, TextStream, Token};
 
 use super::stops::Stops;
@@ -13,8 +14,9 @@ use crate::Language;
 /// A stretch of a reply.
 #[derive(Default)]
 pub struct Piece {
+    /// Its content.
     pub text: String,
-    /// What the text means in a chat. Neighbours differ in kind, but for calls.
+    /// The same, with the reasoning and calls around it. Neighbours differ in kind, but for calls.
     pub parts: Vec<Part>,
     /// The tokens of a stop string have no probabilities, since those would show its text.
     pub tokens: Vec<(Token, Option<Logprobs>)>,
@@ -35,6 +37,8 @@ pub struct Choice {
     /// The probabilities of the prompt's tokens after the first, if they were asked for.
     pub scores: Vec<Logprobs>,
     pub generated: usize,
+    /// How many of those are reasoning.
+    pub reasoned: usize,
     /// How many tokens were drafted, and how many of those were kept.
     pub drafted: usize,
     pub accepted: usize,
@@ -48,22 +52,26 @@ pub struct Choice {
     pub sent_chars: Option<usize>,
     pub has_new_line: bool,
     pub ending: Option<Ending>,
+    /// Without one, all is content.
+    parser: Option<Parser>,
+    /// They are looked for in the content alone.
     stops: Stops,
     decoder: TextStream,
-    /// Tokens whose bytes are not all settled, each with the offsets of its bytes in the reply.
+    /// Tokens whose bytes are not all settled, each with the offsets of its bytes in the content.
     held: VecDeque<(Token, Option<Logprobs>, std::ops::Range<usize>)>,
     bytes_generated: usize,
     bytes_settled: usize,
 }
 
 impl Choice {
-    pub fn new(prompt: Arc<[Token]>, stops: Stops) -> Self {
+    pub fn new(prompt: Arc<[Token]>, stops: Stops, parser: Option<Parser>) -> Self {
         Self {
             prompt,
             cached: 0,
             computed: 0,
             scores: Vec::new(),
             generated: 0,
+            reasoned: 0,
             drafted: 0,
             accepted: 0,
             started: Duration::ZERO,
@@ -73,6 +81,7 @@ impl Choice {
             sent_chars: None,
             has_new_line: false,
             ending: None,
+            parser,
             stops,
             decoder: TextStream::default(),
             held: VecDeque::new(),
@@ -96,12 +105,8 @@ impl Choice {
                 self.accepted += accepted;
             }
             Event::Scored(logprobs) => self.scores.push(logprobs),
-            Event::Token(token, logprobs) => self.extend(token, logprobs, language.reply_bytes(token)),
-            Event::Finished(reason) => {
-                let rest = self.stops.finish();
-                self.settle(&rest);
-                self.end(if reason == FinishReason::Stop { Ending::EndToken } else { Ending::Limit });
-            }
+            Event::Token(token, logprobs) => self.extend(token, logprobs, language),
+            Event::Finished(reason) => self.finish(reason),
             Event::Vector(_) | Event::Failed(_) => {}
         }
     }
@@ -112,20 +117,67 @@ impl Choice {
 
     /// OpenAI's word for the ending.
     pub fn finish_reason(&self) -> Option<&'static str> {
-        self.ending.as_ref().map(|ending| if *ending == Ending::Limit { "length" } else { "stop" })
+        self.ending.as_ref().map(|ending| match ending {
+            Ending::Limit => "length",
+            Ending::EndToken if self.parser.as_ref().is_some_and(Parser::has_calls) => "tool_calls",
+            _ => "stop",
+        })
     }
 
-    fn extend(&mut self, token: Token, logprobs: Option<Logprobs>, bytes: &[u8]) {
+    fn extend(&mut self, token: Token, logprobs: Option<Logprobs>, language: &Language) {
         let start = self.bytes_generated;
         self.generated += 1;
-        self.bytes_generated += bytes.len();
+        let stop = match &mut self.parser {
+            Some(parser) => {
+                self.reasoned += usize::from(parser.is_reasoning());
+                let parts = parser.push(token);
+                self.add_parts(parts)
+            }
+            None => self.add_content(language.reply_bytes(token)),
+        };
         self.held.push_back((token, logprobs, start..self.bytes_generated));
+        match stop {
+            Some(stop) => self.end(Ending::StopString(stop)),
+            None if self.parser.as_ref().is_some_and(Parser::is_holding) => {}
+            None => self.release_tokens(),
+        }
+    }
+
+    fn finish(&mut self, reason: FinishReason) {
+        let parts = self.parser.as_mut().map(Parser::finish).unwrap_or_default();
+        if let Some(stop) = self.add_parts(parts) {
+            return self.end(Ending::StopString(stop));
+        }
+        self.settle_all();
+        self.release_tokens();
+        self.end(if reason == FinishReason::Stop { Ending::EndToken } else { Ending::Limit });
+    }
+
+    /// Returns the stop string, if one comes.
+    fn add_parts(&mut self, parts: Vec<Part>) -> Option<String> {
+        parts.into_iter().find_map(|part| {
+            match &part {
+                Part::Content(text) => return self.add_content(text.as_bytes()),
+                Part::Call { .. } => self.settle_all(),
+                Part::Reasoning(_) | Part::Arguments { .. } => {}
+            }
+            part.add_to(&mut self.unsent.parts);
+            None
+        })
+    }
+
+    /// Likewise.
+    fn add_content(&mut self, bytes: &[u8]) -> Option<String> {
+        self.bytes_generated += bytes.len();
         let (settled, stop) = self.stops.push(bytes);
         let stop = stop.map(str::to_owned);
         self.settle(&settled);
-        if let Some(stop) = stop {
-            self.end(Ending::StopString(stop));
-        }
+        stop
+    }
+
+    fn settle_all(&mut self) {
+        let rest = self.stops.finish();
+        self.settle(&rest);
     }
 
     fn settle(&mut self, bytes: &[u8]) {
@@ -133,6 +185,9 @@ impl Choice {
         self.has_new_line |= bytes.contains(&b'\n');
         let text = self.decoder.push(bytes);
         self.add_text(text);
+    }
+
+    fn release_tokens(&mut self) {
         while let Some((token, logprobs, _)) = self.held.pop_front_if(|(.., bytes)| bytes.end <= self.bytes_settled) {
             self.unsent.tokens.push((token, logprobs));
         }

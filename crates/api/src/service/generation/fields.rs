@@ -1,16 +1,12 @@
 //! The fields that all three generating routes share, and the engine's request that they describe.
 
-use std::sync::Arc;
-
-use chaski_engine::{Constraint, Request, Shift};
-use chaski_grammar::{Grammars, Matcher};
-use chaski_text::Token;
+use chaski_engine::{Request, Shift};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::service::{Fault, Result, Service};
-use crate::{Integer, Prompt};
+use crate::{Form, Integer, Prompt};
 
 const MAX_CHOICES: usize = 128;
 const MAX_STOPS: usize = 256;
@@ -47,6 +43,9 @@ pub struct GenerationFields {
     pub timings_per_token: Option<bool>,
     /// Stream `prompt_progress` while the prompt is read.
     pub return_progress: Option<bool>,
+    /// The most tokens in a draft; 0 for no drafts. The reply is the same.
+    #[serde(rename = "speculative.n_max")]
+    pub max_draft: Option<Integer>,
     response_format: Option<ResponseFormat>,
     /// A JSON schema that the reply follows.
     json_schema: Option<Value>,
@@ -173,7 +172,7 @@ impl GenerationFields {
         Request { prompt, media, ..request }
     }
 
-    pub fn constraint(&self, service: &Service) -> Result<Option<Box<dyn Constraint>>> {
+    pub fn form(&self, service: &Service) -> Result<Option<Form>> {
         let any_object = json!({"type": "object"});
         let is_blank = |schema: &Value| *schema == json!({});
         let is_json = |format: &&ResponseFormat| format.r#type.as_ref().is_some_and(|kind| *kind != FormatKind::Text);
@@ -191,8 +190,10 @@ impl GenerationFields {
         };
         let is_lenient =
             self.response_format.as_ref().and_then(|format| format.json_schema.as_ref()?.strict) == Some(false);
-        let grammars = || service.grammars.get_or_init(|| Grammars::new(service.language.tokenizer().clone()));
-        let (field, matcher) = match (schema, self.grammar.as_deref().filter(|grammar| !grammar.is_empty())) {
+        let grammars =
+            || service.grammars.get_or_init(|| chaski_grammar::Grammars::new(service.language.tokenizer().clone()));
+        let grammar = self.grammar.clone().filter(|grammar| !grammar.is_empty());
+        let (field, matcher) = match (schema, &grammar) {
             (None, None) => return Ok(None),
             (Some((field, _)), Some(_)) => {
                 return Err(Fault::field(field, "cannot go with a grammar; give one of them"));
@@ -201,24 +202,6 @@ impl GenerationFields {
             (Some((field, schema)), None) => (field, grammars().json_schema(schema)),
             (None, Some(grammar)) => ("grammar", grammars().gbnf(grammar)),
         };
-        Ok(Some(Box::new(Grammar(Arc::new(matcher.map_err(|cause| Fault::field(field, cause))?)))))
-    }
-}
-
-/// A matcher can take megabytes, so a choice gets its own only when its turn has come.
-#[derive(Clone)]
-struct Grammar(Arc<Matcher>);
-
-impl Constraint for Grammar {
-    fn mask(&mut self, logits: &mut [f32]) -> Result<(), String> {
-        Arc::make_mut(&mut self.0).mask(logits).map_err(|cause| cause.to_string())
-    }
-
-    fn accept(&mut self, token: Token) -> Result<(), String> {
-        Arc::make_mut(&mut self.0).accept(token).map_err(|cause| cause.to_string())
-    }
-
-    fn fork(&self) -> Box<dyn Constraint> {
-        Box::new(self.clone())
+        Ok(Some(Form { matcher: matcher.map_err(|cause| Fault::field(field, cause))?, grammar }))
     }
 }

@@ -22,6 +22,14 @@ pub struct Usage {
     completion_tokens: usize,
     total_tokens: usize,
     prompt_tokens_details: PromptDetails,
+    /// If there was reasoning.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    completion_tokens_details: Option<CompletionDetails>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct CompletionDetails {
+    reasoning_tokens: usize,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -35,7 +43,9 @@ impl Usage {
         let prompt_tokens = firsts().map(|choice| choice.prompt.len()).sum();
         let completion_tokens = choices.iter().map(|choice| choice.generated).sum();
         let prompt_tokens_details = PromptDetails { cached_tokens: firsts().map(|choice| choice.cached).sum() };
+        let reasoning_tokens = choices.iter().map(|choice| choice.reasoned).sum();
         Self {
+            completion_tokens_details: (reasoning_tokens > 0).then_some(CompletionDetails { reasoning_tokens }),
             prompt_tokens,
             completion_tokens,
             total_tokens: prompt_tokens + completion_tokens,

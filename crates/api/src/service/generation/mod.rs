@@ -1,4 +1,4 @@
-//! Generating text. The three routes differ only in how they get their prompts, and in the [`Dialect`] of the answer.
+//! Generating text. The routes differ only in how they get their prompts, and in the [`Dialect`] of the answer.
 
 pub mod anthropic;
 pub mod chat;
@@ -14,7 +14,8 @@ mod stops;
 
 use std::sync::Arc;
 
-use chaski_engine::{Event, Request, Task};
+use chaski_engine::{Constraint, Event, Request, Task};
+use chaski_text::reply::Parser;
 use serde_json::{Value, json};
 
 use self::choice::{Choice, Piece};
@@ -24,7 +25,7 @@ use self::stops::{StopString, Stops};
 use super::body::Body;
 use super::call::Collector;
 use super::{Answer, Arrival, Call, Fault, FaultKind, MAX_TASKS, Report, Result, Service, Update, to_json};
-use crate::{Prompt, SamplingFields};
+use crate::{Form, Integer, Prompt, SamplingFields};
 
 /// The most alternatives for one token.
 const MAX_ALTERNATIVES: usize = 1024;
@@ -94,6 +95,12 @@ impl Service {
         Ok(settings)
     }
 
+    fn check_generates(&self) -> Result<()> {
+        let refusal = || FaultKind::NotImplemented.because("this model does not generate text; it embeds or reranks");
+        self.limits.generates().then_some(()).ok_or_else(refusal)
+    }
+
+    /// Continues prompts that are no chats.
     fn generate(
         self: &Arc<Self>,
         (body, arrival): (&Body, &Arrival),
@@ -101,9 +108,19 @@ impl Service {
         wishes: Wishes,
         dialect: impl Dialect,
     ) -> Result<Answer> {
-        if !self.limits.generates() {
-            return Err(FaultKind::NotImplemented.because("this model does not generate text; it embeds or reranks"));
-        }
+        self.check_generates()?;
+        let constraint = body.fields::<GenerationFields>()?.form(self)?.map(Form::into_constraint);
+        self.start((body, arrival), prompts, wishes, (constraint, None), dialect)
+    }
+
+    fn start(
+        self: &Arc<Self>,
+        (body, arrival): (&Body, &Arrival),
+        prompts: impl ExactSizeIterator<Item = Result<Prompt>>,
+        wishes: Wishes,
+        (constraint, parser): (Option<Box<dyn Constraint>>, Option<Parser>),
+        dialect: impl Dialect,
+    ) -> Result<Answer> {
         let (fields, tokenizer) = (body.fields::<GenerationFields>()?, self.language.tokenizer());
         let per_prompt = fields.choices_per_prompt()?;
         let stops: Arc<[_]> = fields.stop_strings()?.into_iter().map(StopString::new).collect();
@@ -118,7 +135,8 @@ impl Service {
             logprobs: alternatives,
             logprobs_after_sampling: fields.post_sampling_probs == Some(true),
             scored_tokens: if wishes.scores_prompt { usize::MAX } else { 0 },
-            constraint: fields.constraint(self)?,
+            constraint,
+            max_draft: fields.max_draft.and_then(Integer::count),
             adapters: self.adapter_scales(body)?,
             ..Request::default()
         };
@@ -130,7 +148,10 @@ impl Service {
         let tasks = prompts.flat_map(|prompt| {
             let request = prompt.map(|prompt| fields.request(self, &common, prompt));
             let prompt = Arc::<[_]>::from(request.as_ref().map_or(&[][..], |request| &request.prompt));
-            choices.extend((0..per_prompt).map(|_| Choice::new(prompt.clone(), Stops::new(stops.clone()))));
+            choices.extend((0..per_prompt as u64).map(|number| {
+                let parser = parser.clone().map(|parser| parser.with_id_seed(arrival.random[1].wrapping_add(number)));
+                Choice::new(prompt.clone(), Stops::new(stops.clone()), parser)
+            }));
             (0..per_prompt as u64).map(move |number| {
                 let mut request = request.clone()?;
                 request.sampling.seed = request.sampling.seed.wrapping_add(number);
@@ -198,7 +219,7 @@ impl<D: Dialect> Collector for Generation<D> {
         let moments = [
             (Moment::Started, started),
             (Moment::Progress, progressed && replies.fields.return_progress == Some(true)),
-            (Moment::Grown, !choice.unsent.text.is_empty() || !choice.unsent.tokens.is_empty()),
+            (Moment::Grown, !choice.unsent.parts.is_empty() || !choice.unsent.tokens.is_empty()),
             (Moment::Ended, ends_task),
         ];
         let mut chunks = Vec::new();

@@ -60,8 +60,9 @@ impl Stops {
         (self.held.drain(..settled).collect(), None)
     }
 
-    /// What was held back when the reply ended.
+    /// What was held back when the text ended.
     pub fn finish(&mut self) -> Vec<u8> {
+        self.matched.fill(0);
         std::mem::take(&mut self.held)
     }
 }

@@ -1,11 +1,13 @@
 //! The settings of one reply.
 
+mod chat;
+
 use std::hash::{BuildHasher, RandomState};
 
-use chaski_api::{Integer, SamplerOrder, SamplingFields};
+use chaski_api::{Form, Integer, Language, SamplerOrder, SamplingFields, TurnFields};
 use chaski_engine::{Request, Stage};
-use chaski_text::Tokenizer;
 
+use crate::model::Parts;
 use crate::{Error, ErrorKind, Result};
 
 /// How a reply is generated.
@@ -17,6 +19,10 @@ use crate::{Error, ErrorKind, Result};
 pub struct ReplyOptions {
     max_tokens: Option<usize>,
     fields: SamplingFields,
+    pub(crate) turn: TurnFields,
+    schema: Option<serde_json::Value>,
+    adapter_scales: Option<Vec<f32>>,
+    max_draft: Option<usize>,
 }
 
 impl ReplyOptions {
@@ -28,12 +34,23 @@ impl ReplyOptions {
     /// For the command's flags, and no part of the public API.
     #[doc(hidden)]
     pub fn from_fields(fields: SamplingFields, max_tokens: Option<usize>) -> Self {
-        Self { max_tokens, fields }
+        Self { max_tokens, fields, ..Self::default() }
     }
 
     /// The most tokens in the reply. By default only the context limits it.
     pub fn max_tokens(self, tokens: usize) -> Self {
         Self { max_tokens: Some(tokens), ..self }
+    }
+
+    /// The scale of each [adapter](crate::LoadOptions::adapter) in this reply, in place of those that they were loaded
+    /// with. Any that are left over are off.
+    pub fn adapter_scales(self, scales: impl IntoIterator<Item = f32>) -> Self {
+        Self { adapter_scales: Some(scales.into_iter().collect()), ..self }
+    }
+
+    /// The most tokens in a draft, if the model was loaded with drafts; zero for none. The reply is the same.
+    pub fn max_draft(self, tokens: usize) -> Self {
+        Self { max_draft: Some(tokens), ..self }
     }
 
     /// Bans the tokens that end a reply, so that it runs to its limit.
@@ -208,7 +225,23 @@ impl ReplyOptions {
             || mirostat.is_some_and(|version| version.0 > 0)
     }
 
-    pub(crate) fn request(&self, prompt: Vec<u32>, tokenizer: &Tokenizer) -> Result<Request> {
+    pub(crate) fn form(&self, language: &Language) -> Result<Option<Form>> {
+        let matcher = self.schema.as_ref().map(|schema| language.grammars().json_schema(schema)).transpose();
+        let matcher = matcher.map_err(|cause| Error::unnamed(ErrorKind::InvalidInput, cause))?;
+        Ok(matcher.map(|matcher| Form { matcher, grammar: None }))
+    }
+
+    fn adapters(&self, loaded: &[f32]) -> Result<Vec<f32>> {
+        let scales = self.adapter_scales.as_deref().unwrap_or(loaded);
+        if scales.len() > loaded.len() || !scales.iter().all(|scale| scale.is_finite()) {
+            let cause = format!("the model has {} adapters; give at most one finite scale for each", loaded.len());
+            return Err(Error::unnamed(ErrorKind::InvalidInput, cause));
+        }
+        Ok(scales.to_vec())
+    }
+
+    pub(crate) fn request(&self, prompt: Vec<u32>, model: &Parts) -> Result<Request> {
+        let (tokenizer, adapters) = (model.language.tokenizer(), self.adapters(&model.adapter_scales)?);
         let resolved = self.fields.resolve_as_given(tokenizer, RandomState::new().hash_one(()));
         let mut sampling = resolved.map_err(|cause| Error::unnamed(ErrorKind::InvalidInput, cause))?;
         if !self.asks_for_sampling() {
@@ -221,7 +254,8 @@ impl ReplyOptions {
         let (temperature, seed) = (sampling.temperature, sampling.seed);
         tracing::info!(prompt_tokens = prompt.len(), %temperature, seed, "starting a reply");
         let stop_tokens = tokenizer.end_of_generation().to_vec();
-        Ok(Request { prompt, max_tokens: self.max_tokens, sampling, stop_tokens, ..Request::default() })
+        let Self { max_tokens, max_draft, .. } = *self;
+        Ok(Request { prompt, max_tokens, sampling, stop_tokens, adapters, max_draft, ..Request::default() })
     }
 }
 
