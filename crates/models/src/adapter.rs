@@ -1,6 +1,6 @@
 //! LoRA adapters as llama.cpp stores them: for each weight that is adapted, the tensors `NAME.lora_a` and `NAME.lora_b`.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
 use chaski_gguf::{Gguf, Tensor};
 use chaski_graph::{Builder, Linear, Update, Value};
@@ -18,8 +18,7 @@ pub struct Adapter<'a> {
     index: usize,
     /// Zero stands for each pair's rank.
     alpha: f32,
-    /// By the name of their weight.
-    pairs: BTreeMap<&'a str, [&'a Tensor; 2]>,
+    gguf: &'a Gguf,
 }
 
 pub fn is_adapter(gguf: &Gguf) -> bool {
@@ -29,13 +28,13 @@ pub fn is_adapter(gguf: &Gguf) -> bool {
 impl<'a> Adapter<'a> {
     /// The `index`th adapter for a model of this architecture.
     pub fn new(index: usize, gguf: &'a Gguf, architecture: &str) -> Result<Self> {
-        let read = || Ok(Self { index, alpha: check_settings(gguf, architecture)?, pairs: pairs(gguf)? });
-        read().map_err(|cause| Error::Adapter { index, cause: Box::new(cause) })
+        let alpha = check_settings(gguf, architecture).and_then(|alpha| check_tensors(gguf).map(|()| alpha));
+        alpha.map(|alpha| Self { index, alpha, gguf }).map_err(|cause| Error::Adapter { index, cause: Box::new(cause) })
     }
 
     /// Adds its change to the tokens' rows `x` of `table`, if it has one.
     pub fn adapt_embeddings(&self, g: &Builder, table: &Tensor, x: Value) -> Result<Value> {
-        let Some(&[a, b]) = self.pairs.get(EMBEDDINGS) else { return Ok(x) };
+        let Some([a, b]) = self.pair(EMBEDDINGS) else { return Ok(x) };
         // Here A is a table too. Its row needs no taking down, and only the update is wanted of the projection.
         let (rank, width) = (b.width(), table.width());
         self.check_shapes(EMBEDDINGS, [a, b], [[rank, table.rows()], [rank, width]])?;
@@ -53,8 +52,7 @@ impl<'a> Adapter<'a> {
 
     /// Gives its updates to the projections that were built from `model`. Each other pair must find its weight.
     pub fn adapt_projections(&self, g: &Builder, model: &Gguf) -> Result<()> {
-        let mut unused = self.pairs.clone();
-        unused.remove(EMBEDDINGS);
+        let mut used = HashSet::new();
         let mut fused_parts = ["_q.weight", "_k.weight", "_v.weight"].into_iter().cycle();
         for (projection, weight) in g.projections() {
             let (origin, rows) = weight.origin();
@@ -64,15 +62,22 @@ impl<'a> Adapter<'a> {
             let part = name.strip_suffix(FUSED).and_then(|stem| Some(format!("{stem}{}", fused_parts.next()?)));
             let part = part.as_deref().map(|name| (name, rows.len(), 0..rows.len()));
             for (name, outputs, rows) in [(name, whole.rows(), rows)].into_iter().chain(part) {
-                let Some(&[a, b]) = self.pairs.get(name) else { continue };
+                let Some([a, b]) = self.pair(name) else { continue };
                 self.check_shapes(name, [a, b], [[weight.width(), a.rows()], [a.rows(), outputs]])?;
                 g.adapt(projection, self.update(self.own(a), &b.slice_rows(rows))?);
-                unused.remove(name);
+                used.insert(a.name());
             }
         }
-        let Some(name) = unused.into_keys().next() else { return Ok(()) };
+        let unused = self.gguf.tensors().filter(|tensor| !used.contains(tensor.name()));
+        let mut weights = unused.filter_map(|tensor| tensor.name().strip_suffix(HALVES[0]));
+        let Some(name) = weights.find(|&name| name != EMBEDDINGS) else { return Ok(()) };
         let why = if model.tensor(name).is_some() { "which cannot be adapted" } else { "which the model lacks" };
         Err(self.blame(Error::AdapterMisfit(format!("it adapts {name:?}, {why}"))))
+    }
+
+    fn pair(&self, weight: &str) -> Option<[&'a Tensor; 2]> {
+        let [a, b] = halves(self.gguf, weight);
+        Some([a?, b?])
     }
 
     fn update(&self, down: Tensor, up: &Tensor) -> Result<Update> {
@@ -126,8 +131,12 @@ fn check_settings(gguf: &Gguf, architecture: &str) -> Result<f32> {
     }
 }
 
-fn pairs(gguf: &Gguf) -> Result<BTreeMap<&str, [&Tensor; 2]>> {
-    let mut pairs = BTreeMap::new();
+fn halves<'a>(gguf: &'a Gguf, weight: &str) -> [Option<&'a Tensor>; 2] {
+    HALVES.map(|half| gguf.tensor(&format!("{weight}{half}")))
+}
+
+fn check_tensors(gguf: &Gguf) -> Result<()> {
+    let mut has_pairs = false;
     for tensor in gguf.tensors() {
         let bad = |fault: &str| Error::BadAdapter(format!("tensor {:?} {fault}", tensor.name()));
         let Some(weight) = HALVES.iter().find_map(|half| tensor.name().strip_suffix(half)) else {
@@ -138,10 +147,10 @@ fn pairs(gguf: &Gguf) -> Result<BTreeMap<&str, [&Tensor; 2]>> {
             }
             return Err(bad("is neither a lora_a nor a lora_b"));
         };
-        let [a, b] = HALVES.map(|half| {
-            gguf.tensor(&format!("{weight}{half}")).ok_or_else(|| bad(&format!("lacks its other half, {}", &half[1..])))
-        });
-        pairs.insert(weight, [a?, b?]);
+        if let Some(missing) = halves(gguf, weight).iter().position(Option::is_none) {
+            return Err(bad(&format!("lacks its other half, {}", &HALVES[missing][1..])));
+        }
+        has_pairs = true;
         if tensor.elements() == 0 {
             return Err(bad("is empty"));
         }
@@ -150,5 +159,5 @@ fn pairs(gguf: &Gguf) -> Result<BTreeMap<&str, [&Tensor; 2]>> {
             return Err(bad("holds an infinity or a NaN"));
         }
     }
-    if pairs.is_empty() { Err(Error::BadAdapter("it holds no LoRA tensors".to_owned())) } else { Ok(pairs) }
+    if has_pairs { Ok(()) } else { Err(Error::BadAdapter("it holds no LoRA tensors".to_owned())) }
 }

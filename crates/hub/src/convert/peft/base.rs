@@ -23,7 +23,11 @@ pub struct Base {
 impl Base {
     /// Reads the model's GGUF file.
     pub fn of(model: &Path) -> Result<Self> {
-        Gguf::open(model).and_then(|gguf| Self::new(&gguf)).map_err(|cause| Error::new(model, cause))
+        let gguf = Gguf::open(model).map_err(|cause| Error::new(model, cause))?;
+        if gguf.metadata.value("adapter.type").is_some() {
+            return Err(Error::new(model, "it is an adapter, not a model; give it with --lora, beside its base model"));
+        }
+        Self::new(&gguf).map_err(|cause| Error::new(model, cause))
     }
 
     fn new(gguf: &Gguf) -> chaski_gguf::Result<Self> {

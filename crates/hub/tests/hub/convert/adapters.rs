@@ -109,6 +109,8 @@ fn what_is_not_plain_lora_is_refused_by_name() {
         assert_refused(peft().set(CONFIG, fields), CONFIG, expected);
     }
     assert_refused(peft().remove(TENSORS).write("adapter_model.bin", "PK"), "adapter_model.bin", "pickle");
+    let for_an_adapter = imported(peft().path(), &fixture("llama-lora/adapter.gguf"));
+    assert_one_line(for_an_adapter.unwrap_err(), "adapter.gguf", "an adapter, not a model");
 }
 
 #[test]
