@@ -65,7 +65,7 @@ fn other_requests() -> [(&'static str, Value); 6] {
             {"role": "system", "content": "a"},
         ],
         "tools": [{"name": "f", "description": "a", "input_schema": schema(), "strict": true}, {"type": "bash_20250124"}],
-        "tool_choice": {"type": "auto", "name": "f", "disable_parallel_tool_use": true},
+        "tool_choice": {"type": "tool", "name": "f", "disable_parallel_tool_use": true},
         "thinking": {"type": "enabled", "budget_tokens": 1, "display": "omitted"}, "chat_template_kwargs": {"a": 1},
         "output_config": {"effort": "low"},
     });
@@ -81,7 +81,7 @@ fn other_requests() -> [(&'static str, Value); 6] {
             {"type": "custom_tool_call_output", "call_id": "2", "output": "a"},
         ],
         "tools": [{"type": "namespace", "name": "n", "tools": [function]}, {"type": "custom", "name": "g"}],
-        "tool_choice": {"type": "allowed_tools", "mode": "auto", "tools": [{"name": "f"}, {"name": "g"}]},
+        "tool_choice": {"type": "allowed_tools", "mode": "required", "tools": [{"name": "f"}, {"name": "g"}]},
         "reasoning": {"effort": "low"}, "text": {"format": {"type": "text"}}, "metadata": {"a": "b"},
     });
     let gap = json!({

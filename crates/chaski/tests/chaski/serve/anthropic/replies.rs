@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{MESSAGES, schema};
-use crate::serve::client::{Client, column, with};
+use super::{MESSAGES, schema, serve_agent};
+use crate::serve::client::{Client, column, items, with};
 use crate::serve::process::serve;
 use crate::serve::requests::{CHAT, request, saying};
 
@@ -87,4 +87,26 @@ fn the_text_follows_the_output_format() {
         let text = message["content"][0]["text"].as_str().unwrap();
         assert_eq!(text.parse::<Value>().unwrap(), json!({"city": "Cusco \"é\""}));
     }
+}
+
+#[test]
+fn thinking_within_its_budget_comes_before_a_forced_call() {
+    let server = serve_agent();
+    let tools = ["time", "weather"].map(|name| json!({"name": name, "input_schema": schema()}));
+    let body = request(json!({"tools": tools, "max_tokens": 300, "ignore_eos": false}));
+    let ask = |choice, thinking| {
+        let choice = with(&choice, json!({"disable_parallel_tool_use": true}));
+        message(&server, &with(&body, json!({"tool_choice": choice, "thinking": thinking})))
+    };
+    let named = ask(json!({"type": "tool", "name": "weather"}), json!({"type": "enabled", "budget_tokens": 5}));
+    let [thinking, call] = items(&named["content"]) else { panic!("{named}") };
+    assert!(thinking["type"] == "thinking" && thinking["thinking"] != "" && thinking["signature"] != "");
+    assert_eq!(*call, json!({"type": "tool_use", "id": null, "name": "weather", "input": {"city": "Cusco \"é\""}}));
+    assert_eq!(named["stop_reason"], "tool_use");
+
+    let any = ask(json!({"type": "any"}), json!({"type": "disabled"}));
+    assert_eq!(column(&any["content"], "type"), json!(["tool_use"]));
+    let none =
+        with(&saying("No", body.clone()), json!({"tool_choice": {"type": "none"}, "thinking": {"type": "disabled"}}));
+    assert_eq!(message(&server, &none)["content"], json!([{"type": "text", "text": "No"}]));
 }

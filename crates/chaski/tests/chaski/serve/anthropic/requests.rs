@@ -79,6 +79,21 @@ fn a_late_system_message_is_the_users_if_the_template_refuses_or_drops_it() {
 }
 
 #[test]
+fn thinking_is_switched_and_a_last_message_of_the_assistant_is_continued() {
+    let server = serve_agent();
+    let hello = json!({"messages": [{"role": "user", "content": "Hello"}]});
+    for (kind, is_on) in [("enabled", true), ("disabled", false)] {
+        let chat = with(&hello, json!({"chat_template_kwargs": {"enable_thinking": is_on}}));
+        let switched = with(&hello, json!({"thinking": {"type": kind}}));
+        let len = server.cache_chat(with(&chat, if is_on { json!({}) } else { json!({"reasoning_effort": "none"}) }));
+        assert_eq!(server.post(COUNT, &switched).json()["input_tokens"], len);
+        assert_same_prompt(&server, chat.clone(), chat);
+    }
+    let begun = json!({"messages": [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Well"}]});
+    assert_same_prompt(&server, begun.clone(), begun);
+}
+
+#[test]
 fn images_of_the_user_and_of_tools_are_seen_and_counted() {
     let (server, picture) = serve_vision();
     let image = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": picture}});

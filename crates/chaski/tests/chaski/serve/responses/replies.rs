@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::RESPONSES;
-use crate::serve::anthropic::{doomed, schema};
+use crate::serve::anthropic::{doomed, schema, serve_agent};
 use crate::serve::client::{Client, column, items, with};
 use crate::serve::process::serve;
 use crate::serve::requests::{CHAT, request};
@@ -75,6 +75,26 @@ fn the_text_follows_its_format() {
     let text = response["output"][0]["content"][0]["text"].as_str().unwrap();
     assert_eq!(text.parse::<Value>().unwrap(), json!({"city": "Cusco \"é\""}));
     assert_eq!([&response["status"], &response["incomplete_details"]], [&json!("completed"), &Value::Null]);
+}
+
+#[test]
+fn reasoning_comes_before_a_forced_call_that_has_the_clients_name_for_the_tool() {
+    let server = serve_agent();
+    let weather = json!({"type": "function", "name": "weather", "parameters": schema()});
+    let tools = json!([{"type": "namespace", "name": "sky", "tools": [weather]}, {"type": "custom", "name": "patch"}]);
+    let body = hello(json!({"tools": tools, "parallel_tool_calls": false, "reasoning_budget_tokens": 5}));
+
+    let called = response(&server, &with(&body, json!({"tool_choice": {"type": "function", "name": "weather"}})));
+    let [reasoning, call] = items(&called["output"]) else { panic!("{called}") };
+    assert_eq!(reasoning["content"][0]["type"], "reasoning_text");
+    assert_ne!(called["usage"]["output_tokens_details"]["reasoning_tokens"], 0);
+    assert_eq!([&call["type"], &call["namespace"], &call["name"]], ["function_call", "sky", "weather"]);
+    assert_eq!(call["arguments"].as_str().unwrap().parse::<Value>().unwrap(), json!({"city": "Cusco \"é\""}));
+
+    let custom = json!({"tool_choice": {"type": "custom", "name": "patch"}, "reasoning": {"effort": "none"}});
+    let called = response(&server, &with(&body, custom));
+    assert_eq!(column(&called["output"], "type"), json!(["custom_tool_call"]));
+    assert_ne!(called["output"][0]["input"], "");
 }
 
 #[test]
