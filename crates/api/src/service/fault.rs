@@ -103,10 +103,15 @@ impl Fault {
         self.field.as_deref()
     }
 
-    /// The same fault, with another name for its field.
-    pub(super) fn blaming(self, name: &str) -> Self {
-        let cause = self.blamed().and_then(|field| self.message.strip_prefix(field)?.strip_prefix(": "));
-        Self { kind: self.kind, ..Self::field(name, cause.unwrap_or(&self.message)) }
+    /// The place that the message starts with, which is the field or a part of it, and the rest of the message.
+    pub(super) fn place_and_cause(&self) -> Option<(&str, &str)> {
+        let field = self.blamed()?;
+        Some(
+            self.message
+                .split_once(": ")
+                .filter(|(place, _)| place.starts_with(field))
+                .unwrap_or((field, &self.message)),
+        )
     }
 
     /// Blames one of many inputs. A longer context is seldom to be had for them.

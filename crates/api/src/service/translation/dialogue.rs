@@ -1,9 +1,11 @@
 //! Gathers another API's blocks and items into the messages of a chat.
 
-use chaski_text::Chat;
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::place::Place;
 use super::{Field, Wording};
 use crate::Language;
 
@@ -20,8 +22,8 @@ pub enum Role {
 pub struct Dialogue<'a> {
     language: &'a Language,
     turns: Vec<Turn>,
-    /// Known once it has mattered.
-    shows_late_system: Option<bool>,
+    /// Each is found when it first matters.
+    shown: BTreeMap<Place, bool>,
 }
 
 /// One message.
@@ -44,17 +46,22 @@ enum Piece {
 
 impl<'a> Dialogue<'a> {
     pub fn new(language: &'a Language) -> Self {
-        Self { language, turns: Vec::new(), shows_late_system: None }
+        Self { language, turns: Vec::new(), shown: BTreeMap::new() }
     }
 
-    /// A new turn, or a new paragraph of the last one if that has this role. A late system message that the template
-    /// would refuse or drop becomes the user's; moving it to the front would spoil the cache.
-    pub fn turn(&mut self, role: Role, origin: &Field) -> &mut Turn {
-        let is_late_system = role == Role::System && self.turns.iter().any(|turn| turn.role != Role::System);
-        let is_lost =
-            is_late_system && !*self.shows_late_system.get_or_insert_with(|| shows_late_system(self.language));
-        let role = if is_lost { Role::User } else { role };
-        if self.turns.last().is_none_or(|last| last.role != role) {
+    /// A new turn, or a new paragraph of the last one if that has this role. Where the template would refuse or drop
+    /// the role, a system message becomes the user's, and the user's becomes part of the result before it. Moving either
+    /// elsewhere would spoil the cache.
+    pub fn turn(&mut self, mut role: Role, origin: &Field) -> &mut Turn {
+        let last = self.turns.last().map(|turn| turn.role);
+        let is_first = self.turns.iter().all(|turn| turn.role == Role::System);
+        if role == Role::System && !self.shows(if is_first { Place::FirstSystem } else { Place::LateSystem }) {
+            role = Role::User;
+        }
+        if role == Role::User && last == Some(Role::Tool) && !self.shows(Place::UserAfterResult) {
+            role = Role::Tool;
+        }
+        if last != Some(role) {
             self.turns.push(Turn::new(role, origin));
         }
         self.turns.last_mut().expect("there is a turn").paragraph()
@@ -70,13 +77,10 @@ impl<'a> Dialogue<'a> {
         let turns = self.turns.into_iter().enumerate();
         turns.map(|(index, turn)| turn.into_message(&format!("messages[{index}]"), wording)).collect()
     }
-}
 
-fn shows_late_system(language: &Language) -> bool {
-    let turns = [("user", "a"), ("assistant", "b"), ("system", "LATE"), ("user", "c")];
-    let messages = turns.map(|(role, content)| json!({"role": role, "content": content})).into();
-    let prompt = language.template().and_then(|template| template.render(&Chat { messages, ..Chat::default() }));
-    prompt.is_ok_and(|prompt| prompt.contains("LATE"))
+    fn shows(&mut self, place: Place) -> bool {
+        *self.shown.entry(place).or_insert_with(|| place.is_shown(self.language))
+    }
 }
 
 impl Turn {

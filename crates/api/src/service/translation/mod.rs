@@ -4,6 +4,7 @@
 pub mod carried;
 mod dialogue;
 mod field;
+mod place;
 mod wording;
 
 use std::sync::Arc;
@@ -62,25 +63,17 @@ impl Translation {
         }
     }
 
-    /// Offers a function, for the client's `tool` that has its schema in `schema_field`.
-    pub fn offer(&mut self, function: Function, tool: &Field, schema_field: &str) {
-        let place = format!("tools[{}]", self.tools.len());
-        self.wording.note(&place, &tool.path);
-        self.wording.note(&format!("{place}.function.parameters"), &tool.get(schema_field).path);
+    /// Offers a function, for the client's `tool`.
+    pub fn offer(&mut self, function: Function, tool: &Field) {
+        self.wording.note(&format!("tools[{}]", self.tools.len()), &tool.path);
         let Function { name, description, parameters, strict } = function;
         let parameters = if parameters.is_null() { json!({"type": "object", "properties": {}}) } else { parameters };
-        // Many templates take a description for granted.
         let mut function =
             json!({"name": name, "description": description.unwrap_or_default(), "parameters": parameters});
         if let Some(strict) = strict {
             function["strict"] = strict.into();
         }
         self.tools.push(json!({"type": "function", "function": function}));
-    }
-
-    /// Whether any function is offered.
-    pub fn has_tools(&self) -> bool {
-        !self.tools.is_empty()
     }
 
     /// Makes the model call this function.

@@ -63,14 +63,13 @@ impl Wording {
 
     /// The fault with the field that the client sent in place of the one that was made of it.
     pub fn reword(&self, fault: Fault) -> Fault {
-        let origin = fault.blamed().and_then(|field| {
-            let mut ends = field.rmatch_indices(['.', '[']).map(|(end, _)| end);
-            self.origins.get(field).or_else(|| ends.find_map(|end| self.origins.get(&field[..end])))
-        });
-        match origin {
-            Some(origin) => fault.blaming(origin),
-            None => fault,
-        }
+        let Some((place, cause)) = fault.place_and_cause() else { return fault };
+        let mut ends = [place.len()].into_iter().chain(place.rmatch_indices(['.', '[']).map(|(end, _)| end));
+        let Some(origin) = ends.find_map(|end| self.origins.get(&place[..end])) else { return fault };
+        // Only a chat completion's tools have their fields inside `function`.
+        let mut reworded = Fault::field(origin, cause.trim_start_matches("function."));
+        reworded.kind = fault.kind;
+        reworded
     }
 
     /// What ends a stream that fails after `sent` chunks.

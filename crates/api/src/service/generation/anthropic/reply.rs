@@ -38,6 +38,13 @@ pub struct Usage {
     /// Always 0: everything is cached, and counts as input.
     cache_creation_input_tokens: usize,
     output_tokens: usize,
+    output_tokens_details: OutputDetails,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+struct OutputDetails {
+    thinking_tokens: usize,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -72,6 +79,7 @@ impl Usage {
             cache_read_input_tokens: choice.cached,
             cache_creation_input_tokens: 0,
             output_tokens: choice.generated,
+            output_tokens_details: OutputDetails { thinking_tokens: choice.reasoned },
         }
     }
 }

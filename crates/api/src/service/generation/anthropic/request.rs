@@ -84,7 +84,7 @@ enum ThinkingKind {
 
 #[derive(Deserialize, JsonSchema)]
 struct OutputConfig {
-    /// The template's `reasoning_effort`.
+    /// The chat's `reasoning_effort`, unless thinking is disabled.
     effort: Option<String>,
     format: Option<OutputFormat>,
 }
@@ -146,18 +146,15 @@ fn offer_tools(chat: &mut Translation, tools: &[Field], choice: Option<ToolChoic
             parameters: tool.get("input_schema").object()?.clone(),
             strict: tool.get("strict").flag()?,
         };
-        chat.offer(function, tool, "input_schema");
+        chat.offer(function, tool);
     }
     let Some(choice) = choice else { return Ok(()) };
     let cannot_force = |tool: &Field| tool.unsupported("tool_choice can only force a tool with an input_schema");
     match choice.r#type {
         ChoiceKind::Auto => {}
         ChoiceKind::None => chat.set("tool_choice", "none", "tool_choice"),
-        ChoiceKind::Any if chat.has_tools() => chat.set("tool_choice", "required", "tool_choice"),
-        ChoiceKind::Any => {
-            let no_tools = || Fault::field("tool_choice", "a call cannot be forced without tools");
-            return Err(left_out.first().map_or_else(no_tools, |tool| cannot_force(tool)));
-        }
+        ChoiceKind::Any if left_out.len() == tools.len() && !tools.is_empty() => return Err(cannot_force(&tools[0])),
+        ChoiceKind::Any => chat.set("tool_choice", "required", "tool_choice"),
         ChoiceKind::Tool => {
             let name = choice.name.ok_or_else(|| Fault::field("tool_choice.name", "missing; name one of the tools"))?;
             left_out.iter().find(|tool| tool.value["name"] == name).map_or(Ok(()), |tool| Err(cannot_force(tool)))?;

@@ -146,10 +146,6 @@ impl Output {
         self.entries.iter().map(|entry| entry.item(self.carries_reasoning)).collect()
     }
 
-    pub fn reasoning(&self) -> impl Iterator<Item = &str> {
-        self.entries.iter().filter(|entry| matches!(entry.kind, Kind::Reasoning)).map(|entry| &*entry.text)
-    }
-
     pub fn add(&mut self, part: Part, events: &mut Vec<Happening>) {
         let more = match (part, self.entries.last().map(|entry| &entry.kind)) {
             (Part::Reasoning(text), Some(Kind::Reasoning)) | (Part::Content(text), Some(Kind::Message)) => text,

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use chaski_text::EncodeOptions;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -68,7 +67,6 @@ struct InputDetails {
 #[derive(Serialize, JsonSchema)]
 #[schemars(inline)]
 struct OutputDetails {
-    /// The tokens that the reasoning's text has, without its tags.
     reasoning_tokens: usize,
 }
 
@@ -126,16 +124,14 @@ impl Head {
 
     /// Closes the output of a reply that has ended.
     fn finish(&self, output: &mut Output, replies: &Replies, events: &mut Vec<Happening>) -> Response<'_> {
-        let (choice, tokenizer) = (&replies.choices[0], replies.service.language.tokenizer());
+        let choice = &replies.choices[0];
         let status = if choice.ending == Some(Ending::Limit) { Status::Incomplete } else { Status::Completed };
         output.close(status, events);
-        let reasoning: usize =
-            output.reasoning().map(|text| tokenizer.encode(text, EncodeOptions::default()).len()).sum();
         let usage = Usage {
             input_tokens: choice.prompt.len(),
             input_tokens_details: InputDetails { cached_tokens: choice.cached, cache_write_tokens: 0 },
             output_tokens: choice.generated,
-            output_tokens_details: OutputDetails { reasoning_tokens: reasoning.min(choice.generated) },
+            output_tokens_details: OutputDetails { reasoning_tokens: choice.reasoned },
             total_tokens: choice.prompt.len() + choice.generated,
         };
         Response { output: output.items(), usage: Some(usage), ..self.response(status) }

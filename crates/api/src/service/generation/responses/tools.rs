@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::service::translation::{Field, Function, Translation};
 use crate::service::{Fault, Result};
@@ -31,9 +31,6 @@ pub fn shown_name(namespace: Option<&str>, name: &str) -> String {
 
 /// A tool of OpenAI's own has no schema, and most run on its servers. The model can do without, unless it must call one.
 pub fn offer(chat: &mut Translation, listed: &[Field], choice: &Field) -> Result<Tools> {
-    let is_limited = choice.value["type"] == "allowed_tools";
-    let allowed = if is_limited { choice.get("tools").items()? } else { Vec::new() };
-    let allowed = BTreeSet::from_iter(allowed.iter().filter_map(|tool| tool.value["name"].as_str()));
     let (mut tools, mut left_out) = (Tools::new(), None);
     for (namespace, field) in flattened(listed)? {
         let kind = field.kind(None)?;
@@ -42,27 +39,34 @@ pub fn offer(chat: &mut Translation, listed: &[Field], choice: &Field) -> Result
             continue;
         }
         let name = field.get("name").text()?;
-        if !is_limited || allowed.contains(name) || namespace.is_some_and(|namespace| allowed.contains(namespace)) {
-            let tool = Tool { name: name.into(), namespace: namespace.map(str::to_owned), is_custom: kind == "custom" };
-            chat.offer(function(&tool, &field)?, &field, "parameters");
-            tools.insert(shown_name(namespace, name), tool);
-        }
+        let tool = Tool { name: name.into(), namespace: namespace.map(str::to_owned), is_custom: kind == "custom" };
+        chat.offer(function(&tool, &field)?, &field);
+        tools.insert(shown_name(namespace, name), tool);
     }
-    let mode = if is_limited { choice.get("mode") } else { choice.clone() };
-    if mode.value.is_object() {
-        chat.force(&forced(&mode, &tools)?);
-        return Ok(tools);
-    }
-    match mode.optional_text()? {
-        None | Some("auto") => {}
-        Some("required") if tools.is_empty() => {
-            let no_tools = || choice.fault("a call cannot be forced without tools");
-            return Err(left_out.map_or_else(no_tools, |tool| cannot_force(&tool)));
+    match (choice.value, left_out) {
+        (Value::Null, _) => {}
+        (Value::Object(_), _) if choice.kind(None)? == "allowed_tools" => {
+            let limits = json!({"mode": mode(&choice.get("mode"))?, "tools": allowed(choice, &tools)?});
+            chat.set("tool_choice", json!({"type": "allowed_tools", "allowed_tools": limits}), "tool_choice");
         }
-        Some(mode @ ("none" | "required")) => chat.set("tool_choice", mode, "tool_choice"),
-        Some(_) => return Err(mode.fault("must be auto, none or required")),
+        (Value::Object(_), _) => chat.force(forced(choice, &tools)?),
+        (mode, Some(tool)) if mode == "required" && tools.is_empty() => return Err(cannot_force(&tool)),
+        _ => chat.set("tool_choice", mode(choice)?, "tool_choice"),
     }
     Ok(tools)
+}
+
+fn mode<'a>(field: &Field<'a>) -> Result<&'a str> {
+    let mode = field.value.as_str().filter(|mode| ["auto", "none", "required"].contains(mode));
+    mode.ok_or_else(|| field.fault("must be auto, none or required"))
+}
+
+/// The functions that `choice` lists, by their own names or by their namespaces'.
+fn allowed(choice: &Field, tools: &Tools) -> Result<Vec<Value>> {
+    let names = BTreeSet::from_iter(choice.get("tools").items()?.iter().filter_map(|tool| tool.value["name"].as_str()));
+    let is_listed = |tool: &Tool| tool.namespace.iter().chain([&tool.name]).any(|name| names.contains(&**name));
+    let listed = tools.iter().filter(|(_, tool)| is_listed(tool));
+    Ok(listed.map(|(name, _)| json!({"type": "function", "function": {"name": name}})).collect())
 }
 
 /// Each tool, with its namespace.
@@ -102,13 +106,13 @@ fn function(tool: &Tool, field: &Field) -> Result<Function> {
 }
 
 /// The name that the model sees for the tool that `choice` names, with or without its namespace.
-fn forced(choice: &Field, tools: &Tools) -> Result<String> {
+fn forced<'a>(choice: &Field, tools: &'a Tools) -> Result<&'a str> {
     if !matches!(choice.kind(None)?, "function" | "custom") {
         return Err(cannot_force(choice));
     }
     let name = shown_name(choice.get("namespace").optional_text()?, choice.get("name").text()?);
     let found = tools.get_key_value(&name).or_else(|| tools.iter().find(|(_, tool)| tool.name == name));
-    found.map(|(shown, _)| shown.clone()).ok_or_else(|| choice.fault(format_args!("there is no tool \"{name:.100}\"")))
+    found.map(|(shown, _)| &**shown).ok_or_else(|| choice.fault(format_args!("there is no tool \"{name:.100}\"")))
 }
 
 fn cannot_force(tool: &Field) -> Fault {

@@ -30,6 +30,7 @@ fn a_bad_field_is_named() {
         (json!({"tools": search, "tool_choice": {"type": "any"}}), "tools[0]: the type \"web_search_20250305\""),
         (json!({"tools": search, "tool_choice": {"type": "tool", "name": "web_search"}}), "tools[0]: the type"),
         (json!({"tools": [{"name": "f"}], "tool_choice": {"type": "tool", "name": "g"}}), "tool_choice: "),
+        (json!({"tools": [search[0], {"name": "a b"}]}), "tools[1]: name must"),
         (json!({"tool_choice": {"type": "any"}}), "tool_choice: "),
         (json!({"thinking": {"type": "enabled", "budget_tokens": -1}}), "thinking.budget_tokens: "),
         (json!({"stop_sequences": vec!["a"; 257]}), "stop_sequences: "),

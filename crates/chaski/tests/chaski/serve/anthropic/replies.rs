@@ -61,6 +61,7 @@ fn a_message_has_the_text_and_the_counts_of_the_same_chat_completion() {
         "usage": {
             "input_tokens": chat["usage"]["prompt_tokens"], "output_tokens": 8,
             "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0,
+            "output_tokens_details": {"thinking_tokens": 0},
         },
     });
     assert_eq!(message(&server, &body), expected);

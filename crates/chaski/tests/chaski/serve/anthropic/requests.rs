@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{COUNT, MESSAGES, schema, serve_agent, serve_template, serve_vision};
+use super::{COUNT, MESSAGES, TEMPLATE, schema, serve_agent, serve_template, serve_vision};
 use crate::serve::client::{Client, with};
 
 /// All of the prompt but its last token comes from the cache only if it is the chat's, token for token.
@@ -76,6 +76,23 @@ fn a_late_system_message_is_the_users_if_the_template_refuses_or_drops_it() {
         let chat = json!({"messages": [{"role": "user", "content": "Hi\n\nBe brief"}]});
         assert_same_prompt(&serve_template(&each.replace("LOSE", loss)), body, chat);
     }
+}
+
+#[test]
+fn a_template_without_a_system_role_or_a_user_after_a_result_still_gets_their_text() {
+    let rules = "{% for message in messages %}{% if message.role == 'system' or message.role == 'user' \
+        and not loop.first and messages[loop.index0 - 1].role == 'tool' %}{{ raise_exception('no') }}{% endif %}{% endfor %}";
+    let body = json!({"system": "Be brief", "messages": [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "f", "input": {}}]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": "Sun"}, text("Go on")]},
+    ]});
+    let chat = json!({"messages": [
+        {"role": "user", "content": "Be brief\n\nHi"},
+        {"role": "assistant", "tool_calls": [{"id": "a", "function": {"name": "f", "arguments": "{}"}}]},
+        {"role": "tool", "tool_call_id": "a", "content": "Sun\n\nGo on"},
+    ]});
+    assert_same_prompt(&serve_template(&[rules, TEMPLATE].concat()), body, chat);
 }
 
 #[test]

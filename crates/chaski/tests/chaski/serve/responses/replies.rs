@@ -98,6 +98,20 @@ fn reasoning_comes_before_a_forced_call_that_has_the_clients_name_for_the_tool()
 }
 
 #[test]
+fn allowed_tools_limit_the_calls_and_leave_the_prompt_as_it_is() {
+    let server = serve_agent();
+    let tools = ["time", "weather"].map(|name| json!({"type": "function", "name": name, "parameters": schema()}));
+    let body = hello(json!({"tools": tools, "parallel_tool_calls": false, "reasoning": {"effort": "none"}}));
+    let len = &server.post("/v1/responses/input_tokens", &body).json()["input_tokens"];
+    for name in ["time", "weather"] {
+        let choice =
+            json!({"type": "allowed_tools", "mode": "required", "tools": [{"type": "function", "name": name}]});
+        let called = response(&server, &with(&body, json!({"tool_choice": choice})));
+        assert_eq!([&column(&called["output"], "name"), &called["usage"]["input_tokens"]], [&json!([name]), len]);
+    }
+}
+
+#[test]
 fn a_stream_that_fails_ends_with_an_error_and_a_failed_response() {
     let events = serve("qwen3", "").events(RESPONSES, &hello(doomed()));
     assert_eq!(column(&json!(events), "sequence_number"), Value::from_iter(0..events.len()));

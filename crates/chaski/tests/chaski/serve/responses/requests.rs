@@ -74,15 +74,6 @@ fn an_agents_request_is_the_chat_that_it_means() {
 }
 
 #[test]
-fn only_allowed_tools_are_shown() {
-    let [time, weather] = ["time", "weather"].map(|name| json!({"type": "function", "name": name}));
-    let choice = json!({"type": "allowed_tools", "mode": "auto", "tools": [weather]});
-    let body = json!({"input": "Hello", "tools": [time, weather], "tool_choice": choice});
-    let chat = json!({"tools": [function("weather", "", json!({"type": "object", "properties": {}}))]});
-    assert_same_prompt(&serve_agent(), body, chat);
-}
-
-#[test]
 fn an_image_is_seen_and_one_that_is_damaged_is_named() {
     let (server, picture) = serve_vision();
     let body = |url: &str| {
@@ -115,6 +106,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         (json!({"tools": [{"type": "web_search"}], "tool_choice": "required"}), "tools[0]", "web_search"),
         (json!({"tool_choice": {"type": "file_search"}}), "tool_choice", "file_search"),
         (json!({"tool_choice": {"type": "function", "name": "f"}}), "tool_choice", "no tool"),
+        (json!({"tools": [{"type": "web_search"}, {"type": "custom", "name": "a b"}]}), "tools[1]", ": name must"),
         (json!({"max_output_tokens": -2}), "max_output_tokens", "-2"),
         (json!({"text": {"format": {"type": "yaml"}}}), "text.format", "yaml"),
         (json!({"text": {"format": {"type": "json_schema", "schema": {"type": "nothing"}}}}), "text.format", "nothing"),
