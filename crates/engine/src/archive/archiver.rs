@@ -10,6 +10,9 @@ use super::{Archive, PageKey};
 use crate::job::Job;
 use crate::store::{Store, Table};
 
+/// A page that the archive still lacks after so many offers is one that it has no room for.
+const MAX_OFFERS: u8 = 2;
+
 pub struct Archiver {
     archive: Box<dyn Archive>,
     /// As long as a page.
@@ -23,8 +26,11 @@ pub struct Archiver {
 #[derive(Clone, Copy)]
 struct Held {
     key: PageKey,
-    previous: Option<PageKey>,
+    /// The page before it in its sequence, which may hold something else by now.
+    previous: Option<(PageId, PageKey)>,
     is_unsaved: bool,
+    /// Since the archive was last seen to have it.
+    offers: u8,
 }
 
 impl Archiver {
@@ -36,8 +42,8 @@ impl Archiver {
         !self.unsaved.is_empty()
     }
 
-    /// Lines up the pages that a job has filled. Texts to read vectors from come by the thousand and seldom again, and
-    /// would only push prompts out of the archive.
+    /// Lines up a job's full pages that the archive lacks. Texts to read vectors from come by the thousand and seldom
+    /// again, and would only push prompts out of the archive.
     pub fn note_filled(&mut self, job: &mut Job) {
         if !job.generates() {
             return;
@@ -47,9 +53,10 @@ impl Archiver {
         for index in std::mem::replace(noted, *filed)..*filed {
             let page = pages[index];
             self.held.resize(self.held.len().max(page + 1), None);
-            if self.held[page].is_none() {
-                let previous = keys[..index].last().copied();
-                self.held[page] = Some(Held { key: keys[index], previous, is_unsaved: true });
+            let previous = index.checked_sub(1).map(|index| (pages[index], keys[index]));
+            let held = self.held[page].get_or_insert(Held { key: keys[index], previous, is_unsaved: false, offers: 0 });
+            if !held.is_unsaved && held.is_wanted_by(&mut *self.archive) {
+                held.is_unsaved = true;
                 self.unsaved.push_back(page);
             }
         }
@@ -73,11 +80,7 @@ impl Archiver {
 
     /// Offers the next page in line, however long the archive takes to make room. True if it lacked that page.
     pub fn save_next(&mut self, backend: &mut dyn Backend) -> bool {
-        let Some(page) = self.unsaved.pop_front() else { return false };
-        let held = self.held[page].as_mut().expect("a page leaves the line before it is overwritten");
-        held.is_unsaved = false;
-        let held = *held;
-        self.save(backend, page, held)
+        self.unsaved.front().copied().is_some_and(|page| self.offer(backend, page))
     }
 
     pub fn save_all(&mut self, backend: &mut dyn Backend) {
@@ -88,13 +91,14 @@ impl Archiver {
     }
 
     /// Saves what the pages with these rows of a table still hold of other sequences, before they are written to.
+    /// A sequence is evicted from its end, which is of no use without its start, so that goes first.
     pub fn vacate(&mut self, backend: &mut dyn Backend, table: &Table, rows: Range<usize>) {
         for &page in &table.pages[rows.start / PAGE_LEN..rows.end.div_ceil(PAGE_LEN)] {
-            let Some(held) = self.held.get_mut(page).and_then(Option::take) else { continue };
-            if held.is_unsaved {
-                self.unsaved.retain(|&other| other != page);
+            if self.held.get(page).is_some_and(Option::is_some) {
+                self.lacking_up_to(page).into_iter().rev().for_each(|page| _ = self.offer(backend, page));
+                self.leave_line(page);
+                self.held[page] = None;
             }
-            self.save(backend, page, held);
         }
     }
 
@@ -126,15 +130,47 @@ impl Archiver {
         true
     }
 
-    fn save(&mut self, backend: &mut dyn Backend, page: PageId, Held { key, previous, .. }: Held) -> bool {
-        if self.archive.contains(key) {
+    /// The page and those before it that the archive lacks, the last first. None if one of them cannot be had.
+    fn lacking_up_to(&mut self, page: PageId) -> Vec<PageId> {
+        let (mut lacking, mut next) = (Vec::new(), self.held[page].map(|held| (page, held.key)));
+        while let Some((page, key)) = next.filter(|&(_, key)| !self.archive.contains(key)) {
+            let held = self.held[page].filter(|held| held.key == key && held.offers < MAX_OFFERS);
+            let Some(held) = held else { return Vec::new() };
+            lacking.push(page);
+            next = held.previous;
+        }
+        lacking
+    }
+
+    /// True if the archive lacked the page.
+    fn offer(&mut self, backend: &mut dyn Backend, page: PageId) -> bool {
+        self.leave_line(page);
+        let Some(held) = &mut self.held[page] else { return false };
+        if !held.is_wanted_by(&mut *self.archive) {
             return false;
         }
+        held.offers += 1;
         let mut bytes = vec![0; self.buffer.len()];
         match backend.export_page(page, &mut bytes) {
-            Ok(()) => self.archive.store(key, previous, bytes),
+            Ok(()) => self.archive.store(held.key, held.previous.map(|(_, key)| key), bytes),
             Err(error) => tracing::debug!("a page is not stored: {error}"),
         }
         true
+    }
+
+    fn leave_line(&mut self, page: PageId) {
+        if self.held[page].as_mut().is_some_and(|held| std::mem::take(&mut held.is_unsaved)) {
+            self.unsaved.retain(|&other| other != page);
+        }
+    }
+}
+
+impl Held {
+    fn is_wanted_by(&mut self, archive: &mut dyn Archive) -> bool {
+        let is_there = archive.contains(self.key);
+        if is_there {
+            self.offers = 0;
+        }
+        !is_there && self.offers < MAX_OFFERS
     }
 }

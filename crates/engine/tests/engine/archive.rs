@@ -58,6 +58,25 @@ fn an_evicted_prompt_comes_back_even_if_the_archive_was_busy_or_had_lost_it() {
 }
 
 #[test]
+fn a_prompt_that_the_archive_has_lost_is_saved_at_its_next_use() {
+    let shelf = Shelf::default();
+    let mut rig = shelf.rig(LIMITS);
+    rig.run(request(100, 0));
+    shelf.get().pages.clear();
+    rig.run(request(150, 0));
+    assert_eq!(cached(&mut shelf.rig(LIMITS), request(150, 0)), 128);
+}
+
+#[test]
+fn an_archive_that_takes_nothing_is_not_offered_a_page_for_ever() {
+    let shelf = Shelf::default();
+    shelf.get().is_full = true;
+    let mut rig = shelf.rig(Limits { cache_len: CONTEXT, ..LIMITS });
+    [0, 0, 0, 0, 1].into_iter().for_each(|seed| _ = rig.run(request(CONTEXT, seed)));
+    assert_eq!(shelf.get().stored.len(), 2 * 6 + 6);
+}
+
+#[test]
 fn a_busy_archive_is_waited_for_only_when_no_task_is() {
     let shelf = Shelf::default();
     shelf.get().is_busy = true;

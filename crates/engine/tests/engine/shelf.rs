@@ -20,6 +20,8 @@ pub struct Contents {
     pub is_busy: bool,
     /// How many have.
     pub waits: usize,
+    /// Whether it drops what it is given. It always drops a page whose predecessor it lacks.
+    pub is_full: bool,
     pub is_flushed: bool,
 }
 
@@ -61,7 +63,10 @@ impl Archive for Shelf {
 
     fn store(&mut self, key: PageKey, previous: Option<PageKey>, bytes: Vec<u8>) {
         let contents = &mut *self.get();
-        assert!(contents.pages.insert(key, bytes).is_none(), "a page is written twice");
+        assert!(!contents.pages.contains_key(&key), "a page is written twice");
+        if !contents.is_full && previous.is_none_or(|previous| contents.pages.contains_key(&previous)) {
+            contents.pages.insert(key, bytes);
+        }
         contents.stored.push((key, previous));
         contents.waits += usize::from(contents.is_busy);
         contents.is_flushed = false;
