@@ -3,7 +3,7 @@
 use super::costs::Costs;
 
 /// A token that is less likely to be kept is never drafted: its gain is within the error of the costs.
-const LEAST_GAIN: f32 = 0.15;
+const LEAST_GAIN: f32 = 0.2;
 
 /// What could be drafted for one reply.
 #[derive(Default)]
