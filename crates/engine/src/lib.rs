@@ -1,7 +1,7 @@
 //! Tasks in, events out: the scheduler, the pages of the cache, the encoding of media, drafts, and sampling.
 //!
-//! The [`Engine`] is a state machine with no I/O, threads or clock of its own, so that a thread and a browser's worker can both
-//! drive it.
+//! The [`Engine`] is a state machine with no I/O, threads or clock of its own, so that a thread and a browser's worker
+//! can both drive it.
 //!
 //! Internal to chaski: this API may change in any release.
 

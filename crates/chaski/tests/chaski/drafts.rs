@@ -80,6 +80,15 @@ fn ngrams_draft_a_repeat_under_a_grammar_on_every_route() {
 }
 
 #[test]
+fn a_request_can_shorten_its_drafts_or_do_without() {
+    for len in [0, 1, 2] {
+        // It ends before a second draft, and has room for one more token in the first.
+        let body = request(json!({"speculative.n_max": len, "max_tokens": len + 3}));
+        assert_eq!(ask(&serve_twice("llama", ""), &body).1, [len; 2]);
+    }
+}
+
+#[test]
 fn a_stop_string_in_the_middle_of_a_draft_ends_the_reply_there() {
     let (plain, drafting) = (serve("qwen3", ""), serve("qwen3", "--spec-type ngram"));
     let stop = format!("{} the fer", refrain()[..3 * refrain().len() / 5].trim_end());
@@ -96,10 +105,10 @@ fn glue_drafts_with_a_model() {
     let draft =
         LoadRequest { spec_draft_model: Some(model("qwen3")), spec_draft_n_max: Some(2), ..loading(&model("qwen3")) };
     glue.load(draft);
-    glue.assert_is("qwen3");
-    let body = request(json!({"max_tokens": 12, "logprobs": 2}));
+    let body = request(json!({"max_tokens": 5, "logprobs": 2}));
     let (reply, counts) = with_counts(glue.result(completion(&body)));
     assert_eq!((reply, counts), (Glue::with("qwen3").reply(completion(&body)), [2, 2]));
+    glue.assert_is("qwen3");
 }
 
 #[test]
@@ -110,6 +119,8 @@ fn the_rust_api_gives_the_same_replies_with_drafts() {
     let (messages, greedy) = ([Message::user(refrain())], ReplyOptions::new().max_tokens(60).ignore_eos(true));
     for options in [greedy.clone().temperature(0.8).seed(3), greedy.logit_bias(100, 50.0)] {
         let [found, expected] = [&drafting, &plain].map(|model| model.chat(&messages, &options).unwrap());
-        assert_eq!((found.text, found.usage), (expected.text, expected.usage));
+        assert_eq!((found.text, found.usage.generated_tokens), (expected.text, 60));
+        assert!((1..=found.usage.drafted_tokens).contains(&found.usage.accepted_tokens));
+        assert_eq!(drafting.chat(&messages, &options.max_draft(0)).unwrap().usage.drafted_tokens, 0);
     }
 }

@@ -18,6 +18,9 @@ use crate::job::Job;
 const TRIAL_SHARE: f32 = 0.02;
 /// What can be saved up for trials, in the unit of [`Costs`].
 const MAX_CREDIT: f32 = 128.0;
+/// How far the credit may be overdrawn for the first trial after a short prompt, which tells the most for the least.
+const OVERDRAFT: f32 = 512.0;
+const SHORT_PROMPT: usize = 128;
 const TRIAL_LEN: usize = 3;
 
 pub struct Drafter {
@@ -111,12 +114,18 @@ impl Drafter {
     fn trial(&self, replies: &[&mut Job], model_rooms: &[usize], room: usize) -> Option<(usize, usize)> {
         let rate = |tokens: f32, rows| tokens / self.costs.step(rows);
         let count = replies.len();
-        if self.credit <= 0.0 || rate(count as f32 + 0.8, count + 1) <= rate(count as f32, count) {
+        if rate(count as f32 + 0.8, count + 1) <= rate(count as f32, count) {
             return None;
         }
         let lens = model_rooms.iter().map(|model_room| TRIAL_LEN.max(self.min_len).min(*model_room).min(room));
-        let is_due =
-            |job: &Job| job.draft.is_empty() && job.track.as_ref().is_some_and(|track| track.is_due_for_trial());
+        let can_afford = |track: &Track| {
+            let may_overdraw = !track.is_tried && track.shadow.lag() <= SHORT_PROMPT;
+            self.credit > if may_overdraw { -OVERDRAFT } else { 0.0 }
+        };
+        let is_due = |job: &Job| {
+            job.draft.is_empty()
+                && job.track.as_ref().is_some_and(|track| track.is_due_for_trial() && can_afford(track))
+        };
         lens.enumerate().find(|&(index, len)| len >= self.min_len.max(1) && is_due(replies[index]))
     }
 

@@ -17,6 +17,8 @@ const TRIAL_GAPS: [usize; 2] = [16, 256];
 pub struct Track {
     pub ngrams: Option<Ngrams>,
     pub shadow: Shadow,
+    /// Whether the model has had a turn.
+    pub is_tried: bool,
     model_odds: Odds,
     /// The latest draft, if the model made it, and where in the reply it would stand.
     awaited: (Vec<Token>, usize),
@@ -29,6 +31,7 @@ impl Track {
         Self {
             ngrams,
             shadow: Shadow::default(),
+            is_tried: false,
             model_odds: Odds::new(MODEL_PRIOR),
             awaited: Default::default(),
             steps_to_trial: 0,
@@ -59,7 +62,7 @@ impl Track {
 
     /// Notes what the model has drafted after `start` tokens.
     pub fn await_verdict(&mut self, draft: &[Token], start: usize, is_trial: bool) {
-        self.awaited = (draft.to_vec(), start);
+        (self.awaited, self.is_tried) = ((draft.to_vec(), start), true);
         if !is_trial {
             self.trial_gap = TRIAL_GAPS[0];
         }

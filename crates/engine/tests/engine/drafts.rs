@@ -54,7 +54,7 @@ fn ngram_drafts_stop_where_they_fail_and_come_back_where_they_would_not() {
         (steps.unwrap(), rig.rows_rejected - before)
     };
     reach(300);
-    // One guess in seven is right by chance, which is just too few.
+    // One guess in seven is right by chance, which is too few.
     assert!(reach(500).1 < 120);
     assert!(reach(700).0 < 50);
 }
@@ -112,6 +112,14 @@ fn a_model_that_is_as_large_as_the_main_one_is_only_tried() {
         let drafted = run(&mut rig, free(1000)).1.drafted();
         assert!((1..30).contains(&drafted), "{drafted}");
     }
+}
+
+#[test]
+fn trials_of_such_a_model_thin_out_as_short_replies_go_on() {
+    let mut rig = rig(by_model(DraftModel { relative_size: 1.0, ..twin(LONG) }));
+    let is_tried = Vec::from_iter((0..200).map(|seed| run(&mut rig, greedy(&text(40, seed), 20)).1.drafted() > 0));
+    assert!(!is_tried[..30].contains(&false));
+    assert!((1..10).contains(&is_tried[100..].iter().filter(|is_tried| **is_tried).count()));
 }
 
 /// The tokens drafted for a request, by a made-up clock on which a step of each model takes the microseconds given.
