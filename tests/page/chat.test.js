@@ -149,3 +149,17 @@ describe("a chat", () => {
     await atEnd();
   });
 });
+
+describe("a model that reasons", () => {
+  const site = useSite("--chat-template", "{# </think> #}{% for message in messages %}{{ message.content }}{% endfor %}");
+
+  it("has its reasoning folded above the reply, as text, also after a reload", async (t) => {
+    const chat = await site.open(t);
+    await chat.exchange("Hi", "<think>\n<b>Hm.</b>\n</think>\n\nYes.");
+    await chat.page.reload();
+    const thought = chat.page.getByText("<b>Hm.</b>");
+    assert.deepEqual([await chat.reply.textContent(), await thought.isVisible()], ["Yes.", false]);
+    await chat.page.getByText("Reasoning", { exact: true }).click();
+    assert.equal(await thought.isVisible(), true);
+  });
+});

@@ -93,6 +93,8 @@ async function ask(history, typed, sent) {
     for await (const { choices, timings } of responder.answer(question, stop.signal)) {
       if (stop.signal.aborted) break;
       reply.content += choices?.[0]?.delta?.content ?? "";
+      const thought = choices?.[0]?.delta?.reasoning_content;
+      if (thought) reply.reasoning = (reply.reasoning ?? "") + thought;
       reply.ending ??= choices?.[0]?.finish_reason ?? undefined;
       reply.tokens = timings?.predicted_n ?? reply.tokens;
       reply.tokensPerSecond = timings?.predicted_per_second ?? reply.tokensPerSecond;
@@ -106,7 +108,7 @@ async function ask(history, typed, sent) {
 
 /** The chat and the draft, were the exchange to end now. One that has brought nothing is taken back. */
 function outcome() {
-  if (!exchange || exchange.reply.content || exchange.reply.ending) {
+  if (!exchange || exchange.reply.content || exchange.reply.reasoning || exchange.reply.ending) {
     return { messages, draft: draft.value, attachments: tray.attachments };
   }
   return {
@@ -132,7 +134,7 @@ function endExchange() {
 
 /** Stops the reply under way, if there is one. */
 export function stopExchange() {
-  if (exchange?.reply.content) exchange.reply.ending ??= "stopped";
+  if (exchange?.reply.content || exchange?.reply.reasoning) exchange.reply.ending ??= "stopped";
   endExchange();
 }
 

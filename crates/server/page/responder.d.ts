@@ -28,6 +28,6 @@ export interface Turn {
 
 /** A piece of a reply, in OpenAI's form with llama-server's timings. */
 export interface Chunk {
-  choices?: { delta?: { content?: string | null }; finish_reason?: string | null }[];
+  choices?: { delta?: { content?: string | null; reasoning_content?: string }; finish_reason?: string | null }[];
   timings?: { predicted_n: number; predicted_per_second: number | null };
 }

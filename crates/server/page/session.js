@@ -9,6 +9,7 @@
  * @typedef {object} Message
  * @property {"user" | "assistant"} role
  * @property {string} content
+ * @property {string} [reasoning] what the model thought first
  * @property {Attachment[]} [attachments]
  * @property {string} [ending] a reply's finish reason, or "stopped" by the user; without one it was interrupted
  * @property {number} [tokens]

@@ -41,6 +41,9 @@ class MessageView {
   #message;
   #body = element("div", { className: "body" });
   #footer = element("footer");
+  #thought = element("p", { dir: "auto" });
+  #thoughtLabel = element("summary");
+  #reasoning = element("details", { className: "reasoning" }, [this.#thoughtLabel, this.#thought]);
   #markdown = new Markdown(this.#body);
   #shown = 0;
   #frame = 0;
@@ -75,9 +78,10 @@ class MessageView {
 
   /** @param {boolean} busy */
   #draw(busy) {
-    const { content, tokens = 0, tokensPerSecond } = this.#message;
+    const { content, reasoning, tokens = 0, tokensPerSecond } = this.#message;
     cancelAnimationFrame(this.#frame);
     this.#frame = 0;
+    if (reasoning) this.#drawReasoning(reasoning, busy && !content);
     this.#markdown.append(content.slice(this.#shown));
     this.#shown = content.length;
     this.node.ariaBusy = String(busy);
@@ -85,6 +89,17 @@ class MessageView {
     // One token gives no interval to measure.
     const speed = tokens > 1 && tokensPerSecond ? `${tokens} tokens · ${tokensPerSecond.toFixed(1)} tokens/s` : "";
     this.#footer.replaceChildren(note && element("strong", {}, [note]), speed);
+  }
+
+  /**
+   * @param {string} reasoning
+   * @param {boolean} goesOn
+   */
+  #drawReasoning(reasoning, goesOn) {
+    if (!this.#reasoning.parentNode) this.#body.before(this.#reasoning);
+    this.#thoughtLabel.textContent = goesOn ? "Thinking…" : "Reasoning";
+    const more = reasoning.slice(this.#thought.textContent?.length);
+    if (more) this.#thought.append(more);
   }
 
   #note() {

@@ -18,9 +18,22 @@ interface ChatFields extends GenerationParams {
     type: "text" | "json_object" | "json_schema";
     json_schema?: { name: string; schema: unknown; strict?: boolean };
   };
-  /** Shown to the model. Its calls come back as plain text. */
+  /** What the model may call. A call's arguments are held to its tool's `parameters`. */
   tools?: ChatCompletionTool[];
   tool_choice?: ChatCompletionToolChoice;
+  /** Whether a reply may have several calls; true by default. */
+  parallel_tool_calls?: boolean;
+  /** Such as `low` or `high`; `none` turns thinking off. */
+  reasoning_effort?: string;
+  reasoning_format?: "none" | "auto" | "deepseek" | "deepseek-legacy";
+  /** The most tokens of reasoning. */
+  reasoning_budget_tokens?: number;
+  /** What the model is made to think last when its budget is spent. */
+  reasoning_budget_message?: string;
+  /** Whether the reply goes on with a last message of the assistant; by default it does. */
+  continue_final_message?: boolean;
+  /** Gives the whole reply as content, as the model wrote it. */
+  skip_chat_parsing?: boolean;
   logprobs?: boolean;
   top_logprobs?: number;
   /** False computes the whole prompt again. The reply is the same. */
@@ -56,6 +69,7 @@ export interface ChatCompletionAssistantMessage {
   role: "assistant";
   name?: string;
   content?: string | null;
+  reasoning_content?: string;
   tool_calls?: ChatCompletionToolCall[];
 }
 
@@ -137,6 +151,7 @@ export interface ChatCompletionChunkChoice extends Choice {
 export interface ChatCompletionChunkDelta {
   role?: "assistant";
   content?: string | null;
+  reasoning_content?: string;
   refusal?: string | null;
   tool_calls?: { index: number; id?: string; type?: "function"; function?: { name?: string; arguments?: string } }[];
 }

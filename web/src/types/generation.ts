@@ -47,6 +47,10 @@ export interface GenerationParams {
   logit_bias?: Record<string, number>;
   /** Streams `prompt_progress` while the prompt is read. */
   return_progress?: boolean;
+  /** The scales of the adapters, by their places in `lora_adapters`. Those that it leaves out are off. */
+  lora?: { id: number; scale: number }[];
+  /** The most tokens in a draft; 0 for no drafts. The reply is the same. */
+  "speculative.n_max"?: number;
   model?: string;
   user?: string;
 }
@@ -107,4 +111,7 @@ export interface ResultTimings {
   predicted_ms: number;
   predicted_per_token_ms: number;
   predicted_per_second: number;
+  /** The tokens that were drafted, if any were, and those of them that the reply has kept. */
+  draft_n?: number;
+  draft_n_accepted?: number;
 }

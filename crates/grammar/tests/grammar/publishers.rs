@@ -188,6 +188,7 @@ fn every_template_shows_tools_calls_and_results() {
             faults.push(path.file_stem().unwrap().display().to_string());
         }
     }
-    // It fails on any chat without a variable of its own.
-    assert_eq!(faults, ["fireworks-ai-llama-3-firefunction-v2"]);
+    faults.sort();
+    // Jinja fails on these too: one assigns to a message, and the other needs a variable of its own.
+    assert_eq!(faults, ["MiroThinker", "fireworks-ai-llama-3-firefunction-v2"]);
 }
