@@ -182,8 +182,11 @@ impl Guide {
             sections.unread().is_empty() && matches!(last, Section::Content | Section::Reasoning)
         };
         let text_bytes = Vec::from_iter((0..=u8::MAX).map(|byte| is_text(Sign::Byte(byte))));
+        // Where text is free, only a token that ends a marker can be wrong. That spares trying every word after a space.
+        let is_free = self.demand == Demand::Nothing || section == Section::Reasoning;
+        let may_be_wrong = |token| !is_free || self.tokenizer.piece(token).iter().any(u8::is_ascii_punctuation);
         let is_doubtful = |&token: &Token| match Sign::of_token(token, &self.tokenizer).next() {
-            Some(Sign::Byte(byte)) => !text_bytes[usize::from(byte)],
+            Some(Sign::Byte(byte)) => !text_bytes[usize::from(byte)] && may_be_wrong(token),
             Some(control) => !self.tokenizer.end_of_generation().contains(&token) && !is_text(control),
             None => false,
         };

@@ -17,10 +17,9 @@ mod route;
 mod tokens;
 mod translation;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use chaski_engine::{Limits, Task};
-use chaski_grammar::Grammars;
 use serde_json::{Map, Value};
 
 pub use self::about::ModelCard;
@@ -115,8 +114,6 @@ pub struct Service {
     options: ServiceOptions,
     reranker: Option<Reranker>,
     default_scales: DefaultScales,
-    /// Built at the first use, because it indexes the whole vocabulary.
-    grammars: OnceLock<Grammars>,
 }
 
 impl Service {
@@ -128,7 +125,7 @@ impl Service {
             language.template()?;
         }
         let default_scales = DefaultScales::new(&about);
-        Ok(Arc::new(Self { language, limits, about, options, reranker, default_scales, grammars: OnceLock::new() }))
+        Ok(Arc::new(Self { language, limits, about, options, reranker, default_scales }))
     }
 
     /// Reads, checks and tokenizes a request, which for a large one takes a while. Any later fault of the request goes

@@ -11,6 +11,7 @@ use super::messages::ChatFields;
 use super::prompt::Prompt;
 use super::route::{Handler, schema};
 use super::{Answer, Arrival, Fault, MAX_TOKENS, Result, Route, Service, ready};
+use crate::TurnFields;
 
 pub const TOKENIZE: Route = Route {
     paths: &["/tokenize"],
@@ -33,7 +34,7 @@ pub const DETOKENIZE: Route = Route {
 pub const APPLY_TEMPLATE: Route = Route {
     paths: &["/apply-template"],
     summary: "Write messages as the model's prompt",
-    request: Some(&[schema::<ChatFields>, schema::<crate::TurnFields>]),
+    request: Some(&[schema::<ChatFields>, schema::<TurnFields>]),
     response: schema::<Rendered>,
     chunk: None,
     handler: Handler::Json(apply_template),

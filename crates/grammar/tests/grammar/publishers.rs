@@ -11,7 +11,7 @@ use super::replies::{Asked, Message, VOCABULARIES, Vocabulary};
 use super::*;
 
 /// A template, its family, and whether it writes a message's reasoning and its content before the calls.
-const TEMPLATES: [(&str, &str, [bool; 2]); 33] = [
+const TEMPLATES: [(&str, &str, [bool; 2]); 34] = [
     ("NousResearch-Hermes-2-Pro-Llama-3-8B-tool_use", "Hermes", [false, false]),
     ("NousResearch-Hermes-3-Llama-3.1-8B-tool_use", "Hermes", [false, false]),
     ("Qwen-Qwen2.5-7B-Instruct", "Hermes", [false, true]),
@@ -43,6 +43,7 @@ const TEMPLATES: [(&str, &str, [bool; 2]); 33] = [
     ("GLM-5.2", "GLM", [true, true]),
     ("moonshotai-Kimi-K2", "Kimi", [false, true]),
     ("Cohere2MoE", "Cohere", [true, false]),
+    ("Apertus-8B-Instruct", "Apertus", [false, true]),
     ("meetkai-functionary-medium-v3.1", "Functionary", [false, true]),
     ("microsoft-Phi-3.5-mini-instruct", "generic", [false, true]),
 ];

@@ -33,9 +33,10 @@ pub(super) fn uses_tools(variables: &Value) -> bool {
 impl ToolUse {
     /// With `hides_tools`, they are listed in the system message, and the template gets none.
     pub fn fit(&self, variables: &mut Value, shape: Shape, hides_tools: bool) {
+        let is_left_alone = self.is_foreign && !hides_tools;
         let Value::Array(mut messages) = variables["messages"].take() else { return };
         name_results(&mut messages);
-        if self.native.is_none() {
+        if self.native.is_none() && !is_left_alone {
             messages = self.with_calls_as_text(messages, shape);
         }
         if self.writes_one_call {
@@ -46,7 +47,9 @@ impl ToolUse {
         }
         if let Some(tools) = variables["tools"].as_array_mut() {
             let unlisted = if hides_tools || !self.shows_tools { &tools[..] } else { &[] };
-            self.instruct(&mut messages, unlisted, shape);
+            if !unlisted.is_empty() || self.native.is_none() && !is_left_alone {
+                self.instruct(&mut messages, unlisted, shape);
+            }
             tools.retain(|_| !hides_tools);
             tools.iter_mut().filter(|_| self.needs_descriptions).for_each(describe);
         }
@@ -56,9 +59,6 @@ impl ToolUse {
 
     /// Tells the model what the template does not.
     fn instruct(&self, messages: &mut Vec<Value>, unlisted: &[Value], shape: Shape) {
-        if unlisted.is_empty() && self.native.is_some() {
-            return;
-        }
         let mut paragraphs = Vec::new();
         if !unlisted.is_empty() {
             let list = Vec::from_iter(unlisted.iter().map(|tool| dumps(&tool["function"]))).join("\n");

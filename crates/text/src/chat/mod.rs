@@ -134,19 +134,23 @@ impl ChatTemplate {
     }
 
     fn render_fitted(&self, variables: &Value, now: i64, tokenizer: &Tokenizer) -> Result<String> {
-        let render = |hides_tools| {
+        let mut variables = variables.clone();
+        if let (Some(tags), Some(messages)) = (self.reasoning, variables["messages"].as_array_mut()) {
+            messages.iter_mut().for_each(|message| fitting::place_reasoning(message, tags.field));
+        }
+        let render = |variables: &Value| environment::render(&self.environment, variables, now);
+        if !fitting::uses_tools(&variables) {
+            return render(&variables);
+        }
+        let render_fitted = |hides_tools| {
             let mut variables = variables.clone();
-            if let (Some(tags), Some(messages)) = (self.reasoning, variables["messages"].as_array_mut()) {
-                messages.iter_mut().for_each(|message| fitting::place_reasoning(message, tags.field));
-            }
-            if fitting::uses_tools(&variables) {
-                self.tool_use(tokenizer).fit(&mut variables, self.shape, hides_tools);
-            }
-            environment::render(&self.environment, &variables, now)
+            self.tool_use(tokenizer).fit(&mut variables, self.shape, hides_tools);
+            render(&variables)
         };
-        // Some templates fail on schemas as common as one with `"type": ["string", "null"]`.
-        render(false).or_else(|error| match error {
-            Error::Render(_) if variables["tools"].is_array() => render(true).map_err(|_| error),
+        // Some templates fail on schemas as common as one with `"type": ["string", "null"]`, and one that was written
+        // for a single kind of chat may fail on any other.
+        render_fitted(false).or_else(|error| match error {
+            Error::Render(_) => render_fitted(true).or_else(|_| render(&variables)).map_err(|_| error),
             error => Err(error),
         })
     }

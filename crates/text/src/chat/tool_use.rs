@@ -9,11 +9,14 @@ use crate::reply::{CallFormat, Sign, formats};
 const QUESTION: &str = "q4c0f9e27";
 const DESCRIPTION: &str = "d4c0f9e27";
 const INSTRUCTION: &str = "s4c0f9e27";
+const ARGUMENT: &str = "a4c0f9e27";
 const SHORT_IDS: [&str; 2] = ["id0000001", "id0000002"];
 
 pub(super) struct ToolUse {
     /// The format in which it writes calls, unless it writes none that is known.
     pub native: Option<&'static CallFormat>,
+    /// Whether it shows tools and writes calls, but in no known format.
+    pub is_foreign: bool,
     pub spelling: Spelling,
     pub shows_tools: bool,
     pub shows_system: bool,
@@ -42,10 +45,13 @@ impl ToolUse {
         let question = json!({"role": "user", "content": QUESTION});
         let system = json!({"role": "system", "content": INSTRUCTION});
         let bare_tool = json!({"type": "function", "function": {"name": "probe"}});
+        let shows_tools = probe.render(vec![question.clone()], Some(tool())).contains(DESCRIPTION);
+        let writes_calls = |spelling| probe.calls(&SHORT_IDS[..1], spelling).contains(ARGUMENT);
         Self {
+            is_foreign: found.is_none() && shows_tools && spellings.into_iter().any(writes_calls),
             native: found.map(|(format, _)| format),
             spelling: found.map(|(_, spelling)| spelling).unwrap_or_default(),
-            shows_tools: probe.render(vec![question.clone()], Some(tool())).contains(DESCRIPTION),
+            shows_tools,
             shows_system: probe.render(vec![system, question.clone()], None).contains(INSTRUCTION),
             needs_descriptions: probe.render(vec![question], Some(bare_tool)).is_empty(),
             needs_short_ids: count(&["call_0123456789"]) == Some(0),
@@ -71,7 +77,7 @@ impl Probe<'_> {
     }
 
     /// What the template writes after the question, for calls with these ids and their results.
-    fn calls(&self, ids: &[&str], spelling: Spelling) -> Vec<Sign> {
+    fn calls(&self, ids: &[&str], spelling: Spelling) -> String {
         let call = |id| json!({"id": id, "type": "function", "function": {"name": "probe", "arguments": arguments()}});
         let result = |id| json!({"role": "tool", "tool_call_id": id, "name": "probe", "content": "done"});
         let calling = json!({"role": "assistant", "tool_calls": Value::from_iter(ids.iter().map(call))});
@@ -81,15 +87,15 @@ impl Probe<'_> {
         let mut variables = super::variables(&chat, self.template.shape);
         spelling.apply(&mut variables["messages"][1]);
         let text = super::environment::render(&self.template.environment, &variables, 0).unwrap_or_default();
-        Sign::of_text(text.rsplit_once(QUESTION).unwrap_or_default().1, self.tokenizer)
+        text.rsplit_once(QUESTION).unwrap_or_default().1.to_owned()
     }
 
     /// How many of the calls a format reads back.
-    fn count(&self, format: &'static CallFormat, written: &[Sign]) -> usize {
+    fn count(&self, format: &'static CallFormat, written: &str) -> usize {
         let is_probe = |(name, json): &&(String, Vec<u8>)| {
             name == "probe" && serde_json::from_slice::<Value>(json).is_ok_and(|read| read == arguments())
         };
-        format.whole_calls(written, self.tokenizer).iter().filter(is_probe).count()
+        format.whole_calls(&Sign::of_text(written, self.tokenizer), self.tokenizer).iter().filter(is_probe).count()
     }
 }
 
@@ -107,7 +113,7 @@ impl Spelling {
 }
 
 fn arguments() -> Value {
-    json!({"key": "value"})
+    json!({"key": ARGUMENT})
 }
 
 fn tool() -> Value {

@@ -29,7 +29,7 @@ const fn tags(open: &'static str, close: &'static str) -> ReasoningTags {
 }
 
 /// A template has the first of these that reads back a call that it has written.
-pub const CALLS: [&CallFormat; 17] = [
+pub const CALLS: [&CallFormat; 19] = [
     &HERMES,
     &SEED,
     &QWEN_XML,
@@ -45,6 +45,8 @@ pub const CALLS: [&CallFormat; 17] = [
     &KIMI,
     &COHERE,
     &APRIEL,
+    &APERTUS,
+    &GIGACHAT,
     &FUNCTIONARY,
     &LLAMA_3,
 ];
@@ -218,6 +220,23 @@ const COHERE: CallFormat = CallFormat {
     after_arguments: &["}"],
     between: &[r##",~{"tool_call_id": "#", "tool_name": ""##],
     close: "~]<|END_ACTION|>",
+    ..HERMES
+};
+
+const APERTUS: CallFormat = CallFormat {
+    name: "Apertus",
+    openings: &[["<|tools_prefix|>", r#"[{""#]],
+    after_name: &[r#"": "#],
+    after_arguments: &["}"],
+    between: &[r#", {""#],
+    close: "]<|tools_suffix|>",
+    ..HERMES
+};
+
+const GIGACHAT: CallFormat = CallFormat {
+    name: "GigaChat 3.1",
+    openings: &[["<|function_call|>", r#"{"name": ""#]],
+    after_arguments: &["}"],
     ..HERMES
 };
 

@@ -10,6 +10,7 @@ use super::choice::Piece;
 use super::figures::TokenOdds;
 use super::openai::{Choices, Envelope, OpenAi};
 use super::{Dialect, GenerationFields, Moment, Replies, Wishes};
+use crate::service::adapters::AdapterFields;
 use crate::service::body::Body;
 use crate::service::messages::ChatFields;
 use crate::service::route::{Handler, schema};
@@ -25,6 +26,7 @@ pub const ROUTE: Route = Route {
         schema::<LogprobFields>,
         schema::<GenerationFields>,
         schema::<SamplingFields>,
+        schema::<AdapterFields>,
     ]),
     response: schema::<Envelope<ChatChoice>>,
     chunk: Some(schema::<Envelope<ChatChoice>>),

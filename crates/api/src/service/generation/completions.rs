@@ -15,6 +15,7 @@ use super::fields::CountOrFlag;
 use super::figures::TokenOdds;
 use super::openai::{Choices, Envelope, OpenAi};
 use super::{GenerationFields, Moment, Replies, Wishes};
+use crate::service::adapters::AdapterFields;
 use crate::service::body::Body;
 use crate::service::prompt::Prompts;
 use crate::service::route::{Handler, schema};
@@ -24,7 +25,12 @@ use crate::{Language, SamplingFields};
 pub const ROUTE: Route = Route {
     paths: &["/v1/completions"],
     summary: "Continue a text",
-    request: Some(&[schema::<TextFields>, schema::<GenerationFields>, schema::<SamplingFields>]),
+    request: Some(&[
+        schema::<TextFields>,
+        schema::<GenerationFields>,
+        schema::<SamplingFields>,
+        schema::<AdapterFields>,
+    ]),
     response: schema::<Envelope<TextChoice>>,
     chunk: Some(schema::<Envelope<TextChoice>>),
     handler: Handler::JsonWithMedia(handler),

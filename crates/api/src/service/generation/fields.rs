@@ -190,8 +190,7 @@ impl GenerationFields {
         };
         let is_lenient =
             self.response_format.as_ref().and_then(|format| format.json_schema.as_ref()?.strict) == Some(false);
-        let grammars =
-            || service.grammars.get_or_init(|| chaski_grammar::Grammars::new(service.language.tokenizer().clone()));
+        let grammars = || service.language.grammars();
         let grammar = self.grammar.clone().filter(|grammar| !grammar.is_empty());
         let (field, matcher) = match (schema, &grammar) {
             (None, None) => return Ok(None),

@@ -29,7 +29,8 @@ fn glue_gives_the_same_calls() {
         glue.begin(chat(&writing(TWO_CALLS, json!({"tools": tools(), "stream": stream}))));
         assert_eq!(Said::of(glue.finish().unwrap()), two_calls());
     }
-    let fields = json!({"tools": tools(), "tool_choice": "required", "parallel_tool_calls": false});
+    let fields =
+        json!({"tools": tools(), "tool_choice": "required", "parallel_tool_calls": false, "reasoning_effort": "none"});
     let [[name, arguments]] = &Said::of([glue.result(chat(&asking(fields)))]).calls[..] else { panic!("not one call") };
     assert_is_valid(name, arguments);
 }
