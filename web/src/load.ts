@@ -26,9 +26,10 @@ export function gpuWish(params: LoadModelParams): GpuWish {
 }
 
 /** Most parameters have the name of their field, and the codec takes only the fields that it knows. */
-export function loadRequest(given: LoadModelParams, { parts, projector }: ModelFiles, threads: number): Uint8Array {
+export function loadRequest(given: LoadModelParams, files: ModelFiles, threads: number): Uint8Array {
   const params = coerced(given);
-  const { kv_overrides, lora_adapters } = params;
+  const { kv_overrides } = params;
+  const { parts, projector, adapters, draft } = files;
   try {
     return encode({
       ...params,
@@ -44,8 +45,9 @@ export function loadRequest(given: LoadModelParams, { parts, projector }: ModelF
       log_level: params.log_level ?? LogLevel.INFO,
       kv_overrides_keys: kv_overrides && Object.keys(kv_overrides),
       kv_overrides_vals: kv_overrides && Object.values(kv_overrides),
-      lora_paths: lora_adapters?.map(({ path }) => path),
-      lora_scales: lora_adapters?.map(({ scale }) => scale ?? 1),
+      lora_paths: adapters.map(({ name }) => name),
+      lora_scales: adapters.map(({ scale }) => Number(scale)),
+      spec_draft_model: draft,
     });
   } catch (cause) {
     throw new WllamaError(messageOf(cause), "load_error");

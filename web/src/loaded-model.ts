@@ -6,7 +6,7 @@ import { collect, whole } from "./delivery.js";
 import { WllamaError } from "./errors.js";
 import { Jobs, type Sink } from "./jobs.js";
 import { contextInfo, defaultThreads, gpuWish, loadRequest } from "./load.js";
-import { sortFiles } from "./model-files.js";
+import type { ModelFiles } from "./model-files.js";
 import { chatRequest, completionRequest, embeddingRequest, type Presets, rerankRequests } from "./requests.js";
 import { asChat, fromChat } from "./transcription.js";
 import type { ChatCompletionChunk, ChatCompletionParams, ChatCompletionResponse } from "./types/chat.js";
@@ -36,8 +36,7 @@ export class LoadedModel {
   }
 
   /** Its engine runs until `life` is aborted, even if this fails. */
-  static async load(life: AbortSignal, config: WllamaConfig, blobs: Blob[], params: LoadModelParams) {
-    const sorted = await sortFiles(blobs);
+  static async load(life: AbortSignal, config: WllamaConfig, sorted: ModelFiles, params: LoadModelParams) {
     const connection = await Connection.open(life, config, {
       threads: params.n_threads ?? defaultThreads(),
       files: sorted.files,

@@ -5,6 +5,7 @@ import { deliver } from "./delivery.js";
 import { WllamaError } from "./errors.js";
 import { LoadedModel } from "./loaded-model.js";
 import type { WllamaLogger } from "./logger.js";
+import { sortFiles } from "./model-files.js";
 import { ModelSlot } from "./model-slot.js";
 import { testOps } from "./op-tests.js";
 import { CacheManager, getHFModelSource, Model, ModelManager } from "./storage/index.js";
@@ -61,7 +62,7 @@ export class Wllama {
     return `chaski-${VERSION}`;
   }
 
-  /** Loads a GGUF file, or the parts of a split one, with its projector if it has one. They may be in any order. */
+  /** Loads a GGUF file, or the parts of a split one, with its projector and adapters, in any order. */
   async loadModel(blobsOrModel: Blob[] | Model, params: LoadModelParams = {}): Promise<void> {
     return this.load(params, async () => (blobsOrModel instanceof Model ? blobsOrModel.open() : [...blobsOrModel]));
   }
@@ -234,7 +235,10 @@ export class Wllama {
   }
 
   private load({ signal, ...params }: DownloadAndLoadParams, open: (signal: AbortSignal) => Promise<Blob[]>): Promise<void> {
-    return this.slot.fill(signal, async (life) => LoadedModel.load(life, this.config, await open(life), params));
+    return this.slot.fill(signal, async (life) => {
+      const files = await sortFiles(await open(life), params, (url) => this.download(url, { ...params, signal: life }));
+      return LoadedModel.load(life, this.config, files, params);
+    });
   }
 
   private async download(source: ModelSource | string, params: DownloadAndLoadParams): Promise<Blob[]> {

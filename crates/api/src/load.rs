@@ -9,7 +9,7 @@ use chaski_models::{Logits, Model, Projector};
 use crate::drafts::draft_model;
 use crate::placement::{Draft, Graphs, Placed, place};
 use crate::transcription::Transcriber;
-use crate::{Adapter, Error, Language, LoadOptions, Result};
+use crate::{Adapter, Error, Language, LoadOptions, NamedFile, Result};
 
 /// A model that is ready for requests.
 pub struct Loaded {
@@ -124,15 +124,10 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
         let transcriber = Transcriber::new(&gguf.metadata, language.tokenizer().clone(), listener, model.context_len)?;
         language.transcriber = Some(transcriber.into());
     }
-    let draft = options.drafts.model.as_ref().map(|file| {
-        let draft = draft_model(file, &model, language.tokenizer()).map_err(|cause| file.blame(cause))?;
-        Ok::<_, Error>((
-            Limits { context_len: draft.context_len, ..limits(&draft, options)? },
-            draft.graph,
-            file.gguf.size().1,
-        ))
-    });
-    let draft = draft.transpose()?;
+    let draft_file = options.drafts.model.as_ref();
+    let draft = draft_file
+        .map(|file| draft(file, &model, &language, options).map_err(|cause| file.blame(cause)))
+        .transpose()?;
     let files = Vec::from_iter([&*gguf].into_iter().chain(&adapters).chain(projector_file));
     let (weight_count, weight_bytes) = gguf.size();
     let (limits, is_context_chosen) =
@@ -145,7 +140,7 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
         weight_bytes: files.iter().map(|file| file.size().1).sum(),
         limits,
         is_context_chosen,
-        draft: draft.as_ref().map(|&(limits, ref model, weight_bytes)| Draft { model, weight_bytes, limits }),
+        draft: draft.as_ref(),
     };
     let (placed, draft) = place(graphs, options).await?;
     #[cfg(not(target_family = "wasm"))]
@@ -180,6 +175,12 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
     let (device, context, batch) = (&about.device, limits.context_len, limits.batch_len);
     tracing::info!(device, threads = about.threads, context, batch, "loaded the model");
     Ok(Loaded { engine, language, limits, about })
+}
+
+fn draft(file: &NamedFile, main: &Model, language: &Language, options: &LoadOptions) -> Result<Draft> {
+    let model = draft_model(file, main, language.tokenizer())?;
+    let limits = Limits { context_len: model.context_len, ..limits(&model, options)? };
+    Ok(Draft { model: model.graph, weight_bytes: file.gguf.size().1, limits })
 }
 
 fn limits(model: &Model, options: &LoadOptions) -> Result<Limits> {

@@ -1,5 +1,6 @@
 //! The user's own folder of pages, within the one that they named.
 
+use std::collections::HashSet;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
 #[cfg(unix)]
@@ -49,6 +50,17 @@ impl Folder {
 
     pub fn page(&self, key: PageKey) -> PathBuf {
         self.path.join(page::name(self.setup, key))
+    }
+
+    /// The pages of a sequence from its start up to `last`, if all are there.
+    pub fn sequence(&self, last: PageKey) -> Option<Vec<PageKey>> {
+        let (mut keys, mut seen) = (vec![last], HashSet::new());
+        while let Some(previous) = page::previous(&self.page(*keys.last()?)).ok()? {
+            // Damaged files may lead in a circle.
+            keys.push(seen.insert(previous).then_some(previous)?);
+        }
+        keys.reverse();
+        Some(keys)
     }
 
     /// When the page was last used, if it is there.

@@ -12,8 +12,6 @@ const NAME: &str = "ledger";
 const BLOCK_BYTES: u64 = 4096;
 /// An eviction frees this part of the cap too, so that a full folder is not listed for every page.
 const SLACK_DIVISOR: u64 = 16;
-/// How long to wait for the lock, which a process that is suspended may hold for good.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 /// It has the lock while it lives.
 pub struct Ledger<'a> {
@@ -23,13 +21,13 @@ pub struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn lock(folder: &'a Path, cap: u64) -> io::Result<Self> {
+    pub fn lock(folder: &'a Path, cap: u64, patience: Duration) -> io::Result<Self> {
         let (file, start) = (folder::private().read(true).create(true).open(folder.join(NAME))?, Instant::now());
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(Self { file, folder, cap }),
                 Err(TryLockError::Error(error)) => return Err(error),
-                Err(_) if start.elapsed() > PATIENCE => {
+                Err(_) if start.elapsed() > patience => {
                     return Err(io::Error::other("another process keeps it locked"));
                 }
                 Err(_) => std::thread::sleep(Duration::from_millis(1)),
@@ -43,18 +41,18 @@ impl<'a> Ledger<'a> {
         self.write(total)
     }
 
-    /// Counts a file that is about to be written, unless there is no room for it but that of pages used later.
+    /// Counts a file that is about to be written, if it fits once pages that were last used `before` then are gone.
     ///
     /// If the file never comes the total is too high, which only brings the next count sooner.
-    pub fn reserve(&mut self, len: u64, last_use: SystemTime) -> io::Result<bool> {
+    pub fn reserve(&mut self, len: u64, before: Option<SystemTime>) -> io::Result<bool> {
         let (bytes, cap) = (len.next_multiple_of(BLOCK_BYTES), self.cap);
         let fits = |total: &u64| total.saturating_add(bytes) <= cap;
         if !fits(&BLOCK_BYTES) {
             return Ok(false);
         }
-        let total = match self.read().filter(fits) {
+        let total = match self.read().filter(|total| fits(total) || before.is_none()) {
             Some(total) => total,
-            None => self.evict(bytes, |other| other < last_use)?,
+            None => self.evict(bytes, |last_use| Some(last_use) < before)?,
         };
         self.write(if fits(&total) { total + bytes } else { total }).map(|()| fits(&total))
     }

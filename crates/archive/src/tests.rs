@@ -12,7 +12,7 @@ use tempfile::tempdir;
 use crate::{Files, Setup, page};
 
 /// With its header, a page is one block, as is the ledger.
-const PAGE_BYTES: usize = 4000;
+const PAGE_BYTES: usize = 3900;
 const BLOCK: u64 = 4096;
 
 fn open(folder: &Path, pages: u64, setup: u128) -> Files {
@@ -20,7 +20,7 @@ fn open(folder: &Path, pages: u64, setup: u128) -> Files {
 }
 
 fn key(sequence: u8, index: u8) -> PageKey {
-    PageKey(std::array::from_fn(|at| [sequence, index][at % 2]))
+    PageKey(std::array::from_fn(|at| [sequence, index, 0xff][at % 3]))
 }
 
 fn content(key: PageKey) -> Vec<u8> {
@@ -36,12 +36,12 @@ fn run(files: &mut Files, sequence: u8, len: u8) {
     let keys = Vec::from_iter((0..len).map(|index| key(sequence, index)));
     // A sequence's pages are a microsecond apart, and the next sequence is to come after them all.
     std::thread::sleep(Duration::from_micros(len.into()));
-    files.touch(&keys);
     for (index, &key) in keys.iter().enumerate() {
         if !files.contains(key) {
             files.store(key, index.checked_sub(1).map(|before| keys[before]), content(key));
         }
     }
+    files.touch(&keys);
     files.flush();
 }
 
@@ -76,11 +76,16 @@ fn a_page_is_found_at_once_and_after_a_drop_but_only_by_its_own_setup() {
 #[test]
 fn the_file_is_as_the_docs_say() {
     let folder = tempdir().unwrap();
-    Files::open(folder.path(), 1 << 20, Setup(0xab), 0).unwrap().store(PageKey([7; 32]), None, Vec::new());
+    Files::open(folder.path(), 1 << 20, Setup(0xab), 2).unwrap().store(
+        PageKey([7; 32]),
+        Some(PageKey([6; 32])),
+        vec![1, 2],
+    );
     let name = format!("chaski-pages/{}ab-{}.page", "0".repeat(30), "07".repeat(16));
-    // What xxHash's specification gives for no bytes.
-    let checksum = 0x99aa06d3014798d86001c324468d497f_u128.to_le_bytes();
-    let expected = [&b"chaski page\n\x01\0\0\0\xab"[..], &[0; 15], &[7; 32], &[0; 8], &checksum].concat();
+    let fields =
+        [&b"chaski page\n\x01\0\0\0\xab"[..], &[0; 15], &[7; 32], &[6; 32], &[2, 0, 0, 0, 0, 0, 0, 0]].concat();
+    // What xxHash's own library gives for the fields and the two bytes.
+    let expected = [&fields[..], &0x3aff513fbf3d4e2181fcf71952d0cb5e_u128.to_le_bytes(), &[1, 2]].concat();
     assert_eq!(fs::read(folder.path().join(name)).unwrap(), expected);
 }
 
@@ -92,7 +97,6 @@ fn the_least_recently_used_goes_first_and_a_tail_before_its_head() {
     run(&mut files, 2, 4);
     run(&mut files, 1, 4);
     run(&mut other_model, 3, 2);
-    // Each eviction takes a page more than it must.
     assert_eq!([held(&mut files, 1), held(&mut files, 2)], [vec![0, 1, 2, 3], vec![0, 1]]);
     run(&mut files, 4, 20);
     assert_eq!([held(&mut files, 4), held(&mut other_model, 3)], [Vec::from_iter(0..8), vec![]]);
@@ -110,6 +114,29 @@ fn a_start_clears_leftovers_and_keeps_to_a_lower_cap_but_spares_what_is_not_ours
     files.flush();
     assert_eq!(held(&mut files, 1), [0, 1, 2]);
     assert!(foreign.iter().all(|path| path.exists()) && !leftover.exists());
+}
+
+#[test]
+fn the_oldest_sequence_can_grow_in_a_full_folder() {
+    let folder = tempdir().unwrap();
+    let mut files = open(folder.path(), 8, 1);
+    [(1, 3), (2, 5), (1, 6)].into_iter().for_each(|(sequence, len)| run(&mut files, sequence, len));
+    // An eviction frees a little more than it must, and so here two pages.
+    assert_eq!([held(&mut files, 1), held(&mut files, 2)], [vec![0, 1, 2, 3, 4, 5], vec![0]]);
+}
+
+#[test]
+fn a_page_that_comes_before_its_start_takes_only_free_room_and_goes_first() {
+    let folder = tempdir().unwrap();
+    let mut files = open(folder.path(), 4, 1);
+    run(&mut files, 1, 2);
+    for index in [9, 8, 7] {
+        files.store(key(2, index), Some(key(2, index - 1)), content(key(2, index)));
+    }
+    files.flush();
+    assert_eq!([held(&mut files, 1), held(&mut files, 2)], [[0, 1], [8, 9]]);
+    run(&mut files, 3, 2);
+    assert_eq!([held(&mut files, 1), held(&mut files, 2)], [vec![0, 1], vec![]]);
 }
 
 #[test]

@@ -16,6 +16,10 @@ use crate::page;
 const UNFINISHED: &str = "unfinished";
 /// Each page counts as used this much earlier than the one before it, so a prefix loses its tail first.
 const TICK: Duration = Duration::from_micros(1);
+/// When a page counts as used while the one before it is missing: before all that are of use.
+const ORPHAN_TIME: Duration = Duration::from_secs(1 << 29);
+/// How long to wait for the lock, which a process that is suspended may hold for good.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub enum Order {
     /// The page's bytes are in the backlog.
@@ -66,8 +70,9 @@ impl Writer {
             match order {
                 Order::Store { key, previous } => {
                     let bytes = self.backlog.pages()[&key].clone();
-                    if let Err(cause) = self.store(key, previous, &bytes) {
-                        self.warn(&cause);
+                    match self.store(key, previous, &bytes) {
+                        Ok(is_written) => self.is_failing &= !is_written,
+                        Err(cause) => self.warn(&cause),
                     }
                     self.backlog.pages().remove(&key);
                     self.backlog.shrunk.notify_one();
@@ -81,33 +86,47 @@ impl Writer {
     fn lock(&self) -> io::Result<Ledger<'_>> {
         // The user may empty the cache at any time.
         self.folder.prepare()?;
-        let ledger = Ledger::lock(&self.folder.path, self.cap)?;
+        let ledger =
+            Ledger::lock(&self.folder.path, self.cap, if self.is_failing { Duration::ZERO } else { PATIENCE })?;
         folder::remove(&self.folder.path.join(UNFINISHED)).map(|()| ledger)
     }
 
-    /// Nothing is synced: what a power cut leaves of a file fails its checksum.
-    fn store(&mut self, key: PageKey, previous: Option<PageKey>, bytes: &[u8]) -> io::Result<()> {
-        let after = |previous| self.folder.last_use(previous)?.checked_sub(TICK);
-        // A page is of no use without the one before it.
-        let Some(last_use) = previous.map_or_else(|| Some(SystemTime::now()), after) else { return Ok(()) };
+    /// False if the cap leaves no room for it. Nothing is synced: what a power cut leaves of a file fails its checksum.
+    fn store(&self, key: PageKey, previous: Option<PageKey>, bytes: &[u8]) -> io::Result<bool> {
         let mut ledger = self.lock()?;
-        if ledger.reserve((page::HEADER_BYTES + bytes.len()) as u64, last_use)? {
-            let unfinished = self.folder.path.join(UNFINISHED);
-            let written = folder::private().create_new(true).open(&unfinished).and_then(|file| {
-                page::write(&file, self.folder.setup, key, bytes)?;
-                file.set_modified(last_use)
-            });
-            let renamed = written.and_then(|()| fs::rename(&unfinished, self.folder.page(key)));
-            renamed.inspect_err(|_| _ = fs::remove_file(&unfinished))?;
-            drop(ledger);
-            self.is_failing = false;
+        let Some(last_use) = self.make_room(&mut ledger, previous, (page::HEADER_BYTES + bytes.len()) as u64)? else {
+            return Ok(false);
+        };
+        let unfinished = self.folder.path.join(UNFINISHED);
+        let written = folder::private().create_new(true).open(&unfinished).and_then(|file| {
+            page::write(&file, self.folder.setup, key, previous, bytes)?;
+            file.set_modified(last_use)
+        });
+        let renamed = written.and_then(|()| fs::rename(&unfinished, self.folder.page(key)));
+        renamed.map(|()| true).inspect_err(|_| _ = fs::remove_file(&unfinished))
+    }
+
+    /// Reserves `len` bytes for the page after `previous`, if it can, and gives the time that it counts as used at.
+    fn make_room(&self, ledger: &mut Ledger, previous: Option<PageKey>, len: u64) -> io::Result<Option<SystemTime>> {
+        let mut reserve = || {
+            let after = |previous| self.folder.last_use(previous)?.checked_sub(TICK);
+            // An orphan is of no use unless its start is stored again, so nothing makes way for it.
+            let time = previous.map_or_else(|| Some(SystemTime::now()), after);
+            Ok(ledger.reserve(len, time)?.then_some(time.unwrap_or(SystemTime::UNIX_EPOCH + ORPHAN_TIME)))
+        };
+        match reserve() {
+            // A sequence that grows is in use, though the engine says so only when its task ends.
+            Ok(None) if let Some(sequence) = previous.and_then(|last| self.folder.sequence(last)) => {
+                self.touch(&sequence);
+                reserve()
+            }
+            outcome => outcome,
         }
-        Ok(())
     }
 
     fn touch(&self, keys: &[PageKey]) {
         let times = std::iter::successors(Some(SystemTime::now()), |time| time.checked_sub(TICK));
-        for (&key, time) in keys.iter().zip(times).filter(|(key, _)| self.folder.last_use(**key).is_some()) {
+        for (&key, time) in keys.iter().zip(times).take_while(|(key, _)| self.folder.last_use(**key).is_some()) {
             // A folder that is read-only still serves.
             _ = folder::private().open(self.folder.page(key)).and_then(|file| file.set_modified(time));
         }

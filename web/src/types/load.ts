@@ -7,7 +7,7 @@ type CacheType = "f32" | "f16" | "q8_0" | "q5_1" | "q5_0" | "q4_1" | "q4_0";
 type Pooling = "unspecified" | "none" | "mean" | "cls" | "last" | "rank";
 type OldPooling = `LLAMA_POOLING_TYPE_${"UNSPECIFIED" | "NONE" | "MEAN" | "CLS"}`;
 
-/** `docs/glue.md` says what each field does. A load that asks for a feature that chaski lacks is refused by name. */
+/** `docs/glue.md` says what each field does. A value that cannot be used is refused by name. */
 export interface LoadModelParams {
   /** The tokens that a prompt and its reply may have together; 1024 by default. */
   n_ctx?: number;
@@ -70,10 +70,15 @@ export interface LoadModelParams {
   no_kv_offload?: boolean;
   mmproj_offload?: boolean;
 
-  lora_adapters?: { path: string; scale?: number }[];
+  /**
+   * Each `path` is a Blob, the name of a File that is loaded with the model, or a URL, which goes through the cache.
+   * An adapter that is loaded with the model and not listed here comes after these, with the scale 1.
+   */
+  lora_adapters?: { path: string | Blob; scale?: number }[];
   lora_init_without_apply?: boolean;
 
-  spec_draft_model?: string;
+  /** A small model that drafts, given as an adapter's `path` is; or `"ngram"`, for drafts from the context. */
+  spec_draft_model?: string | Blob;
   spec_draft_n_min?: number;
   spec_draft_n_max?: number;
   spec_draft_p_min?: number;

@@ -9,9 +9,8 @@ use super::{Graphs, Placed, Placer};
 use crate::{CacheMemory, LoadOptions, Result};
 
 /// A draft model that is to be loaded.
-#[derive(Clone, Copy)]
-pub struct Draft<'a> {
-    pub model: &'a Graph,
+pub struct Draft {
+    pub model: Graph,
     pub weight_bytes: u64,
     /// With the longest context that it can take.
     pub limits: Limits,
@@ -21,7 +20,7 @@ impl Placer<'_> {
     /// What the draft model takes for each token in the main model's cache, and for its weights.
     pub(super) fn draft_bytes(&self) -> (usize, u64) {
         let bytes =
-            |draft: Draft| (cache_bytes_per_token(draft.model, self.options.drafts.cache_types), draft.weight_bytes);
+            |draft: &Draft| (cache_bytes_per_token(&draft.model, self.options.drafts.cache_types), draft.weight_bytes);
         self.graphs.draft.map(bytes).unwrap_or_default()
     }
 
@@ -44,7 +43,7 @@ impl Placer<'_> {
     /// Loads it with a cache for as many tokens as the `main` model's.
     pub(super) async fn draft(
         &self,
-        Draft { model, weight_bytes, limits }: Draft<'_>,
+        &Draft { ref model, weight_bytes, limits }: &Draft,
         main: Limits,
     ) -> Result<DraftModel> {
         let (drafts, context_len) = (&self.options.drafts, limits.context_len.min(main.context_len));

@@ -31,7 +31,7 @@ pub struct Graphs<'a> {
     pub limits: Limits,
     /// Whether that context may not be shortened.
     pub is_context_chosen: bool,
-    pub draft: Option<Draft<'a>>,
+    pub draft: Option<&'a Draft>,
 }
 
 pub struct Placed {

@@ -9,6 +9,7 @@ use pollster::block_on;
 
 use super::mock::{Counts, Mock};
 use super::*;
+use crate::DraftOptions;
 
 const MIB: u64 = 1 << 20;
 const WIDTH: usize = 512;
@@ -153,4 +154,35 @@ fn only_candidates_leave_the_device_unless_more_is_needed() {
     ] {
         assert_eq!(per_token(sampling, logprobs), 4 * VOCAB as u64);
     }
+}
+
+#[test]
+fn a_draft_model_on_the_same_gpu_gets_its_share_of_the_cache_s_room() {
+    let context_len = |drafts| {
+        let limits =
+            Limits { vocab_size: VOCAB, context_len: 1 << 16, batch_len: 16, parallel: 1, ..Limits::default() };
+        let (mock, twin) = (
+            Mock::new(Some(RESERVE + (20 + 12 * 16) * MIB + MIB / 2)),
+            Draft { model: decoder(), weight_bytes: 10 * MIB, limits },
+        );
+        let (model, draft, weight_bytes) = (&twin.model, Some(&twin), twin.weight_bytes);
+        let graphs = Graphs {
+            model,
+            encoders: &[],
+            has_projector: false,
+            weight_bytes,
+            limits,
+            is_context_chosen: false,
+            draft,
+        };
+        let options = LoadOptions { drafts, ..with(Offload::default()) };
+        let placer = Placer::new(graphs, &options).unwrap();
+        block_on(placer.place(Some((&mock.gpu(), Offload::default())))).unwrap().limits.context_len
+    };
+    // Each has 10 MiB of weights, and each 16 MiB are 1024 tokens.
+    assert_eq!(context_len(DraftOptions::default()), 6 * 1024);
+    assert_eq!(
+        context_len(DraftOptions { layers: Some(Layers::Count(0)), ..DraftOptions::default() }),
+        12 * 1024 + 640
+    );
 }

@@ -42,7 +42,11 @@ pub struct Expected {
 }
 
 pub fn expected(name: &str) -> Expected {
-    let json: Value = serde_json::from_slice(&fs::read(fixture(name, "expected.json")).unwrap()).unwrap();
+    expected_in(&fixture(name, "expected.json"))
+}
+
+pub fn expected_in(path: &str) -> Expected {
+    let json: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
     let steps =
         |field: &str| Value::from_iter(json["steps"].as_array().unwrap().iter().map(|step| step[field].clone()));
     Expected {
@@ -100,7 +104,17 @@ impl Sandbox {
         source: &str,
         edit: impl FnOnce(&mut Metadata, &mut Vec<(TensorInfo, Vec<u8>)>),
     ) {
-        let mut gguf = Gguf::open(Path::new(&model(source))).unwrap();
+        self.write_edited_file(name, &model(source), edit);
+    }
+
+    /// The same for any GGUF file.
+    pub fn write_edited_file(
+        &self,
+        name: &str,
+        path: &str,
+        edit: impl FnOnce(&mut Metadata, &mut Vec<(TensorInfo, Vec<u8>)>),
+    ) {
+        let mut gguf = Gguf::open(Path::new(path)).unwrap();
         let read = |tensor: &Tensor| (TensorInfo::clone(tensor), tensor.read_rows(0..tensor.rows()).unwrap().to_vec());
         let mut tensors = gguf.tensors().map(read).collect();
         edit(&mut gguf.metadata, &mut tensors);

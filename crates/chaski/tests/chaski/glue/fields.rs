@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::client::{Glue, chat, completion, loading, strings};
 use crate::common::model;
-use crate::serve::requests::{Reply, prompt, request};
+use crate::serve::requests::{Reply, prompt, request, saying};
 
 /// Each row's field, type and effect.
 fn table() -> Vec<[String; 3]> {
@@ -183,6 +183,29 @@ fn the_template_gets_its_variables_and_answers_get_the_alias() {
     assert_eq!(glue.reply(chat(&body)), glue.reply(completion(&body)));
     assert_eq!(glue.result(chat(&body))["model"], "mine");
     assert_eq!(Glue::with("qwen3").result(chat(&body))["model"], "tiny-qwen3");
+}
+
+#[test]
+fn a_draft_model_or_ngram_turns_drafts_on_and_changes_no_reply() {
+    let mut glue = Glue::start();
+    let body = saying(&"abc ".repeat(20), json!({"prompt": "abc ".repeat(20), "temperature": 0, "logprobs": 1}));
+    let mut answer = |draft: &str, spec_draft_n_max| {
+        let spec_draft_model = Some(draft.to_owned());
+        glue.load(LoadRequest {
+            spec_draft_model,
+            spec_draft_n_max,
+            spec_draft_threads: Some(2),
+            ..loading(&model("qwen3"))
+        });
+        let answer = glue.result(completion(&body));
+        (answer["choices"].clone(), answer["timings"]["draft_n"].as_u64() > Some(0))
+    };
+    let (plain, _) = answer("", None);
+    for draft in ["ngram", &model("qwen3")] {
+        assert_eq!([answer(draft, None), answer(draft, Some(0))], [(plain.clone(), true), (plain.clone(), false)]);
+    }
+    let other = LoadRequest { spec_draft_model: Some(model("gemma3")), ..loading(&model("qwen3")) };
+    glue.refuses(other, &[&format!("{}: ", model("gemma3")), "vocabulary does not match"]);
 }
 
 #[test]

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::client::column;
 use super::embeddings::embed_fixture;
 use super::logprobs::assert_matches_transformers;
-use super::process::{Server, command, serve, serve_in};
-use super::requests::{NATIVE, request};
+use super::process::{Server, assert_does_not_start, command, serve, serve_in};
+use super::requests::{NATIVE, request, saying};
 use crate::common::{Sandbox, expected, model};
 
 #[test]
@@ -18,7 +18,9 @@ fn a_whole_llama_server_command_line_works() {
         --chat-template-file chat.jinja --override-kv tokenizer.ggml.add_bos_token=bool:false -fa --no-mmap --mlock \
         --no-warmup --context-shift --keep -1 --rope-scaling yarn --rope-scale 2 --rope-freq-scale 0.5 \
         --rope-freq-base 10000 --yarn-orig-ctx 128 --yarn-ext-factor -1 --yarn-attn-factor 1 --yarn-beta-slow 1 \
-        --yarn-beta-fast 32 --metrics -cb -tb 4 --cache_reuse 256 -fit off --log-colors off";
+        --yarn-beta-fast 32 --metrics -cb -tb 4 --cache_reuse 256 -fit off --log-colors off -rea off --reasoning-format none \
+        --reasoning-budget -1 --no-prefill-assistant --no-skip-chat-parsing --spec-type ngram-mod --draft-max 16 \
+        --spec-ngram-mod-n-match 24 --draft-min 0 --draft-p-min 0.75 -td 1 -tbd 1 -ngld 99 -devd none -ctkd q8_0";
     let server = serve_in(sandbox, &embed_fixture("qwen3-embed/model.gguf"), flags);
     let key = [("authorization", "Bearer secret")];
     let props = server.send("GET", "/props", &key, ()).json();
@@ -44,6 +46,65 @@ fn variables_stand_in_for_flags_that_are_not_given() {
     assert_eq!([&props["default_generation_settings"]["n_ctx"], &props["total_slots"]], [96, 3]);
     assert_eq!(props["model_alias"], "flag");
     assert_eq!(column(&server.get("/models").json()["models"], "capabilities"), json!([["completion", "embedding"]]));
+}
+
+#[test]
+fn reasoning_flags_and_their_variables_reach_the_template() {
+    let rendered = |flags: &str, variables: &[(&str, &str)]| {
+        let sandbox = Sandbox::new();
+        sandbox.write("chat.jinja", "{{ enable_thinking }}/{{ reasoning_effort }}");
+        let mut command = command(&sandbox, &model("qwen3"), &format!("--chat-template-file chat.jinja {flags}"));
+        command.envs(variables.iter().copied());
+        Server::spawn(command, sandbox).loaded().post("/apply-template", &request(json!({}))).json()["prompt"].take()
+    };
+    let kwargs = r#"--chat-template-kwargs {"enable_thinking":true,"reasoning_effort":"low"}"#;
+    assert_eq!(rendered(&format!("-rea auto {kwargs}"), &[("LLAMA_ARG_REASONING", "off")]), "True/low");
+    assert_eq!(rendered(&format!("-rea off --reasoning-effort high {kwargs}"), &[]), "False/high");
+    assert_eq!(rendered("", &[("LLAMA_ARG_REASONING", "on"), ("LLAMA_ARG_REASONING_EFFORT", "max")]), "True/max");
+}
+
+#[test]
+fn each_way_to_ask_for_drafts_turns_them_on() {
+    let drafts = |flags: &str, variables: &[(&str, &str)]| {
+        let sandbox = Sandbox::new();
+        std::fs::copy(model("qwen3"), sandbox.path("small.gguf")).unwrap();
+        let mut command = command(&sandbox, &model("qwen3"), flags);
+        command.envs(variables.iter().copied());
+        let body = saying(&"abc ".repeat(20), json!({"prompt": "abc ".repeat(20), "temperature": 0}));
+        Server::spawn(command, sandbox).loaded().post(NATIVE, &body).json()["timings"]["draft_n"].as_u64() > Some(0)
+    };
+    for flags in
+        ["-md small.gguf", "--model-draft small.gguf --spec-type draft-simple", "--spec-type ngram", "--spec-default"]
+    {
+        assert!(drafts(flags, &[]), "{flags}");
+    }
+    assert!(drafts("", &[("LLAMA_ARG_MODEL_DRAFT", "small.gguf")]));
+    for flags in ["", "-md small.gguf --spec-type none", "--spec-type ngram-simple --draft 0"] {
+        assert!(!drafts(flags, &[]), "{flags}");
+    }
+}
+
+#[test]
+fn a_draft_model_counts_towards_memory_and_one_that_cannot_draft_is_named() {
+    let sandbox = Sandbox::new();
+    let copies = [("twin", model("qwen3")), ("other", model("gemma3")), ("bert", embed_fixture("bert/model.gguf"))];
+    for (name, path) in copies {
+        std::fs::copy(path, sandbox.path(&format!("{name}.gguf"))).unwrap();
+    }
+    sandbox.write("empty.gguf", "");
+    for (flags, words) in [
+        ("-md other.gguf", &["error: other.gguf: ", "vocabulary does not match"][..]),
+        ("-md bert.gguf", &["error: bert.gguf: ", "continue text"]),
+        ("-md empty.gguf", &["error: empty.gguf: "]),
+        ("--spec-type draft", &["-md"]),
+        ("--spec-type ngram --draft-max 2000", &["tokens in a draft", "1024"]),
+    ] {
+        assert_does_not_start(&sandbox, &model("qwen3"), flags, words);
+    }
+    // Alone, the model has 2048 in this.
+    assert!(
+        serve_in(sandbox, &model("qwen3"), "--kv-memory 1M -md twin.gguf").log().contains("Context of 1024 tokens")
+    );
 }
 
 #[test]

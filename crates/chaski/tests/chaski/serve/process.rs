@@ -52,7 +52,8 @@ fn set_up(command: &mut Command, model: &[&str], flags: &str) {
 #[track_caller]
 pub fn assert_does_not_start(sandbox: &Sandbox, model: &str, flags: &str, words: &[&str]) {
     let mut output = output_of(&mut command(sandbox, model, flags), "");
-    output.stderr = output.stderr.split_inclusive('\n').filter(|line| !line.starts_with("Listening on")).collect();
+    let is_progress = |line: &str| line.starts_with("Listening on") || line.starts_with("Converting ");
+    output.stderr = output.stderr.split_inclusive('\n').filter(|line| !is_progress(line)).collect();
     output.refused(words);
 }
 
@@ -104,6 +105,14 @@ impl Server {
     #[cfg(unix)]
     pub fn signal(&self, signal: nix::sys::signal::Signal) {
         nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.id().try_into().unwrap()), signal).unwrap();
+    }
+
+    /// Ends it as a service manager does.
+    #[cfg(unix)]
+    #[track_caller]
+    pub fn stop(self) {
+        self.signal(nix::sys::signal::Signal::SIGTERM);
+        assert_eq!(self.exit_code(), Some(0));
     }
 
     #[cfg(unix)]

@@ -1,5 +1,7 @@
 //! The engine's thread, and the queue that leads to it.
 
+mod queue;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock, mpsc as blocking};
@@ -7,49 +9,18 @@ use std::time::{Duration, Instant};
 
 use chaski_api::{Fault, FaultKind, Report};
 use chaski_engine::{Engine, Event, Task, TaskId};
-use tokio::sync::{Semaphore, mpsc, watch};
-use tokio::time::timeout;
+use tokio::sync::mpsc;
 
-use crate::media::Share;
+pub use self::queue::{Place, Queue, Ticket};
 use crate::metrics::Metrics;
 
 /// How far a client may fall behind in reading a stream before it is dropped.
 const MAX_UNREAD_REPORTS: usize = 1 << 14;
 
-/// The way to the engine, for any thread.
-pub struct Queue {
-    orders: blocking::Sender<Order>,
-    /// The requests that are running or waiting.
-    in_flight: watch::Sender<usize>,
-    capacity: usize,
-    metrics: Arc<Mutex<Metrics>>,
-    /// Set once the GPU is gone, and the model with it.
-    loss: Arc<OnceLock<Fault>>,
-}
-
-/// A request's end of its work. Dropping it cancels what is left.
-pub struct Ticket {
-    reports: mpsc::Receiver<Result<Report, Fault>>,
-    cancels: blocking::Sender<usize>,
-}
-
 enum Order {
     Run(Vec<Task>, Client),
     /// Writes the prompt cache's pages, and then drops the sender.
     Save(blocking::Sender<()>),
-}
-
-/// Waits when it is dropped until the prompt cache is written, unless the server is stopped with work in hand.
-struct Saving<'a>(&'a Queue);
-
-impl Drop for Saving<'_> {
-    fn drop(&mut self) {
-        if *self.0.in_flight.borrow() == 0 {
-            let (done, saved) = blocking::channel();
-            _ = self.0.orders.send(Order::Save(done));
-            _ = saved.recv();
-        }
-    }
 }
 
 /// The engine's end.
@@ -60,84 +31,6 @@ struct Client {
     tasks: Vec<TaskId>,
     open: BTreeSet<TaskId>,
     place: Option<Arc<Place>>,
-}
-
-/// Counts as a request in flight while it lives.
-pub struct Place {
-    in_flight: watch::Sender<usize>,
-    /// Here and not in the ticket, which a client that stops reading keeps for good.
-    pub share: Share,
-}
-
-impl Drop for Place {
-    fn drop(&mut self) {
-        self.in_flight.send_modify(|count| *count -= 1);
-    }
-}
-
-impl Queue {
-    /// Whether the engine can still work.
-    pub fn health(&self) -> Result<(), Fault> {
-        self.loss.get().cloned().map_or(Ok(()), Err)
-    }
-
-    /// A place for a request. While it is held, none of the request's tasks is refused.
-    pub fn admit(&self) -> Result<Place, Fault> {
-        self.health()?;
-        let has_room = self.in_flight.send_if_modified(|count| {
-            let has_room = *count < self.capacity;
-            *count += usize::from(has_room);
-            has_room
-        });
-        if !has_room {
-            self.metrics().refused += 1;
-            return Err(FaultKind::TooManyRequests.because("the queue is full; try again shortly"));
-        }
-        Ok(Place { in_flight: self.in_flight.clone(), share: Share::new() })
-    }
-
-    /// The engine keeps the place until the tasks are over.
-    pub fn submit(&self, place: Arc<Place>, tasks: Vec<Task>) -> Result<Ticket, Fault> {
-        let ((sender, reports), (cancels, receiver)) = (mpsc::channel(Semaphore::MAX_PERMITS), blocking::channel());
-        let place = Some(place);
-        let client = Client { reports: sender, cancels: receiver, tasks: Vec::new(), open: BTreeSet::new(), place };
-        let sent = self.orders.send(Order::Run(tasks, client));
-        sent.map(|()| Ticket { reports, cancels }).map_err(|_| FaultKind::Unavailable.because("the engine has stopped"))
-    }
-
-    /// Waits until no request has been in flight for `quiet`. One that is still being read may yet come.
-    pub async fn drain(&self, quiet: Duration) {
-        // A server whose last connection has closed does not wait for this to return.
-        let _saving = Saving(self);
-        let mut in_flight = self.in_flight.subscribe();
-        let count = *in_flight.borrow();
-        if count > 0 {
-            tracing::warn!("finishing {count} requests before stopping; signal again to stop now");
-        }
-        loop {
-            _ = in_flight.wait_for(|&count| count == 0).await;
-            if timeout(quiet, in_flight.changed()).await.is_err() {
-                break;
-            }
-        }
-    }
-
-    pub fn metrics(&self) -> std::sync::MutexGuard<'_, Metrics> {
-        self.metrics.lock().expect("counting does not panic")
-    }
-}
-
-impl Ticket {
-    pub async fn next(&mut self) -> Result<Report, Fault> {
-        let too_slow =
-            || FaultKind::RequestTimeout.because("the stream was not read for too long, and has been dropped");
-        self.reports.recv().await.ok_or_else(too_slow)?
-    }
-
-    /// Stops one task, if it is still going.
-    pub fn cancel(&self, task: usize) {
-        _ = self.cancels.send(task);
-    }
 }
 
 /// Owns the engine.
@@ -154,8 +47,8 @@ pub struct Driver {
 impl Driver {
     /// At most `capacity` requests are in flight.
     pub fn new(engine: Engine, capacity: usize) -> (Self, Queue) {
-        let ((sender, orders), in_flight) = (blocking::channel(), watch::Sender::new(0));
-        let queue = Queue { orders: sender, in_flight, capacity, metrics: Arc::default(), loss: Arc::default() };
+        let (sender, orders) = blocking::channel();
+        let queue = Queue::new(sender, capacity);
         let (metrics, loss, epoch) = (queue.metrics.clone(), queue.loss.clone(), Instant::now());
         let engine = engine.with_clock(move || epoch.elapsed());
         (Self { engine, orders, clients: BTreeMap::new(), metrics, loss, epoch }, queue)

@@ -1,0 +1,66 @@
+//! Damage, kills and folders that cannot be used cost time, and never an answer.
+
+use std::fs;
+
+use super::{Disk, ask, scored};
+use crate::common::{Sandbox, model};
+use crate::serve::process::{serve, serve_in, wait_until};
+use crate::serve::requests::NATIVE;
+
+#[test]
+fn a_damaged_page_is_a_miss_and_is_stored_anew() {
+    let (disk, qwen, body) = (Disk::new(), model("qwen3"), scored(1, 4));
+    let (cold, _) = disk.ask(&qwen, "", &body);
+    let pages = disk.pages();
+    let [head, whole] = [0, 2].map(|index| fs::read(&pages[index]).unwrap());
+    let flipped = |at: usize| [&whole[..at], &[whole[at] ^ 0x40], &whole[at + 1..]].concat();
+    for damaged in [flipped(12), flipped(whole.len() - 1), whole[..5000].to_vec(), Vec::new(), head] {
+        fs::write(&pages[2], damaged).unwrap();
+        assert_eq!(disk.ask(&qwen, "", &body), (cold.clone(), 64));
+        assert!(fs::read(&pages[2]).unwrap() == whole);
+    }
+}
+
+#[test]
+fn a_kill_during_a_write_loses_nothing_but_that_page() {
+    let (qwen, earlier, long) = (model("qwen3"), scored(1, 4), scored(2, 60));
+    let cold = [&earlier, &long].map(|body| serve("qwen3", "").reply(NATIVE, body));
+    for written in [1, 20, 40] {
+        let disk = Disk::new();
+        disk.ask(&qwen, "", &earlier);
+        let server = disk.serve(&qwen, "-b 256");
+        let _connection = server.start(NATIVE, &long);
+        wait_until("pages on disk", || disk.pages().len() >= 4 + written);
+        drop(server);
+        // The kill may fall between two files, so here is what it leaves otherwise.
+        let (whole, leftover) = (disk.pages().len() as u64 - 4, disk.0.path().join("chaski-pages/unfinished"));
+        fs::write(&leftover, &fs::read(&disk.pages()[0]).unwrap()[..5000]).unwrap();
+
+        let server = disk.serve(&qwen, "");
+        assert_eq!(
+            [&earlier, &long].map(|body| ask(&server, body)),
+            [(cold[0].clone(), 128), (cold[1].clone(), 32 * whole)]
+        );
+        assert!(!server.log().contains("damaged"));
+        server.stop();
+        assert!(!leftover.exists());
+    }
+}
+
+#[test]
+fn a_folder_that_cannot_be_used_only_warns() {
+    let cold = serve("qwen3", "").reply(NATIVE, &scored(1, 3));
+    for (flags, words) in [
+        ("--cache-dir file", "prompts are not kept in file"),
+        ("--cache-dir small --cache-dir-size 1K", "one page takes 16384"),
+        ("--cache-dir blocked", "prompts are not being saved"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("file", "");
+        fs::create_dir_all(sandbox.path("blocked/chaski-pages/unfinished")).unwrap();
+        let mut server = serve_in(sandbox, &model("qwen3"), flags);
+        assert_eq!(server.reply(NATIVE, &scored(1, 3)), cold);
+        server.wait_for_log(words);
+        assert_eq!(server.log().matches("prompts are not").count(), 1);
+    }
+}
