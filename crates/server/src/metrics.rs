@@ -22,12 +22,13 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// A step's time is shared out by rows. Without any, it went into encoding media for a prompt.
+    /// A step's time is shared out by rows. Without any, it went into encoding or restoring a prompt, or into saving pages.
     pub fn add_step<'a>(&mut self, work: Work, time: Duration, events: impl Iterator<Item = &'a Event>) {
         let row_seconds = time.as_secs_f64() / (work.prompt_rows + work.reply_rows).max(1) as f64;
         self.prompt_tokens += work.prompt_rows as u64;
         self.encoded_tokens += work.encoded_rows as u64;
-        self.prompt_seconds += if work.tasks == 0 { 1.0 } else { work.prompt_rows as f64 } * row_seconds;
+        let is_for_prompt = work.tasks == 0 && (work.has_encoded || work.restored_rows > 0);
+        self.prompt_seconds += if is_for_prompt { 1.0 } else { work.prompt_rows as f64 } * row_seconds;
         self.reply_seconds += work.reply_rows as f64 * row_seconds;
         self.steps += u64::from(work.tasks > 0);
         self.tasks_in_steps += work.tasks as u64;

@@ -37,25 +37,26 @@ impl ToolUse {
         let probe = Probe { template, tokenizer };
         let spellings = [[false, false], [true, false], [false, true], [true, true]]
             .map(|[has_text_arguments, has_null_content]| Spelling { has_text_arguments, has_null_content });
-        let found = spellings.into_iter().find_map(|spelling| {
-            let written = probe.calls(&SHORT_IDS[..1], spelling);
-            Some((formats::CALLS.into_iter().find(|format| probe.count(format, &written) == 1)?, spelling))
-        });
-        let count = |ids| found.map(|(format, spelling)| probe.count(format, &probe.calls(ids, spelling)));
         let question = json!({"role": "user", "content": QUESTION});
+        let shows_tools = probe.render(vec![question.clone()], Some(tool())).contains(DESCRIPTION);
+        let count = |ids, spelling| probe.calls(ids, spelling).matches(ARGUMENT).count();
+        let native = spellings.into_iter().find_map(|spelling| {
+            let written = Sign::of_text(&probe.calls(&SHORT_IDS[..1], spelling), tokenizer);
+            Some((formats::CALLS.into_iter().find(|format| probe.is_read_by(format, &written))?, spelling))
+        });
+        let foreign = || spellings.into_iter().find(|&spelling| shows_tools && count(&SHORT_IDS[..1], spelling) > 0);
+        let spelling = native.map(|(_, spelling)| spelling).or_else(foreign);
         let system = json!({"role": "system", "content": INSTRUCTION});
         let bare_tool = json!({"type": "function", "function": {"name": "probe"}});
-        let shows_tools = probe.render(vec![question.clone()], Some(tool())).contains(DESCRIPTION);
-        let writes_calls = |spelling| probe.calls(&SHORT_IDS[..1], spelling).contains(ARGUMENT);
         Self {
-            is_foreign: found.is_none() && shows_tools && spellings.into_iter().any(writes_calls),
-            native: found.map(|(format, _)| format),
-            spelling: found.map(|(_, spelling)| spelling).unwrap_or_default(),
+            native: native.map(|(format, _)| format),
+            is_foreign: native.is_none() && spelling.is_some(),
+            spelling: spelling.unwrap_or_default(),
             shows_tools,
             shows_system: probe.render(vec![system, question.clone()], None).contains(INSTRUCTION),
             needs_descriptions: probe.render(vec![question], Some(bare_tool)).is_empty(),
-            needs_short_ids: count(&["call_0123456789"]) == Some(0),
-            writes_one_call: count(&SHORT_IDS).is_some_and(|count| count < 2),
+            needs_short_ids: spelling.is_some_and(|spelling| count(&["call_0123456789"], spelling) == 0),
+            writes_one_call: spelling.is_some_and(|spelling| count(&SHORT_IDS, spelling) < 2),
         }
     }
 
@@ -87,15 +88,13 @@ impl Probe<'_> {
         let mut variables = super::variables(&chat, self.template.shape);
         spelling.apply(&mut variables["messages"][1]);
         let text = super::environment::render(&self.template.environment, &variables, 0).unwrap_or_default();
-        text.rsplit_once(QUESTION).unwrap_or_default().1.to_owned()
+        text.split_once(QUESTION).unwrap_or_default().1.to_owned()
     }
 
-    /// How many of the calls a format reads back.
-    fn count(&self, format: &'static CallFormat, written: &str) -> usize {
-        let is_probe = |(name, json): &&(String, Vec<u8>)| {
+    fn is_read_by(&self, format: &'static CallFormat, written: &[Sign]) -> bool {
+        format.whole_calls(written, self.tokenizer).iter().any(|(name, json)| {
             name == "probe" && serde_json::from_slice::<Value>(json).is_ok_and(|read| read == arguments())
-        };
-        format.whole_calls(&Sign::of_text(written, self.tokenizer), self.tokenizer).iter().filter(is_probe).count()
+        })
     }
 }
 
