@@ -170,30 +170,37 @@ impl Guide {
 
     /// The new logit of each token that may begin or go on with a marker. Only by trying one can we know where it leads.
     fn marker_verdicts(&mut self, logits: &[f32]) -> Result<Vec<(Token, f32)>> {
-        let section = self.sections.section();
-        let leads_to_matcher = self.demand != Demand::Nothing || section == Section::Content && self.calls.is_some();
-        let is_in_marker = !self.sections.unread().iter().all(|sign| sign.is_space());
-        if section != Section::Between && !(leads_to_matcher && is_in_marker) {
-            return Ok(Vec::new());
+        let mut verdicts = Vec::new();
+        for token in if self.is_near_a_matcher() { self.doubtful_tokens() } else { Vec::new() } {
+            verdicts.push((token, if self.permits(token)? { logits[token as usize] } else { f32::NEG_INFINITY }));
         }
-        let is_text = |sign| {
-            let (mut sections, mut last) = (self.sections.clone(), Section::Between);
-            sections.push(sign, &mut |section, _| last = section);
-            sections.unread().is_empty() && matches!(last, Section::Content | Section::Reasoning)
-        };
-        let text_bytes = Vec::from_iter((0..=u8::MAX).map(|byte| is_text(Sign::Byte(byte))));
+        Ok(verdicts)
+    }
+
+    /// Whether the next token may end a marker after which the reply is not free.
+    fn is_near_a_matcher(&self) -> bool {
+        let is_in_marker = !self.sections.unread().iter().all(|sign| sign.is_space());
+        self.sections.section() == Section::Between || is_in_marker && (self.content.is_some() || self.calls.is_some())
+    }
+
+    fn doubtful_tokens(&self) -> Vec<Token> {
+        let text_bytes = Vec::from_iter((0..=u8::MAX).map(|byte| self.is_text(Sign::Byte(byte))));
         // Where text is free, only a token that ends a marker can be wrong. That spares trying every word after a space.
-        let is_free = self.demand == Demand::Nothing || section == Section::Reasoning;
+        let is_free = self.demand == Demand::Nothing || self.sections.section() == Section::Reasoning;
         let may_be_wrong = |token| !is_free || self.tokenizer.piece(token).iter().any(u8::is_ascii_punctuation);
         let is_doubtful = |&token: &Token| match Sign::of_token(token, &self.tokenizer).next() {
             Some(Sign::Byte(byte)) => !text_bytes[usize::from(byte)] && may_be_wrong(token),
-            Some(control) => !self.tokenizer.end_of_generation().contains(&token) && !is_text(control),
+            Some(control) => !self.tokenizer.end_of_generation().contains(&token) && !self.is_text(control),
             None => false,
         };
-        let doubtful = Vec::from_iter(self.tokens().filter(is_doubtful));
-        let verdict =
-            |token| Ok((token, if self.permits(token)? { logits[token as usize] } else { f32::NEG_INFINITY }));
-        doubtful.into_iter().map(verdict).collect()
+        self.tokens().filter(is_doubtful).collect()
+    }
+
+    /// Whether a sign would be no part of a marker or of the layout.
+    fn is_text(&self, sign: Sign) -> bool {
+        let (mut sections, mut last) = (self.sections.clone(), Section::Between);
+        sections.push(sign, &mut |section, _| last = section);
+        sections.unread().is_empty() && matches!(last, Section::Content | Section::Reasoning)
     }
 
     fn permits(&mut self, token: Token) -> Result<bool> {

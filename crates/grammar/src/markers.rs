@@ -33,13 +33,12 @@ impl<'a> Markers<'a> {
     }
 
     pub fn one(&mut self, pattern: &str, regexes: &mut Regexes) -> Result<Regex> {
-        let parts = Marker::new(pattern, self.tokenizer).0.into_iter().map(|item| match item {
+        let marker = Marker::new(pattern, self.tokenizer);
+        self.controls.extend(marker.controls());
+        let parts = marker.0.into_iter().map(|item| match item {
             Item::Gap => regexes.parse(&format!(r"[ \n\t]{{0,{LONGEST_GAP}}}")),
             Item::Id => regexes.parse(&format!("[0-9A-Za-z]{{1,{LONGEST_ID}}}")),
-            Item::Sign(sign) => {
-                self.controls.extend(if let Sign::Control(token) = sign { Some(token) } else { None });
-                regexes.add(&RegexAst::ByteLiteral(spelling(&[sign])))
-            }
+            Item::Sign(sign) => regexes.add(&RegexAst::ByteLiteral(spelling(&[sign]))),
         });
         let parts = parts.collect::<Result<Vec<_>>>()?;
         regexes.sequence(&parts)

@@ -60,18 +60,20 @@ impl Language {
         };
         let unmentioned = || (demand == Demand::Nothing && self.has_think_token()).then_some(&formats::THINK);
         let reasoning = template.reasoning().or_else(unmentioned);
-        let shape =
-            Shape { reasoning, calls: turn.chat.tools.as_ref().map(|_| template.calls(tokenizer)), start, demand };
         let callable = Vec::from_iter(turn.callable());
-        let calls = shape.calls.map(|format| self.grammars().calls(format, &callable, turn.is_parallel));
+        let names = Vec::from_iter(callable.iter().map(|tool| tool.name));
+        let format = turn.chat.tools.as_ref().map(|_| template.calls(tokenizer));
+        let calls = format.map(|format| self.grammars().calls(format, &callable, turn.is_parallel));
         let (calls, signatures) = calls.transpose().map_err(|cause| invalid("tools", &cause.to_string()))?.unzip();
 
-        // A grammar may spell out reasoning or calls itself.
-        let read = if has_grammar { Shape { demand: Demand::Nothing, ..shape } } else { shape };
-        let has_sections = reasoning.is_some() || shape.calls.is_some();
-        let parser = has_sections.then(|| Parser::new(read, signatures.unwrap_or_default(), turn.showing, tokenizer));
+        let shape = Shape { reasoning, calls: format, tools: &names, start, demand };
+        let parser = shape.has_markers().then(|| {
+            // A grammar may spell out reasoning or calls itself.
+            let demand = if has_grammar { Demand::Nothing } else { demand };
+            Parser::new(Shape { demand, ..shape }, signatures.unwrap_or_default(), turn.showing, tokenizer)
+        });
         let constraint = match form {
-            Some(form) if !has_sections || turn.leaves_all_to(&form, shape) => Some(form.into_constraint()),
+            Some(form) if !shape.has_markers() || turn.leaves_all_to(&form, shape) => Some(form.into_constraint()),
             Some(form) if has_grammar => self.guide(turn, Shape { calls: None, ..shape }, Some(form.matcher), None),
             form => self.guide(turn, shape, form.map(|form| form.matcher), calls),
         };
@@ -104,7 +106,7 @@ impl Language {
         calls: Option<Matcher>,
     ) -> Option<Box<dyn Constraint>> {
         let budget = match turn.budget {
-            _ if shape.reasoning.is_none() || !matches!(shape.start, Start::Fresh | Start::Reasoning) => None,
+            _ if shape.reasoning.is_none() || matches!(shape.start, Start::Reasoned | Start::Content) => None,
             // The template has no switch, or the model might ignore it.
             _ if turn.thinks == Some(false) => Some(Budget::default()),
             tokens => tokens.map(|tokens| Budget { tokens, message: turn.budget_message.clone() }),
@@ -132,7 +134,9 @@ impl Turn {
     /// A grammar holds a reply from its first token, unless reasoning is due that the grammar does not provide for.
     fn leaves_all_to(&self, form: &Form, shape: Shape) -> bool {
         let is_due = |tags: &ReasoningTags| {
-            shape.start == Start::Reasoning || self.thinks == Some(true) || !tags.content_open.is_empty()
+            matches!(shape.start, Start::Reasoning | Start::MidReasoning)
+                || self.thinks == Some(true)
+                || !tags.content_open.is_empty()
         };
         form.grammar.as_ref().is_some_and(|grammar| {
             shape.reasoning.is_none_or(|tags| !is_due(tags) || grammar.contains(tags.close.trim()))

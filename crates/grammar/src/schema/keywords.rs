@@ -94,7 +94,12 @@ impl<'a, 'r> Reader<'a, 'r> {
     fn keywords(&mut self, schema: &mut Schema<'a>, keywords: &'a Map<String, Value>) -> Result<()> {
         // Some generators write every keyword, with null for those that are not set.
         for (keyword, value) in keywords.iter().filter(|(keyword, value)| !value.is_null() || *keyword == "const") {
-            if let Some(about) = self.keyword(schema, keyword, value, keywords)? {
+            let about = match self.keyword(schema, keyword, value, keywords) {
+                // Such as `"type": "any"`, in a schema that the sender often cannot mend.
+                Err(Error::Schema { .. }) if !self.is_strict && !keyword.starts_with("pattern") => None,
+                about => about?,
+            };
+            if let Some(about) = about {
                 schema.weight = 1;
                 if about != Types::ALL {
                     schema.implied_types = schema.implied_types | about;

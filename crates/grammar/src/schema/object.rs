@@ -6,7 +6,7 @@ use chaski_text::reply::Signature;
 
 use super::Compiler;
 use super::branch::Branch;
-use super::document::{Id, Types};
+use super::document::{Document, Id, Schema, Types};
 use super::notation::{Notation, PairTags, Role};
 use super::order::Property;
 use super::punctuation::Brackets;
@@ -166,6 +166,12 @@ impl<'a> Compiler<'a> {
         self.regexes.any_of(&options).map(Some)
     }
 
+    /// Among a tool's parameters, an object with an empty list is meant as a dictionary.
+    fn lists_properties(&self, schema: &Schema) -> bool {
+        let is_dictionary = schema.names.is_empty() && self.is_call && schema.id != Document::ROOT;
+        schema.properties.is_some() && !is_dictionary
+    }
+
     /// A property that the schema does not name. Its name matches one of the patterns, or none.
     fn other_property(
         &mut self,
@@ -180,7 +186,7 @@ impl<'a> Compiler<'a> {
         patterns.sort_unstable();
         patterns.dedup();
         // As in llama.cpp, a schema that lists its properties gets no others unless it asks for them.
-        let lists_all = !patterns.is_empty() || members.iter().any(|member| member.properties.is_some());
+        let lists_all = !patterns.is_empty() || members.iter().any(|member| self.lists_properties(member));
         let is_open = !lists_all || members.iter().any(|member| member.additional_properties.is_some());
         let kinds: Vec<_> = patterns.iter().copied().map(Some).chain(is_open.then_some(None)).collect();
 

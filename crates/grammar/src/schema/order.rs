@@ -6,7 +6,7 @@ use crate::Result;
 use crate::regexes::Count;
 use crate::rules::Symbol;
 
-/// Any order takes a rule for every subset of the properties.
+/// To take properties once each in any order takes a rule for every subset of them.
 const MOST_IN_ANY_ORDER: usize = 6;
 /// A grammar with more rules cannot spare those.
 const SPARE_RULES: usize = 6000;
@@ -51,34 +51,53 @@ impl Compiler<'_> {
         named: &[Property],
         other: Option<Symbol>,
     ) -> Result<Symbol> {
-        let endings = [0, 1].map(|written| self.ending(brackets, written, other, Count::default()));
-        if named.len() <= MOST_IN_ANY_ORDER && self.rules.0.len() < SPARE_RULES {
-            return Ok(self.in_any_order(brackets, named, endings));
-        }
-        let listed = self.in_order(brackets, named, other, Count::default())?;
-        let (required, optional): (Vec<&Property>, Vec<_>) = named.iter().partition(|property| property.is_required);
-        let any = self.rules.add(optional.iter().map(|property| vec![property.symbol]).collect());
-        let another = self.rules.add(vec![brackets.item(1, any, &[])]);
-        let first = Vec::from_iter(required.iter().map(|property| property.symbol));
-        let first = if first.is_empty() { vec![any] } else { first };
-        let more = self
-            .rules
-            .repeat(another, Count { min: 0, max: Some((named.len() - first.len().min(named.len())) as u32) });
-        let first = (0..).zip(first).flat_map(|(written, symbol)| brackets.item(written, symbol, &[]));
-        Ok(self.rules.add(vec![vec![listed], first.chain([more, endings[1]]).collect()]))
-    }
+        let has_room = |count| count <= MOST_IN_ANY_ORDER && self.rules.0.len() < SPARE_RULES;
+        // Of too many, the optional ones are loose: they may come anywhere, and nothing stops one from coming twice.
+        let (tracked, loose): (Vec<&Property>, Vec<_>) =
+            named.iter().partition(|property| property.is_required || has_room(named.len()));
+        let places = if has_room(tracked.len()) { in_any_order(&tracked) } else { in_listed_order(&tracked) };
 
-    fn in_any_order(&mut self, brackets: Brackets, named: &[Property], endings: [Symbol; 2]) -> Symbol {
-        // The rule for what may follow each set of written properties, with the set's bits as its offset.
+        let any_loose = self.rules.add(loose.iter().map(|property| vec![property.symbol]).collect());
+        let another = self.rules.add(vec![brackets.item(1, any_loose, &[])]);
+        let some_loose = self.rules.repeat(another, Count { min: 0, max: Some(loose.len() as u32) });
+        let endings = [0, 1].map(|written| self.ending(brackets, written, other, Count::default()));
+        // Each place has a rule, for when something is written.
         let first = self.rules.0.len();
-        for written in 0..1_usize << named.len() {
-            let left = || named.iter().enumerate().filter(|(index, _)| written >> index & 1 == 0);
-            let more = left().map(|(index, property)| {
-                brackets.item(written.count_ones(), property.symbol, &[Symbol::Rule(first + (written | 1 << index))])
-            });
-            let may_end = left().all(|(_, property)| !property.is_required);
-            self.rules.add(more.chain(may_end.then(|| vec![endings[written.min(1)]])).collect());
+        let ways_on = |place: &Place, written: u32| {
+            let items = place.next.iter().map(|&(item, to)| brackets.item(written, item, &[Symbol::Rule(first + to)]));
+            Vec::from_iter(items.chain(place.may_end.then(|| vec![endings[written as usize]])))
+        };
+        let lead = if loose.is_empty() { &[][..] } else { &[some_loose] };
+        for place in &places {
+            self.rules.add(ways_on(place, 1).iter().map(|way| [lead, way].concat()).collect());
         }
-        Symbol::Rule(first)
+        let loose_first = brackets.item(0, any_loose, &[Symbol::Rule(first)]);
+        self.check_size()?;
+        Ok(self.rules.add([ways_on(&places[0], 0), vec![loose_first]].concat()))
     }
+}
+
+/// How far an object has come. It starts at the first of a list.
+struct Place {
+    /// Each property that may come, with the index of the place after it.
+    next: Vec<(Symbol, usize)>,
+    may_end: bool,
+}
+
+/// The bits of a place's index are the properties that are written.
+fn in_any_order(properties: &[&Property]) -> Vec<Place> {
+    let place = |written: usize| {
+        let left = || properties.iter().enumerate().filter(move |(index, _)| written >> index & 1 == 0);
+        Place {
+            next: left().map(|(index, property)| (property.symbol, written | 1 << index)).collect(),
+            may_end: left().all(|(_, property)| !property.is_required),
+        }
+    };
+    (0..1 << properties.len()).map(place).collect()
+}
+
+/// They are all required.
+fn in_listed_order(properties: &[&Property]) -> Vec<Place> {
+    let before = |(property, after): (&&Property, _)| Place { next: vec![(property.symbol, after)], may_end: false };
+    properties.iter().zip(1..).map(before).chain([Place { next: Vec::new(), may_end: true }]).collect()
 }

@@ -110,8 +110,12 @@ fn arguments_come_in_any_order_but_not_twice() {
     assert!(!small.allows(&hermes(r#"{"b": 1, "c": 1, "a": 1, "a": 1}"#)));
     let large = calling("Qwen XML", json!({"properties": of_size(20), "required": ["c"]}));
     assert!(large.allows(&xml(&[("c", "1"), ("t", "1"), ("a", "1")])));
-    assert!(large.allows(&xml(&[("a", "1"), ("c", "1"), ("t", "1")])));
+    assert!(large.allows(&xml(&[("t", "1"), ("c", "1"), ("a", "1")])));
     assert!(!large.allows(&xml(&[("a", "1"), ("t", "1")])));
+    let listed = ["b", "c", "d", "e", "f", "g", "h"];
+    let demanding = calling("Qwen XML", json!({"properties": of_size(9), "required": listed}));
+    let keys = |keys: &str| xml(&Vec::from_iter(keys.split(' ').map(|key| (key, "1"))));
+    assert!(demanding.allows(&keys("i b c d a e f g h")) && !demanding.allows(&keys("b c d e f g")));
 }
 
 #[test]
@@ -152,15 +156,18 @@ fn a_fault_names_the_tool_and_the_property() {
     let unique = json!({"properties": {"x": {"uniqueItems": true}}});
     assert_refused(compile(unique.clone(), true), &["tool f", "uniqueItems"]);
     assert!(compile(unique, false).is_ok());
+    let sloppy =
+        json!({"properties": {"x": {"type": "any", "minimum": "1"}, "y": {"$ref": "#/none"}}, "required": "x"});
+    assert!(compile(sloppy.clone(), true).is_err() && compile(sloppy, false).is_ok());
 }
 
 #[test]
 fn hundreds_of_tools_fit() {
     let properties =
         |tool: usize| Value::from_iter((0..tool % 14).map(|key| (format!("p{tool}_{key}"), json!({"type": "string"}))));
-    let tools = Vec::from_iter((0..300).map(|tool| (format!("tool_{tool}"), json!({"properties": properties(tool)}))));
+    let tools = Vec::from_iter((0..512).map(|tool| (format!("tool_{tool}"), json!({"properties": properties(tool)}))));
     let tools = Vec::from_iter(tools.iter().map(|(name, parameters)| Tool { name, parameters, is_strict: true }));
     for family in ["Hermes", "Qwen XML", "Gemma 4"] {
-        assert_eq!(GRAMMARS.calls(format(family), &tools, true).unwrap().1.len(), 300);
+        assert_eq!(GRAMMARS.calls(format(family), &tools, true).unwrap().1.len(), 512);
     }
 }

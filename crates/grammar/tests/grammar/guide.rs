@@ -10,12 +10,12 @@ use super::replies::{Asked, Message, Reply, VOCABULARIES, format};
 
 const CALL: &str = "<tool_call>\n{\"name\": \"f\", \"arguments\": {}}\n</tool_call>";
 
-fn qwen(start: Start, demand: Demand) -> Shape {
-    Shape { reasoning: Some(&formats::THINK), calls: Some(format("Hermes")), start, demand }
+fn qwen(start: Start, demand: Demand) -> Shape<'static> {
+    Shape { reasoning: Some(&formats::THINK), calls: Some(format("Hermes")), start, demand, tools: &[] }
 }
 
-fn harmony(demand: Demand) -> Shape {
-    Shape { reasoning: Some(formats::REASONING[0]), calls: Some(format("Harmony")), start: Start::Fresh, demand }
+fn harmony(demand: Demand) -> Shape<'static> {
+    Shape { reasoning: Some(formats::REASONING[0]), calls: Some(format("Harmony")), demand, ..Shape::default() }
 }
 
 fn reply_in(vocabulary: usize, asked: Asked) -> Reply {
@@ -23,7 +23,7 @@ fn reply_in(vocabulary: usize, asked: Asked) -> Reply {
     VOCABULARIES[vocabulary].reply(Asked { tools: &[("f", json!({"properties": {}}))], content, ..asked }).unwrap()
 }
 
-fn reply(shape: Shape) -> Reply {
+fn reply(shape: Shape<'static>) -> Reply {
     reply_in(1, Asked { shape, ..Asked::default() })
 }
 
@@ -137,4 +137,42 @@ fn reasoning_or_everything_can_stay_in_the_content() {
     assert_eq!(parse(Showing::ReasoningToo), message("a", "[THINK]a [/THINK] c", 1));
     assert_eq!(parse(Showing::ReasoningInstead), message("", "[THINK]a [/THINK] c", 1));
     assert_eq!(parse(Showing::Everything), message("", text, 0));
+}
+
+#[test]
+fn in_some_families_a_call_ends_reasoning() {
+    let xml = "<tool_call>\n<function=f>\n</function>\n</tool_call>";
+    for demand in [Demand::Nothing, Demand::Calls] {
+        let reply = reply(Shape { calls: Some(format("Qwen XML")), ..qwen(Start::Reasoning, demand) });
+        let text = format!("\nA <tool_call> is due.\n\n{xml}");
+        assert!(reply.allows(&text) && !reply.allows(&text.replace("=f", "=g")));
+        assert_eq!(reply.parse(&text), message("A <tool_call> is due.", "", 1));
+    }
+}
+
+#[test]
+fn json_content_may_begin_as_an_untagged_call_does() {
+    let shape = Shape { calls: Some(format("Llama 3")), demand: Demand::Form, ..Shape::default() };
+    let content = Some(json!({"properties": {"name": {"type": "string"}}, "required": ["name"]}));
+    let reply =
+        VOCABULARIES[1].reply(Asked { shape, tools: &[("f", json!({}))], content, ..Asked::default() }).unwrap();
+    let (said, called) = (r#"{"name": "fay"}"#, r#"{"name": "f", "parameters": {}}"#);
+    assert!(reply.allows(said) && reply.allows(called));
+    assert_eq!([reply.parse(said), reply.parse(called)], [message("", said, 0), message("", "", 1)]);
+}
+
+#[test]
+fn a_control_token_opens_reasoning_after_content_too() {
+    let reply = reply(Shape { reasoning: Some(formats::REASONING[1]), ..Shape::default() });
+    assert_eq!(reply.parse("c.<|channel>thought\na <channel|>d"), message("a", "c.d", 0));
+}
+
+#[test]
+fn reasoning_that_stays_in_the_content_gets_the_tag_that_the_prompt_has() {
+    let shown = |start| {
+        let asked =
+            Asked { shape: qwen(start, Demand::Nothing), showing: Showing::ReasoningInstead, ..Asked::default() };
+        reply_in(1, asked).parse("a</think>c").content
+    };
+    assert_eq!([Start::Reasoning, Start::MidReasoning].map(shown), ["<think>\na</think>c", "a</think>c"]);
 }

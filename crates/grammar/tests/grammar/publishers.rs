@@ -167,6 +167,22 @@ fn reasoning_and_two_calls_parse_back_wherever_the_stream_is_cut() {
 
 #[test]
 #[ignore = "needs CHASKI_VECTORS"]
+fn a_chat_goes_on_after_a_call_that_was_announced_or_cut_short() {
+    let vocabulary = &VOCABULARIES[1];
+    for (file, family, _) in TEMPLATES {
+        let source = std::fs::read_to_string(folder().join(format!("{file}.jinja"))).unwrap();
+        let template = ChatTemplate::new(&source, &vocabulary.tokenizer).unwrap();
+        let call =
+            json!({"id": "a", "type": "function", "function": {"name": "write", "arguments": "{\"note\": \"cu"}});
+        let said = json!({"role": "assistant", "content": "Wait.", "tool_calls": [call]});
+        let result = json!({"role": "tool", "tool_call_id": "a", "content": "Failed"});
+        let prompt = render(&template, vocabulary, &[said, result], true).text;
+        assert!(prompt.contains("Failed") && (family != "Gemma 4" || prompt.ends_with("<|turn>model\n")), "{prompt}");
+    }
+}
+
+#[test]
+#[ignore = "needs CHASKI_VECTORS"]
 fn every_template_shows_tools_calls_and_results() {
     let (random, vocabulary, mut faults) = (&mut Pcg64::seed_from_u64(0), &VOCABULARIES[1], Vec::new());
     for path in std::fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path()) {

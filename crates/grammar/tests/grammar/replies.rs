@@ -77,7 +77,7 @@ pub struct Reply {
 
 #[derive(Default)]
 pub struct Asked<'a> {
-    pub shape: Shape,
+    pub shape: Shape<'static>,
     pub tools: &'a [(&'a str, Value)],
     pub content: Option<Value>,
     pub budget: Option<Budget>,
@@ -88,6 +88,8 @@ pub struct Asked<'a> {
 impl Vocabulary {
     pub fn reply(&self, asked: Asked) -> Result<Reply> {
         let Asked { shape, tools, content, budget, showing, is_single } = asked;
+        let names = Vec::from_iter(tools.iter().map(|(name, _)| *name));
+        let shape = Shape { tools: &names, ..shape };
         let tools = Vec::from_iter(tools.iter().map(|(name, parameters)| Tool { name, parameters, is_strict: true }));
         let (calls, signatures) =
             shape.calls.map(|format| self.grammars.calls(format, &tools, !is_single)).transpose()?.unzip();

@@ -50,10 +50,15 @@ impl ToolUse {
             if !unlisted.is_empty() || self.native.is_none() && !is_left_alone {
                 self.instruct(&mut messages, unlisted, shape);
             }
-            tools.retain(|_| !hides_tools);
             tools.iter_mut().filter(|_| self.needs_descriptions).for_each(describe);
         }
+        if self.format().arguments != Arguments::Json {
+            messages.iter_mut().for_each(drop_broken_arguments);
+        }
         messages.iter_mut().for_each(|message| self.spelling.apply(message));
+        if hides_tools {
+            variables["tools"] = json!([]);
+        }
         variables["messages"] = messages.into();
     }
 
@@ -178,6 +183,13 @@ fn shorten_ids(message: &mut Value) {
     }
     let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
     calls.filter(|call| call.is_object()).for_each(|call| shorten(&mut call["id"]));
+}
+
+/// A call that was cut short is in the chat for good, and a template that takes its arguments apart would fail on it.
+fn drop_broken_arguments(message: &mut Value) {
+    let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
+    let all = calls.filter_map(|call| call.pointer_mut("/function/arguments"));
+    all.filter(|arguments| !arguments.is_object()).for_each(|arguments| *arguments = json!({}));
 }
 
 fn describe(tool: &mut Value) {

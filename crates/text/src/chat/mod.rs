@@ -144,8 +144,14 @@ impl ChatTemplate {
         }
         let render_fitted = |hides_tools| {
             let mut variables = variables.clone();
-            self.tool_use(tokenizer).fit(&mut variables, self.shape, hides_tools);
-            render(&variables)
+            let tool_use = self.tool_use(tokenizer);
+            tool_use.fit(&mut variables, self.shape, hides_tools);
+            render(&variables).map(|text| match tool_use.format().lost_header {
+                Some([end, header]) if variables["add_generation_prompt"] == true && text.ends_with(end) => {
+                    text + header
+                }
+                _ => text,
+            })
         };
         // Some templates fail on schemas as common as one with `"type": ["string", "null"]`, and one that was written
         // for a single kind of chat may fail on any other.

@@ -31,9 +31,9 @@ impl ChatTemplate {
         if let Some(reasoning) = reasoning {
             prompt.text += if start == Start::Reasoning { "" } else { tags.open };
             prompt.push_quoted(reasoning);
-            start = Start::Reasoning;
+            start = Start::MidReasoning;
         }
-        if start == Start::Reasoning && (content.is_some() || !may_reason) {
+        if matches!(start, Start::Reasoning | Start::MidReasoning) && (content.is_some() || !may_reason) {
             prompt.text += tags.close;
             start = Start::Reasoned;
         }

@@ -79,8 +79,7 @@ impl Calls {
 
     /// The control tokens that its markers have.
     pub fn controls(&self) -> impl Iterator<Item = Token> {
-        let items = self.grammar.exits.values().flatten().flat_map(|(marker, _)| &marker.0);
-        items.filter_map(|item| if let Item::Sign(Sign::Control(token)) = item { Some(*token) } else { None })
+        self.grammar.exits.values().flatten().flat_map(|(marker, _)| marker.controls())
     }
 
     pub fn push(&mut self, sign: Sign, found: &mut impl FnMut(Found)) {

@@ -45,6 +45,10 @@ pub struct CallFormat {
     pub close: &'static str,
     /// Whether a call may begin in the middle of content, and not only in place of it.
     pub follows_content: bool,
+    /// Whether the usual opening ends reasoning too. Models of other families draft calls while they think.
+    pub ends_reasoning: bool,
+    /// A text that the template may end a prompt with, and the header of the reply that it has then left out.
+    pub lost_header: Option<[&'static str; 2]>,
 }
 
 /// How the arguments of a call are written.

@@ -13,7 +13,9 @@ pub const REASONING: [&ReasoningTags; 6] = [
         content_open: &[
             "<|channel|>final<|message|>",
             "<|channel|>final <|constrain|>#<|message|>",
+            "<|channel|>final␣#<|message|>",
             "<|channel|>commentary<|message|>",
+            "<|channel|>commentary to=assistant<|message|>",
         ],
         field: ReasoningField::Thinking,
     },
@@ -63,6 +65,8 @@ const HERMES: CallFormat = CallFormat {
     between: &[],
     close: "",
     follows_content: true,
+    ends_reasoning: false,
+    lost_header: None,
 };
 
 const QWEN_XML: CallFormat = CallFormat {
@@ -78,6 +82,7 @@ const QWEN_XML: CallFormat = CallFormat {
         is_padded: true,
     }),
     after_arguments: &["\n</function>\n</tool_call>"],
+    ends_reasoning: true,
     ..HERMES
 };
 
@@ -108,6 +113,7 @@ const MISTRAL: CallFormat = CallFormat {
     openings: &[["[TOOL_CALLS]", ""]],
     after_name: &["[ARGS]~", "[CALL_ID]#[ARGS]~"],
     after_arguments: &[""],
+    ends_reasoning: true,
     ..HERMES
 };
 
@@ -133,13 +139,16 @@ const GEMMA_4: CallFormat = CallFormat {
     after_name: &[""],
     arguments: Arguments::Marked(r#"<|"|>"#),
     after_arguments: &["<tool_call|>"],
+    ends_reasoning: true,
+    // It writes a message's content after the results of its calls, and ends the turn there.
+    lost_header: Some(["<turn|>\n", "<|turn>model\n"]),
     ..HERMES
 };
 
 const HARMONY: CallFormat = CallFormat {
     name: "Harmony",
     openings: &[
-        ["<|channel|>commentary to=", "functions."],
+        ["<|channel|>commentary to=functions.", ""],
         ["<|channel|>analysis to=", "functions."],
         [" to=", "functions."],
     ],
@@ -210,6 +219,7 @@ const KIMI: CallFormat = CallFormat {
     after_arguments: &["<|tool_call_end|>"],
     between: &["<|tool_call_begin|>functions."],
     close: "<|tool_calls_section_end|>",
+    ends_reasoning: true,
     ..HERMES
 };
 

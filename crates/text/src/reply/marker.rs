@@ -89,6 +89,11 @@ impl Marker {
         pattern.replace('~', "").replace('␣', " ").replace('#', "0")
     }
 
+    /// The control tokens in it.
+    pub fn controls(&self) -> impl Iterator<Item = Token> {
+        self.0.iter().filter_map(|item| if let Item::Sign(Sign::Control(token)) = item { Some(*token) } else { None })
+    }
+
     /// A gap at the end is left to whatever reads on.
     fn fit(&self, signs: &[Sign]) -> Fit {
         let mut len = 0;

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use super::calls::{Calls, Found};
-use super::{Part, Section, Sections, Shape, Sign, Signature};
+use super::{Part, Section, Sections, Shape, Sign, Signature, Start};
 use crate::{TextStream, Token, Tokenizer};
 
 /// What goes into the content.
@@ -67,8 +67,11 @@ impl Parser {
         let calls = shape.calls.map(|format| Calls::new(format, signatures, tokenizer));
         let controls = sections.controls().chain(calls.iter().flat_map(Calls::controls));
         let markers = controls.filter(|token| !tokenizer.end_of_generation().contains(token)).collect();
-        let (tokenizer, layout, output) = (tokenizer.clone(), Vec::new(), Output::default());
-        Self { tokenizer, sections, calls, showing, markers, layout, output }
+        // Clients that look for reasoning in the content need the tag that the prompt has.
+        let shows_tags = matches!(showing, Showing::ReasoningToo | Showing::ReasoningInstead);
+        let opened = shape.reasoning.filter(|_| shows_tags && shape.start == Start::Reasoning);
+        let layout = Sign::of_text(opened.map_or("", |tags| tags.open), tokenizer);
+        Self { tokenizer: tokenizer.clone(), sections, calls, showing, markers, layout, output: Output::default() }
     }
 
     /// The ids of calls come from this, so each reply needs its own.

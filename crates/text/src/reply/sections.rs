@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::marker::{Exits, Scanned, exits, scan};
-use super::{CallFormat, Item, ReasoningTags, Sign};
+use super::{CallFormat, Marker, ReasoningTags, Sign};
 use crate::{Token, Tokenizer};
 
 /// How many line breaks may come before a section that is demanded.
@@ -28,8 +28,10 @@ pub enum Start {
     /// Anything may come.
     #[default]
     Fresh,
-    /// Reasoning has begun.
+    /// The tag that opens reasoning is written.
     Reasoning,
+    /// So is some reasoning.
+    MidReasoning,
     /// Reasoning is over.
     Reasoned,
     /// Content has begun.
@@ -50,11 +52,13 @@ pub enum Demand {
 
 /// What a reply may consist of.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Shape {
+pub struct Shape<'a> {
     /// If it may have reasoning.
     pub reasoning: Option<&'static ReasoningTags>,
     /// If it may have calls.
     pub calls: Option<&'static CallFormat>,
+    /// The names of the tools.
+    pub tools: &'a [&'a str],
     /// How it begins.
     pub start: Start,
     /// How it must go on.
@@ -86,13 +90,13 @@ impl Sections {
     /// At the start of a reply.
     pub fn new(shape: Shape, tokenizer: &Tokenizer) -> Self {
         let section = match shape.start {
-            Start::Reasoning => Section::Reasoning,
+            Start::Reasoning | Start::MidReasoning => Section::Reasoning,
             Start::Content if shape.demand != Demand::Calls => Section::Content,
             _ => Section::Between,
         };
         let has_reasoned = shape.start != Start::Fresh;
-        let follows_tag =
-            shape.start == Start::Reasoned || shape.demand != Demand::Nothing && section == Section::Between;
+        let follows_tag = matches!(shape.start, Start::Reasoning | Start::Reasoned)
+            || shape.demand != Demand::Nothing && section == Section::Between;
         let layout = Arc::new(Layout::new(shape, tokenizer));
         Self { layout, section, has_reasoned, dropped: follows_tag.then_some(0), unread: Vec::new() }
     }
@@ -129,8 +133,7 @@ impl Sections {
     /// The control tokens that its markers have.
     pub(super) fn controls(&self) -> impl Iterator<Item = Token> {
         let Layout { between, reasoning, content, .. } = &*self.layout;
-        let items = [between, reasoning, content].into_iter().flatten().flat_map(|(marker, _)| &marker.0);
-        items.filter_map(|item| if let Item::Sign(Sign::Control(token)) = item { Some(*token) } else { None })
+        [between, reasoning, content].into_iter().flatten().flat_map(|(marker, _)| marker.controls())
     }
 
     /// Whether a sign is layout after a tag. A form may begin with a space, and a constraint must not allow endless ones.
@@ -165,31 +168,56 @@ impl Sections {
     }
 }
 
+impl Shape<'_> {
+    /// Whether it can have anything but content.
+    pub fn has_markers(&self) -> bool {
+        self.reasoning.is_some() || self.calls.is_some()
+    }
+
+    /// The patterns with which a call has begun.
+    fn triggers(&self) -> Vec<String> {
+        let triggers = self.calls.iter().flat_map(|format| format.openings).map(|[trigger, _]| *trigger);
+        let distinct = triggers.flat_map(|trigger| match self.demand == Demand::Form && trigger.starts_with('{') {
+            // Content may be JSON that begins alike.
+            true => self.tools.iter().map(|name| format!("{trigger}{name}\"")).collect(),
+            false => vec![trigger.to_owned()],
+        });
+        distinct.collect()
+    }
+}
+
 impl Layout {
-    fn new(Shape { reasoning, calls, demand, .. }: Shape, tokenizer: &Tokenizer) -> Self {
+    fn new(shape: Shape, tokenizer: &Tokenizer) -> Self {
+        let Shape { reasoning, calls, demand, .. } = shape;
         let is_free = demand == Demand::Nothing;
         // A marker's gap holds white space back, and so trims the text before it.
         let after_gap = |pattern: &str| format!("~{}", pattern.trim());
-        let first = |pattern: &'static str| if is_free { after_gap(pattern) } else { pattern.trim_end().to_owned() };
-        let triggers = || calls.iter().flat_map(|format| format.openings).map(|[trigger, _]| *trigger);
-        let headers = reasoning.map_or(&[][..], |tags| tags.content_open);
-        let closers = || reasoning.map(|tags| after_gap(tags.close));
+        let first = |pattern: &str| if is_free { after_gap(pattern) } else { pattern.trim_end().to_owned() };
+        let (triggers, headers) = (shape.triggers(), reasoning.map_or(&[][..], |tags| tags.content_open));
 
-        let mut between = exits(reasoning.map(|tags| first(tags.open)), Section::Reasoning, tokenizer);
-        let reasoning_openers = between.len();
-        between.extend(exits(triggers().map(first), Section::Calls, tokenizer));
+        let openers = exits(reasoning.map(|tags| first(tags.open)), Section::Reasoning, tokenizer);
+        let mut between = openers.clone();
+        between.extend(exits(triggers.iter().map(|trigger| first(trigger)), Section::Calls, tokenizer));
         between.extend(exits(headers.iter().filter(|_| demand != Demand::Calls), Section::Content, tokenizer));
+
+        let closers = exits(reasoning.map(|tags| after_gap(tags.close)), Section::Between, tokenizer);
+        let breaking_in =
+            calls.filter(|format| format.ends_reasoning).map(|format| after_gap(&format.openings[0].concat()));
+        let reasoning = [closers.clone(), exits(breaking_in, Section::Calls, tokenizer)].concat();
+
         let mut content = Vec::new();
         if is_free && calls.is_some_and(|format| format.follows_content) {
-            content.extend(exits(triggers().map(after_gap), Section::Calls, tokenizer));
+            content.extend(exits(triggers.iter().map(|trigger| after_gap(trigger)), Section::Calls, tokenizer));
         }
-        if is_free && !headers.is_empty() {
-            content.extend(exits(closers(), Section::Between, tokenizer));
+        if is_free {
+            // A tag that is text may be quoted, but a control token is meant.
+            content.extend(openers.iter().filter(|(marker, _)| marker.controls().next().is_some()).cloned());
+            content.extend(closers.into_iter().filter(|_| !headers.is_empty()));
         }
-        Self { demand, between, reasoning_openers, reasoning: exits(closers(), Section::Between, tokenizer), content }
+        Self { demand, between, reasoning_openers: openers.len(), reasoning, content }
     }
 
-    fn exits(&self, section: Section, has_reasoned: bool) -> &[(super::Marker, Section)] {
+    fn exits(&self, section: Section, has_reasoned: bool) -> &[(Marker, Section)] {
         match section {
             Section::Between if has_reasoned && self.demand != Demand::Nothing => {
                 &self.between[self.reasoning_openers..]

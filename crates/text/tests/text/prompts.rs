@@ -80,7 +80,8 @@ fn a_quote_stays_text_wherever_it_is_and_however_it_is_shown() {
         ..Chat::default()
     };
     for shown in ["", "| tojson", "| tojson(ensure_ascii=true)", "| trim", "| string | upper | lower"] {
-        let source = "{% for x in [messages, messages[0].content, tools, extra] %}{{ x SHOWN }}{% endfor %}<|user|>";
+        let source =
+            "{% for x in [messages, messages[0].content, tools, extra or ''] %}{{ x SHOWN }}{% endfor %}<|user|>";
         assert_eq!(controls(&source.replace("SHOWN", shown), &chat), ["<|user|>"], "{shown}");
     }
 }
