@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use chaski_api::{Attachment, BuiltInDecoders, ChatOptions, Form, Language, Prepared, Turn, TurnError};
+use chaski_api::{Attachment, BuiltInDecoders, Form, Language, Prepared, Turn, TurnError};
 use chaski_media::Modality;
 use chaski_text::Chat;
 
@@ -59,7 +59,7 @@ impl Model {
         };
         let (language, attachments) = (&self.0.language, self.attachments(messages)?);
         let form = options.form(language)?;
-        let turn = Turn::new(chat, options.turn.clone(), &ChatOptions::default()).map_err(TurnError::from);
+        let turn = Turn::new(chat, options.turn.clone(), &options.chat_defaults).map_err(TurnError::from);
         let prepared =
             turn.and_then(|turn| language.prepare(&turn, &attachments, form)).map_err(|error| match error {
                 TurnError::Field(cause) => Error::unnamed(ErrorKind::InvalidInput, cause),

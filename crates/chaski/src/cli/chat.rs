@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use chaski::{ErrorKind, FinishReason, Message, Model, ReplyOptions, Stream, Usage};
+use chaski::{Delta, ErrorKind, FinishReason, Message, Model, ReplyOptions, Stream, Usage};
 use chaski_media::Modality;
 use rustyline::config::Behavior;
 use rustyline::error::ReadlineError;
@@ -99,18 +99,19 @@ fn attach(model: &Model, files: &str, modality: Modality) -> Vec<Attachment> {
     checked.inspect_err(|error| note!("{}", one_line(&error.to_string()))).unwrap_or_default()
 }
 
-/// Prints a reply as it comes, until it ends or `stop` is set, and then its speed. Returns its text.
+/// Prints a reply as it comes, until it ends or `stop` is set, and then its speed. Returns its text. Reasoning goes to
+/// standard error, so that a pipe gets only the answer.
 pub fn print_reply(mut stream: Stream, stop: &AtomicBool) -> Result<String> {
     let (mut text, mut stdout) = (String::new(), io::stdout().lock());
     let start = Instant::now();
     // When the first token came, and the latest.
     let mut token_times: Option<(Duration, Duration)> = None;
-    let mut tokens_seen = 0;
+    let (mut tokens_seen, mut is_thinking) = (0, false);
     let mut spinner = Some(terminal::spinner("Reading the prompt"));
     while !stop.load(Ordering::Relaxed)
         && let Some(delta) = stream.next()
     {
-        let delta = delta?.text;
+        let Delta { text: said, reasoning, .. } = delta?;
         if stream.usage().generated_tokens > tokens_seen {
             tokens_seen += 1;
             let now = start.elapsed();
@@ -120,9 +121,16 @@ pub fn print_reply(mut stream: Stream, stop: &AtomicBool) -> Result<String> {
         if let Some(spinner) = spinner.as_ref().filter(|_| start.elapsed() > PATIENCE) {
             spinner.tick();
         }
-        write!(stdout, "{delta}")?;
+        if !reasoning.is_empty() {
+            terminal::show_dimmed(&reasoning);
+            is_thinking = true;
+        }
+        if !said.is_empty() && std::mem::take(&mut is_thinking) {
+            note!("\n");
+        }
+        write!(stdout, "{said}")?;
         stdout.flush()?;
-        text += &delta;
+        text += &said;
     }
     drop(spinner);
     writeln!(stdout)?;

@@ -5,6 +5,7 @@ mod attachment;
 mod bench;
 mod cache;
 mod chat;
+mod chat_flags;
 mod convert;
 mod devices;
 mod disk_cache;

@@ -10,6 +10,7 @@ use chaski::{LoadOptions, Message, Model};
 use crate::adapters::AdapterFlags;
 use crate::attachment::{self, Attachment, MediaFlags, NO_PROJECTOR};
 use crate::chat;
+use crate::chat_flags::ChatFlags;
 use crate::disk_cache::DiskCacheFlags;
 use crate::drafts::DraftFlags;
 use crate::flags::{ModelFlags, ProjectorFlags, SpeedFlags};
@@ -52,6 +53,9 @@ pub struct Args {
     /// The most tokens in a prompt and its reply; 0 for the model's own limit
     #[arg(short, long, value_name = "N", default_value_t = 0)]
     ctx_size: usize,
+
+    #[command(flatten)]
+    chat: ChatFlags,
 
     #[command(flatten)]
     media: MediaFlags,
@@ -123,7 +127,8 @@ pub fn main(mut args: Args) -> Result<()> {
     );
     let model = args.load(options, &attachments, is_chat)?;
     attachment::check(&model, &attachments)?;
-    let (mut messages, options) = (Vec::from_iter(system), args.sampling.options());
+    let options = args.sampling.options().with_chat_flags(args.chat.options(), args.chat.template_variables());
+    let mut messages = Vec::from_iter(system);
     if is_chat {
         return chat::converse(&model, messages, attachments, &options);
     }

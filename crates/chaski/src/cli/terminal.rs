@@ -1,6 +1,6 @@
 //! Everything that goes to standard error: notes, logs and progress bars.
 
-use std::io;
+use std::io::{self, IsTerminal, Write};
 use std::sync::{Mutex, OnceLock};
 
 use chaski_hub::{Progress, Stage};
@@ -43,6 +43,12 @@ fn own_logs(level: LevelFilter) -> Targets {
 /// Text from a file or a server, with line breaks and terminal controls made harmless.
 pub fn one_line(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
+}
+
+/// Shows a piece of text, faintly if that is on a terminal.
+pub fn show_dimmed(text: &str) {
+    let [faint, normal] = if io::stderr().is_terminal() { ["\x1b[2m", "\x1b[22m"] } else { [""; 2] };
+    _ = write!(io::stderr(), "{faint}{text}{normal}");
 }
 
 /// A sign of life for a terminal. It shows from its first tick until it is dropped.

@@ -2,12 +2,20 @@
 
 use std::fmt::Display;
 
-use chaski_api::ReasoningFormat;
+use chaski_api::{ChatOptions, ReasoningFormat};
+use serde_json::{Map, Value};
 
 use super::ReplyOptions;
 use crate::{Result, Tool, ToolChoice};
 
 impl ReplyOptions {
+    /// For the command's flags, and no part of the public API.
+    #[doc(hidden)]
+    pub fn with_chat_flags(mut self, defaults: ChatOptions, variables: Map<String, Value>) -> Self {
+        self.turn.chat_template_kwargs = Some(variables);
+        Self { chat_defaults: defaults, ..self }
+    }
+
     /// Adds a tool that the model may call.
     pub fn tool(mut self, tool: Tool) -> Self {
         self.turn.tools.get_or_insert_default().push(tool.0);

@@ -4,7 +4,7 @@ mod chat;
 
 use std::hash::{BuildHasher, RandomState};
 
-use chaski_api::{Form, Integer, Language, SamplerOrder, SamplingFields, TurnFields};
+use chaski_api::{ChatOptions, Form, Integer, Language, SamplerOrder, SamplingFields, TurnFields};
 use chaski_engine::{Request, Stage};
 
 use crate::model::Parts;
@@ -20,6 +20,7 @@ pub struct ReplyOptions {
     max_tokens: Option<usize>,
     fields: SamplingFields,
     pub(crate) turn: TurnFields,
+    pub(crate) chat_defaults: ChatOptions,
     schema: Option<serde_json::Value>,
     adapter_scales: Option<Vec<f32>>,
     max_draft: Option<usize>,

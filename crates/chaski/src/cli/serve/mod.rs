@@ -1,6 +1,5 @@
 //! `chaski serve`.
 
-mod chat;
 mod environment;
 mod ignored;
 mod loading;
@@ -90,7 +89,7 @@ struct ServiceFlags {
     keep: i64,
 
     #[command(flatten)]
-    chat: chat::Flags,
+    chat: crate::chat_flags::ChatFlags,
 }
 
 impl ServiceFlags {

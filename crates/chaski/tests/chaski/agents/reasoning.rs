@@ -52,3 +52,14 @@ fn bad_budgets_are_refused() {
     let long = json!({"reasoning_budget_message": "a".repeat(5000)});
     server.post(CHAT, &asking(long)).refused(400, &["reasoning_budget_message", "4096"]);
 }
+
+#[test]
+fn run_shows_reasoning_on_standard_error() {
+    let run = |more: &[&str]| {
+        let flags = ["-rea", "on", "--reasoning-budget", "0", "--reasoning-budget-message", "No time.", "-n", "40"];
+        sandbox(TEMPLATE).run(&[&["run", "agent.gguf", "Hi"], &flags[..], more].concat())
+    };
+    let apart = run(&[]);
+    assert!(apart.stderr.starts_with("No time.\n\n") && !apart.stdout.contains("think>"), "{apart:?}");
+    assert!(run(&["--reasoning-format", "none"]).text().starts_with("<think>\nNo time.\n</think>"));
+}

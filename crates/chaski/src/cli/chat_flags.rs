@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 #[derive(clap::Args)]
 #[group(id = "chat")]
 #[command(next_help_heading = "Reasoning and chats")]
-pub struct Flags {
+pub struct ChatFlags {
     /// Variables for the chat template, as in {"enable_thinking": false}
     #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
     chat_template_kwargs: Option<Map<String, Value>>,
@@ -50,7 +50,7 @@ pub struct Flags {
     no_skip_chat_parsing: bool,
 }
 
-impl Flags {
+impl ChatFlags {
     pub fn options(&self) -> ChatOptions {
         ChatOptions {
             reasoning_format: self.reasoning_format,
