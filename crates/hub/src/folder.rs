@@ -1,6 +1,6 @@
 //! Models in the user's own folders, which are only ever read.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{self, Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -67,7 +67,7 @@ pub fn projector(hub: &Hub, folder: &Path, tag: Option<&str>) -> Result<Option<P
 pub fn adapter(hub: &Hub, folder: &Path, tag: Option<&str>, model: &Path) -> Result<PathBuf> {
     let (name, files) = (folder.display().to_string(), disk::files_under(folder, 1));
     if files.iter().any(|file| file == PEFT_CONFIG) && tag.is_none_or(|tag| tag == ADAPTER) {
-        let state = fingerprint(folder, &files, |name| [PEFT_CONFIG, PEFT_WEIGHTS].contains(&name))?;
+        let state = adapter_digest(folder, &files)?;
         return imports(hub, folder).import_adapter_once(hub, &state, folder, &Base::of(model)?);
     }
     if !folder.try_exists().at(folder)? {
@@ -108,6 +108,17 @@ fn fingerprint(folder: &Path, files: &[String], counts: fn(&str) -> bool) -> Res
         let metadata = path.metadata().at(&path)?;
         let modified = metadata.modified().at(&path)?.duration_since(UNIX_EPOCH).unwrap_or_default();
         description += &format!("{name} {} {}\n", metadata.len(), modified.as_nanos());
+    }
+    Ok(disk::short_hash(&description))
+}
+
+/// Changes with the content of PEFT's files. Unlike a model's they are small, and all of one training have one size.
+fn adapter_digest(folder: &Path, files: &[String]) -> Result<String> {
+    let mut description = String::new();
+    for name in files.iter().filter(|name| [PEFT_CONFIG, PEFT_WEIGHTS].contains(&name.as_str())) {
+        let (path, mut hasher) = (folder.join(name), blake3::Hasher::new());
+        hasher.update_reader(File::open(&path).at(&path)?).at(&path)?;
+        description += &format!("{name} {}\n", hasher.finalize());
     }
     Ok(disk::short_hash(&description))
 }

@@ -138,8 +138,10 @@ impl Entry {
 
     /// The PEFT adapter in the folder `source`, for a model. `state` begins with that of the whole source.
     pub fn import_adapter_once(&self, hub: &Hub, state: &str, source: &Path, base: &Base) -> Result<PathBuf> {
-        let target = self.path(ADAPTER, &format!("{state}-{}", disk::short_hash(&format!("{base:?}"))));
+        let target = self.path(ADAPTER, &format!("{state}-{}", disk::short_hash(&base.layout())));
         if target.is_file() {
+            // It may have been imported for another model of this layout.
+            convert::check_adapter_fit(source, base)?;
             return Ok(target);
         }
         let write = |progress: Report<'_>| convert::convert_adapter(source, base, &target, progress);

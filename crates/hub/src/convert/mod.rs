@@ -29,7 +29,9 @@ use chaski_gguf::{Gguf, split_names};
 pub use error::{Error, Result};
 use output::{Edit, Model, Planned};
 pub use peft::Base;
-pub(crate) use peft::{CONFIG as PEFT_CONFIG, WEIGHTS as PEFT_WEIGHTS, check_supported as check_adapter};
+pub(crate) use peft::{
+    CONFIG as PEFT_CONFIG, WEIGHTS as PEFT_WEIGHTS, check_fit as check_adapter_fit, check_supported as check_adapter,
+};
 pub use quantization::{Quantization, UnknownQuantization};
 pub use weights::weight_files;
 pub(crate) use weights::weight_files_among;

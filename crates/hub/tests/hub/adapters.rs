@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use chaski_gguf::Gguf;
 use chaski_hub::{Hub, Result};
+use safetensors::SafeTensors;
 
 use crate::imports::{files, idle};
 use crate::server::{World, assert_fails, files_in, fixture, write};
@@ -46,6 +47,39 @@ fn a_folder_is_imported_again_only_when_it_changes_or_its_model_does() {
     assert_fails(resolve(world.hub(), &folder), &["no such file or folder"]);
     world.hub().remove(&folder).unwrap();
     assert!(world.listed().is_empty());
+}
+
+#[test]
+fn a_file_that_keeps_its_size_and_time_is_still_seen_to_change() {
+    let (world, folder) = (World::new(), tempfile::tempdir().unwrap());
+    let import = |last_byte| {
+        for (name, mut content) in peft("", 16) {
+            if name.ends_with(".safetensors") {
+                *content.last_mut().unwrap() = last_byte;
+            }
+            let path = folder.path().join(name);
+            write(&path, &content);
+            fs::File::options().write(true).open(path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        }
+        fs::read(resolve(world.hub(), folder.path()).unwrap()).unwrap()
+    };
+    assert!(import(0) != import(1));
+}
+
+#[test]
+fn a_cached_import_is_checked_against_each_model() {
+    let (world, folder) = (World::new(), tempfile::tempdir().unwrap());
+    let (config, weights) =
+        (folder.path().join("adapter_config.json"), folder.path().join("adapter_model.safetensors"));
+    let [own_config, own_weights] = <[_; 2]>::try_from(peft("", 16)).unwrap().map(|(_, content)| content);
+    let base = fs::read(fixture("llama/hf/model.safetensors")).unwrap();
+    let mut tensors = SafeTensors::deserialize(&own_weights).unwrap().tensors();
+    let name = "model.embed_tokens.weight";
+    tensors.push((name.to_owned(), SafeTensors::deserialize(&base).unwrap().tensor(name).unwrap()));
+    write(&config, &own_config);
+    write(&weights, &safetensors::serialize(tensors, None).unwrap());
+    resolve(world.hub(), folder.path()).unwrap();
+    assert_fails(world.hub().resolve_adapter(folder.path(), &fixture("llama-yarn/model.gguf")), &["embed_tokens"]);
 }
 
 #[test]

@@ -2,22 +2,23 @@
 
 use std::path::Path;
 
-use chaski_gguf::Gguf;
+use chaski_gguf::{Gguf, Tensor};
 
 use crate::convert::architecture::{ARCHITECTURES, SHARED_MODULES};
 use crate::convert::output::Edit;
 use crate::convert::{Error, Result, bert};
 
 pub const EMBEDDINGS: &str = "token_embd.weight";
+pub const HEAD: &str = "output.weight";
 pub const POOLER: &str = "cls.weight";
 
-/// The model that an adapter is imported for. PEFT's files do not say what it is.
-#[derive(Debug)]
+/// The model that an adapter is imported for. PEFT's files seldom say what it is.
 pub struct Base {
     pub(super) architecture: String,
     pub(super) has_pooler: bool,
     /// The length of a head, if the rows of queries and keys are in another order than in transformers.
     interleaved_len: Option<usize>,
+    gguf: Gguf,
 }
 
 impl Base {
@@ -48,14 +49,25 @@ impl Base {
             architecture: architecture.to_owned(),
             has_pooler,
             interleaved_len: interleaves.then(head_len).transpose()?,
+            gguf: gguf.clone(),
         })
+    }
+
+    /// The same for all models that get the same import of an adapter.
+    pub(crate) fn layout(&self) -> String {
+        format!("{} {} {:?}", self.architecture, self.has_pooler, self.interleaved_len)
+    }
+
+    /// A weight by its GGUF name. The embeddings stand for a head that is tied to them.
+    pub(super) fn weight(&self, name: &str) -> Option<&Tensor> {
+        self.gguf.tensor(name).or(self.gguf.tensor(EMBEDDINGS).filter(|_| name == HEAD))
     }
 
     /// The GGUF name of a module's weight. `module` is such as `layers.0.mlp.up_proj`.
     pub(super) fn weight_of(module: &str) -> Option<String> {
         match module {
             "embed_tokens" | "embeddings.word_embeddings" => return Some(EMBEDDINGS.to_owned()),
-            "lm_head" => return Some("output.weight".to_owned()),
+            "lm_head" => return Some(HEAD.to_owned()),
             "pooler.dense" => return Some(POOLER.to_owned()),
             _ => {}
         }

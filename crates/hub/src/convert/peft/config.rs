@@ -5,6 +5,7 @@ use std::path::Path;
 use regex_automata::nfa::thompson::pikevm::PikeVM;
 use serde_json::Value;
 
+use super::origin::Origin;
 use crate::convert::json::Object;
 use crate::convert::{Error, Result};
 
@@ -33,6 +34,7 @@ pub struct Config {
     rank: Patterned,
     alpha: Patterned,
     is_rank_stabilized: bool,
+    pub origin: Origin,
 }
 
 impl Config {
@@ -44,6 +46,7 @@ impl Config {
             rank: Patterned::new(&file, "rank_pattern", file.count("r", MAX_RANK)?.unwrap_or(8).into())?,
             alpha: Patterned::new(&file, "alpha_pattern", file.optional("lora_alpha")?.unwrap_or(8.0))?,
             is_rank_stabilized: file.flag("use_rslora")?,
+            origin: Origin::new(&file),
         })
     }
 
@@ -72,9 +75,6 @@ fn check_plain(file: &Object) -> Result<()> {
     };
     if let Some((key, what)) = VARIANTS.iter().find(|(key, _)| file.fields.get(*key).is_some_and(is_set)) {
         return refuse(what, key);
-    }
-    if file.optional::<String>("bias")?.is_some_and(|bias| bias != "none") {
-        return refuse("an adapter with biases", "bias");
     }
     let start = file.fields.get("init_lora_weights").and_then(Value::as_str).unwrap_or_default().to_lowercase();
     if BASE_CHANGERS.iter().any(|method| start.starts_with(method)) {

@@ -2,6 +2,8 @@
 
 mod base;
 mod config;
+mod copies;
+mod origin;
 
 use std::path::{Path, PathBuf};
 
@@ -20,8 +22,6 @@ const PICKLED_WEIGHTS: &str = "adapter_model.bin";
 
 /// How the names of A and B end, for a projection and for a table.
 const HALVES: [[&str; 2]; 2] = [[".lora_A.weight", ".lora_B.weight"], [".lora_embedding_A", ".lora_embedding_B"]];
-/// PEFT saves a copy of the embeddings or the head beside their adapters.
-const COPIES: [&str; 2] = ["embed_tokens.base_layer.weight", "lm_head.base_layer.weight"];
 
 /// Checks what can be checked without the weights. `exists` says which files the adapter has.
 pub fn check_supported(folder: &Path, exists: impl Fn(&str) -> bool) -> Result<()> {
@@ -33,13 +33,15 @@ pub fn check_supported(folder: &Path, exists: impl Fn(&str) -> bool) -> Result<(
     Ok(())
 }
 
+/// Checks what the folder tells of its base model.
+pub fn check_fit(folder: &Path, base: &Base) -> Result<()> {
+    Source::open(folder)?.pairs_for(base).map(drop)
+}
+
 pub fn folder(folder: &Path, base: &Base) -> Result<Model> {
     check_supported(folder, |name| folder.join(name).exists())?;
-    let path = folder.join(WEIGHTS);
-    let mut source = Source { config: Config::read(folder)?, weights: Weights::of_file(&path)?, path };
-    let mut pairs = source.pairs()?;
-    // An embedder has no use for BERT's pooler, which `dense` matches too.
-    pairs.retain(|pair| pair.weight != POOLER || base.has_pooler);
+    let mut source = Source::open(folder)?;
+    let pairs = source.pairs_for(base)?;
 
     // A file has one alpha. Where a module has another, its B makes up for that.
     let alpha = pairs.iter().map(|pair| pair.alpha).find(|&alpha| alpha != 0.0).unwrap_or(1.0);
@@ -70,10 +72,29 @@ struct Source {
 }
 
 impl Source {
+    fn open(folder: &Path) -> Result<Self> {
+        let path = folder.join(WEIGHTS);
+        Ok(Self { config: Config::read(folder)?, weights: Weights::of_file(&path)?, path })
+    }
+
+    /// Refuses a model that the folder shows to be the wrong one.
+    fn pairs_for(&mut self, base: &Base) -> Result<Vec<Pair>> {
+        self.config.origin.check_class(&base.architecture)?;
+        copies::check(&mut self.weights, &self.path, base)?;
+        let mut pairs = self.pairs()?;
+        // An embedder has no use for BERT's pooler, which `dense` matches too.
+        pairs.retain(|pair| pair.weight != POOLER || base.has_pooler);
+        // Otherwise the load will fail, and say why.
+        if pairs.iter().all(|pair| pair.fits(base)) {
+            self.config.origin.warn_of_name(&base.architecture);
+        }
+        Ok(pairs)
+    }
+
     /// Every tensor of the file must be in one, or have no effect.
     fn pairs(&mut self) -> Result<Vec<Pair>> {
         let mut pairs = Vec::new();
-        for name in self.weights.names().into_iter().filter(|name| !COPIES.contains(&name.as_str())) {
+        for name in self.weights.names().into_iter().filter(|name| copies::original_of(name).is_none()) {
             let split = |ends: &'static [&str; 2]| Some((ends.iter().find_map(|end| name.strip_suffix(end))?, ends));
             let Some((module, ends)) = HALVES.iter().find_map(split) else {
                 return Err(unsupported(&self.path, &format!("the tensor {name:?}, which is no part of plain LoRA,")));
@@ -120,6 +141,12 @@ struct Pair {
 }
 
 impl Pair {
+    fn fits(&self, base: &Base) -> bool {
+        let shape =
+            if self.weight == EMBEDDINGS { [self.b.rows(), self.a.width()] } else { [self.a.width(), self.b.rows()] };
+        base.weight(&self.weight).is_some_and(|weight| weight.shape() == shape)
+    }
+
     /// For a file with this alpha. `edit` is that of the weight's rows.
     fn plan(self, alpha: f64, edit: Edit) -> chaski_gguf::Result<[Planned; 2]> {
         let Self { weight, mut a, mut b, .. } = self;

@@ -61,9 +61,36 @@ fn an_import_is_what_llama_cpps_converter_makes() {
 #[test]
 fn what_has_no_effect_is_left_out() {
     assert_is_the_fixture(&with_tower(0.0));
-    let copy = "base_model.model.model.embed_tokens.base_layer.weight".to_owned();
-    assert_is_the_fixture(&with_tensors(|tensors| _ = tensors.insert(copy, filled(&[384, 64], 1.0))));
+    assert_is_the_fixture(peft().set(CONFIG, json!({"bias": "all"})));
     assert_is_the_fixture(peft().set(CONFIG, json!({"modules_to_save": [], "init_lora_weights": "gaussian"})));
+}
+
+#[test]
+fn a_copy_of_the_embeddings_or_the_head_must_be_the_models() {
+    let originals = Folder::copy_of(&fixture("llama/hf")).tensors_in("model.safetensors");
+    for (module, end) in
+        ["model.embed_tokens", "lm_head"].map(|module| [(module, "weight"), (module, "base_layer.weight")]).concat()
+    {
+        let with = |copy| with_tensors(|tensors| _ = tensors.insert(format!("base_model.model.{module}.{end}"), copy));
+        let mut copy =
+            originals.get(&format!("{module}.weight")).unwrap_or(&originals["model.embed_tokens.weight"]).clone();
+        assert_is_the_fixture(&with(copy.clone()));
+        let row_bytes = copy.2.len() / copy.1[0];
+        copy.2.copy_within(..row_bytes, 200 * row_bytes);
+        assert_refused(&with(copy), TENSORS, &format!("{end}\" differs from the model's in the row of token 200"));
+        assert_refused(&with(filled(&[999, 3], 0.0)), TENSORS, "[999, 3] instead of the model's [384, 64]");
+    }
+}
+
+#[test]
+fn a_class_of_another_architecture_is_refused() {
+    let mapping = |class| json!({"auto_mapping": {"base_model_class": class}, "base_model_name_or_path": "Qwen3"});
+    for class in ["Qwen3ForCausalLM", "Qwen2ForTokenClassification", "Gemma3TextModel", "BertModel"] {
+        assert_refused(peft().set(CONFIG, mapping(class)), CONFIG, &format!("({class}), not \"llama\""));
+    }
+    for class in ["LlamaModel", "MistralForCausalLM", "Idefics3ForConditionalGeneration"] {
+        assert_is_the_fixture(peft().set(CONFIG, mapping(class)));
+    }
 }
 
 #[test]
@@ -97,7 +124,6 @@ fn what_is_not_plain_lora_is_refused_by_name() {
         (json!({"peft_type": null}), "peft_type"),
         (json!({"use_dora": true}), "DoRA"),
         (json!({"modules_to_save": ["lm_head"]}), "modules_to_save"),
-        (json!({"bias": "lora_only"}), "biases"),
         (json!({"lora_bias": true}), "biases"),
         (json!({"alora_invocation_tokens": [7]}), "activated"),
         (json!({"trainable_token_indices": {"embed_tokens": [1]}}), "trainable_token_indices"),
@@ -118,6 +144,7 @@ fn bad_tensors_are_refused_by_name() {
     let name = |end: &str| format!("{LAYER}.self_attn.q_proj.{end}");
     let with = |end: &str, shape: &[usize]| with_tensors(|tensors| _ = tensors.insert(name(end), filled(shape, 1.0)));
     assert_refused(&with("lora_magnitude_vector", &[128]), TENSORS, "lora_magnitude_vector");
+    assert_refused(with("base_layer.bias", &[128]).set(CONFIG, json!({"bias": "lora_only"})), TENSORS, "layer.bias");
     assert_refused(&with("lora_A.weight", &[4, 64]), TENSORS, "rank 8");
     assert_refused(&with("lora_A.weight", &[8, 0]), TENSORS, "matrices");
     assert_refused(&with("lora_B.weight", &[100, 8]), TENSORS, "heads of 32");
