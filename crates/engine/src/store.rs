@@ -18,6 +18,8 @@ pub struct Table {
     pub keys: Vec<PageKey>,
     /// How many of its pages the archiver knows to be full.
     pub noted: usize,
+    /// The page that the archive could not load. What damaged it may have damaged the later ones, which nobody reads.
+    pub first_damaged: Option<usize>,
 }
 
 /// Hands out pages, and remembers what they hold so that less is computed again.

@@ -48,7 +48,7 @@ pub struct Request {
     pub prompt: Vec<Token>,
     /// What stands in for some of the prompt's tokens, in order.
     pub media: Vec<Placed>,
-    /// Computes the whole prompt, whatever the cache holds.
+    /// Computes the whole prompt, whatever the cache holds, and gives an archive none of it.
     pub ignores_cache: bool,
     /// The most tokens to generate. Without a `shift`, the context is a limit too.
     pub max_tokens: Option<usize>,

@@ -10,7 +10,7 @@ use super::{Archive, PageKey};
 use crate::job::Job;
 use crate::store::{Store, Table};
 
-/// A page that the archive still lacks after so many offers is one that it has no room for.
+/// A page that the archive still lacks after so many offers is one that it cannot take, at least until the next use.
 const MAX_OFFERS: u8 = 2;
 
 pub struct Archiver {
@@ -29,7 +29,9 @@ struct Held {
     /// The page before it in its sequence, which may hold something else by now.
     previous: Option<(PageId, PageKey)>,
     is_unsaved: bool,
-    /// Since the archive was last seen to have it.
+    /// Whether the archive's copy may be damaged, and counts as missing.
+    is_suspect: bool,
+    /// Since a job last used it, or the archive was last seen to have it.
     offers: u8,
 }
 
@@ -42,19 +44,20 @@ impl Archiver {
         !self.unsaved.is_empty()
     }
 
-    /// Lines up a job's full pages that the archive lacks. Texts to read vectors from come by the thousand and seldom
-    /// again, and would only push prompts out of the archive.
+    /// Lines up a job's full pages that the archive lacks.
     pub fn note_filled(&mut self, job: &mut Job) {
-        if !job.generates() {
+        if !job.is_archived() {
             return;
         }
-        let Table { pages, keys, noted, filed, .. } = &mut job.table;
+        let Table { pages, keys, noted, filed, first_damaged, .. } = &mut job.table;
         extend_keys(keys, &job.content, *filed);
         for index in std::mem::replace(noted, *filed)..*filed {
             let page = pages[index];
             self.held.resize(self.held.len().max(page + 1), None);
             let previous = index.checked_sub(1).map(|index| (pages[index], keys[index]));
-            let held = self.held[page].get_or_insert(Held { key: keys[index], previous, is_unsaved: false, offers: 0 });
+            let (key, is_suspect) = (keys[index], first_damaged.is_some_and(|first| first <= index));
+            let held = self.held[page].get_or_insert(Held { key, previous, is_unsaved: false, is_suspect, offers: 0 });
+            held.offers = 0;
             if !held.is_unsaved && held.is_wanted_by(&mut *self.archive) {
                 held.is_unsaved = true;
                 self.unsaved.push_back(page);
@@ -116,7 +119,11 @@ impl Archiver {
         }
         extend_keys(&mut table.keys, content, index + 1);
         let key = table.keys[index];
-        if !(self.archive.contains(key) && self.archive.load(key, &mut self.buffer)) {
+        if !self.archive.contains(key) {
+            return false;
+        }
+        if !self.archive.load(key, &mut self.buffer) {
+            table.first_damaged = Some(index);
             return false;
         }
         self.vacate(backend, table, rows.clone());
@@ -133,9 +140,12 @@ impl Archiver {
     /// The page and those before it that the archive lacks, the last first. None if one of them cannot be had.
     fn lacking_up_to(&mut self, page: PageId) -> Vec<PageId> {
         let (mut lacking, mut next) = (Vec::new(), self.held[page].map(|held| (page, held.key)));
-        while let Some((page, key)) = next.filter(|&(_, key)| !self.archive.contains(key)) {
-            let held = self.held[page].filter(|held| held.key == key && held.offers < MAX_OFFERS);
-            let Some(held) = held else { return Vec::new() };
+        while let Some((page, key)) = next {
+            let held = self.held[page].filter(|held| held.key == key);
+            if !held.is_some_and(|held| held.is_suspect) && self.archive.contains(key) {
+                break;
+            }
+            let Some(held) = held.filter(|held| held.offers < MAX_OFFERS) else { return Vec::new() };
             lacking.push(page);
             next = held.previous;
         }
@@ -149,7 +159,7 @@ impl Archiver {
         if !held.is_wanted_by(&mut *self.archive) {
             return false;
         }
-        held.offers += 1;
+        (held.offers, held.is_suspect) = (held.offers + 1, false);
         let mut bytes = vec![0; self.buffer.len()];
         match backend.export_page(page, &mut bytes) {
             Ok(()) => self.archive.store(held.key, held.previous.map(|(_, key)| key), bytes),
@@ -167,7 +177,7 @@ impl Archiver {
 
 impl Held {
     fn is_wanted_by(&mut self, archive: &mut dyn Archive) -> bool {
-        let is_there = archive.contains(self.key);
+        let is_there = !self.is_suspect && archive.contains(self.key);
         if is_there {
             self.offers = 0;
         }

@@ -22,7 +22,7 @@ pub trait Archive: Send {
     fn has_room(&mut self) -> bool;
 
     /// Takes a page to write, after waiting for room if there is none. It is of use only as long as the `previous`
-    /// page of its sequence can be had too.
+    /// page of its sequence can be had too. It replaces any page with that key.
     fn store(&mut self, key: PageKey, previous: Option<PageKey>, bytes: Vec<u8>);
 
     /// Notes that a task has used these pages, which are a sequence from its start, even if it found them in memory.

@@ -7,6 +7,7 @@ mod ngrams;
 mod odds;
 mod plan;
 mod track;
+mod trials;
 
 use chaski_graph::Backend;
 
@@ -22,7 +23,8 @@ pub struct Drafting {
     pub model: Option<DraftModel>,
     /// The most tokens in a draft. A step has room for 64 in all.
     pub max_len: usize,
-    /// A shorter draft is not checked. It is lowered to `max_len`.
+    /// A shorter draft is not checked. Above zero, the model drafts this many tokens whether or not that pays. It is
+    /// lowered to `max_len`.
     pub min_len: usize,
     /// The model's draft ends before a token that it finds less likely than this.
     pub min_probability: f32,

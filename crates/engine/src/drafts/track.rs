@@ -10,7 +10,7 @@ use super::odds::Odds;
 use super::plan::Offer;
 
 /// That a draft model's token is right, until the reply shows otherwise.
-const MODEL_PRIOR: f32 = 0.7;
+pub const MODEL_PRIOR: f32 = 0.7;
 /// The steps from one trial of the draft model to the next double from the first of these to the second.
 const TRIAL_GAPS: [usize; 2] = [16, 256];
 
@@ -19,6 +19,8 @@ pub struct Track {
     pub shadow: Shadow,
     /// Whether the model has had a turn.
     pub is_tried: bool,
+    /// Whether its latest turn ended before it had read up to the reply's end.
+    pub is_catching_up: bool,
     model_odds: Odds,
     /// The latest draft, if the model made it, and where in the reply it would stand.
     awaited: (Vec<Token>, usize),
@@ -32,6 +34,7 @@ impl Track {
             ngrams,
             shadow: Shadow::default(),
             is_tried: false,
+            is_catching_up: false,
             model_odds: Odds::new(MODEL_PRIOR),
             awaited: Default::default(),
             steps_to_trial: 0,
@@ -39,13 +42,14 @@ impl Track {
         }
     }
 
-    /// Learns from the tokens that the reply has got since the last step.
-    pub fn follow(&mut self, tokens: &[Token]) {
+    /// Learns from the tokens that the reply has got since the last step, and so do the model's `overall` odds.
+    pub fn follow(&mut self, tokens: &[Token], overall: &mut Odds) {
         self.ngrams.iter_mut().for_each(|ngrams| ngrams.follow(tokens));
         self.steps_to_trial = self.steps_to_trial.saturating_sub(1);
         let (draft, start) = std::mem::take(&mut self.awaited);
         for (drafted, token) in draft.iter().zip(&tokens[start..]) {
             self.model_odds.record(drafted == token);
+            overall.record(drafted == token);
             if drafted != token {
                 break;
             }
@@ -62,7 +66,7 @@ impl Track {
 
     /// Notes what the model has drafted after `start` tokens.
     pub fn await_verdict(&mut self, draft: &[Token], start: usize, is_trial: bool) {
-        (self.awaited, self.is_tried) = ((draft.to_vec(), start), true);
+        self.awaited = (draft.to_vec(), start);
         if !is_trial {
             self.trial_gap = TRIAL_GAPS[0];
         }
@@ -71,7 +75,8 @@ impl Track {
     }
 
     /// Notes that the model has had its turn, and has made too short a draft to be checked.
-    pub fn record_waste(&mut self) {
+    pub fn record_waste(&mut self, overall: &mut Odds) {
         self.model_odds.record(false);
+        overall.record(false);
     }
 }

@@ -115,6 +115,12 @@ impl Job {
         matches!(self.goal, Goal::Reply(_))
     }
 
+    /// Whether its pages go to an archive. Texts to read vectors from come by the thousand and seldom again, and would
+    /// only push prompts out of it.
+    pub fn is_archived(&self) -> bool {
+        self.generates() && !self.ignores_cache
+    }
+
     /// How many tokens may come from the cache, which holds no outputs.
     pub fn reusable(&self) -> usize {
         if self.ignores_cache && !self.started { 0 } else { self.wanted.start }

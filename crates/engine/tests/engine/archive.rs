@@ -68,12 +68,49 @@ fn a_prompt_that_the_archive_has_lost_is_saved_at_its_next_use() {
 }
 
 #[test]
-fn an_archive_that_takes_nothing_is_not_offered_a_page_for_ever() {
+fn an_archive_that_takes_nothing_is_offered_a_page_at_each_use_and_at_its_eviction() {
     let shelf = Shelf::default();
     shelf.get().is_full = true;
     let mut rig = shelf.rig(Limits { cache_len: CONTEXT, ..LIMITS });
     [0, 0, 0, 0, 1].into_iter().for_each(|seed| _ = rig.run(request(CONTEXT, seed)));
-    assert_eq!(shelf.get().stored.len(), 2 * 6 + 6);
+    assert_eq!(shelf.get().stored.len(), (4 + 1) * 6 + 6);
+}
+
+#[test]
+fn a_prompt_is_saved_however_often_the_archive_has_refused_or_lost_it() {
+    let shelf = Shelf::default();
+    let mut rig = shelf.rig(LIMITS);
+    for is_full in [true, true, true, false, false, false, false] {
+        shelf.get().pages.clear();
+        shelf.get().is_full = is_full;
+        rig.run(request(100, 0));
+        assert_eq!(shelf.get().pages.len(), if is_full { 0 } else { 3 });
+    }
+}
+
+#[test]
+fn one_run_replaces_all_damaged_pages_even_if_they_are_evicted_first() {
+    for is_busy in [false, true] {
+        let shelf = Shelf::default();
+        shelf.rig(LIMITS).run(request(170, 0));
+        let first = shelf.key(0);
+        shelf.get().pages.iter_mut().filter(|(key, _)| **key != first).for_each(|(_, page)| page.truncate(1));
+        shelf.get().is_busy = is_busy;
+        let mut rig = shelf.rig(Limits { cache_len: CONTEXT, ..LIMITS });
+        rig.add(request(170, 0));
+        rig.run(request(CONTEXT, 1));
+        assert_eq!(cached(&mut shelf.rig(LIMITS), request(170, 0)), 160);
+        assert_eq!(shelf.get().stored.len(), 5 + 4 + 6);
+    }
+}
+
+#[test]
+fn a_request_that_ignores_the_cache_is_not_saved() {
+    let shelf = Shelf::default();
+    let mut rig = shelf.rig(Limits { cache_len: CONTEXT, ..LIMITS });
+    (0..2).for_each(|seed| _ = rig.run(Request { ignores_cache: true, ..greedy(&text(100, seed), 50) }));
+    rig.engine.save();
+    assert_eq!(shelf.get().stored, []);
 }
 
 #[test]

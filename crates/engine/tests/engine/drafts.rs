@@ -122,6 +122,31 @@ fn trials_of_such_a_model_thin_out_as_short_replies_go_on() {
     assert!((1..10).contains(&is_tried[100..].iter().filter(|is_tried| **is_tried).count()));
 }
 
+#[test]
+fn the_first_replies_have_a_trial_however_long_their_prompts_and_later_ones_finish_theirs() {
+    let mut rig = rig(by_model(DraftModel { relative_size: 1.0, ..twin(LONG) }));
+    let mut is_tried = |len, seed| run(&mut rig, greedy(&text(len, seed), 30)).1.drafted() > 0;
+    assert!((0..15).all(|seed| is_tried(1500, seed)) && is_tried(40, 15));
+    // The credit lets one more begin, and is spent long before the model has read that prompt.
+    assert_eq!([16, 17].map(|seed| is_tried(1500, seed)), [true, false]);
+}
+
+#[test]
+fn a_model_that_pays_only_because_it_agrees_so_well_drafts_in_every_reply() {
+    let mut rig = rig(by_model(DraftModel { relative_size: 0.75, ..twin(LONG) }));
+    assert!((0..40).all(|seed| run(&mut rig, greedy(&text(600, seed), 20)).1.drafted() > 0));
+}
+
+#[test]
+fn a_least_length_makes_a_model_draft_that_does_not_pay() {
+    let model = DraftModel { relative_size: 1.0, ..erring(LONG, |_| true) };
+    let mut rig = rig(Drafting { min_len: 4, max_len: 8, ..by_model(model) });
+    for seed in 0..20 {
+        let (steps, tally) = run(&mut rig, greedy(&text(200, seed), 40));
+        assert!(tally.drafts.len() + 10 >= steps && tally.drafts.iter().all(|&(len, _)| len == 4), "{tally:?}");
+    }
+}
+
 /// The tokens drafted for a request, by a made-up clock on which a step of each model takes the microseconds given.
 fn drafted_at(main: fn(u64) -> u64, draft: Option<fn(u64) -> u64>, request: Request) -> Tally {
     let now = Arc::new(AtomicU64::new(0));

@@ -23,6 +23,8 @@ pub struct Contents {
     /// Whether it drops what it is given. It always drops a page whose predecessor it lacks.
     pub is_full: bool,
     pub is_flushed: bool,
+    /// Whether a load has failed. Only then may a page be replaced.
+    has_failed: bool,
 }
 
 impl Shelf {
@@ -52,8 +54,9 @@ impl Archive for Shelf {
     /// A page of the wrong length counts as damaged.
     fn load(&mut self, key: PageKey, bytes: &mut [u8]) -> bool {
         bytes.fill(1);
-        let pages = &mut self.get().pages;
+        let Contents { pages, has_failed, .. } = &mut *self.get();
         pages.retain(|&other, page| other != key || page.len() == bytes.len());
+        *has_failed |= !pages.contains_key(&key);
         pages.get(&key).map(|page| bytes.copy_from_slice(page)).is_some()
     }
 
@@ -63,7 +66,7 @@ impl Archive for Shelf {
 
     fn store(&mut self, key: PageKey, previous: Option<PageKey>, bytes: Vec<u8>) {
         let contents = &mut *self.get();
-        assert!(!contents.pages.contains_key(&key), "a page is written twice");
+        assert!(contents.has_failed || !contents.pages.contains_key(&key), "a page is written twice");
         if !contents.is_full && previous.is_none_or(|previous| contents.pages.contains_key(&previous)) {
             contents.pages.insert(key, bytes);
         }
