@@ -20,7 +20,7 @@ pub struct DraftOptions {
     pub model: Option<NamedFile>,
     /// The most tokens in a draft; by default the engine's own bound.
     pub max_len: Option<usize>,
-    /// A shorter draft is not checked.
+    /// A shorter draft is not checked. Above zero, the model drafts whether or not that pays.
     pub min_len: usize,
     /// The model's draft ends before a token that it finds less likely than this.
     pub min_probability: Option<f32>,

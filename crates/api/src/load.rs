@@ -51,11 +51,21 @@ pub struct AdapterCard {
     pub path: String,
     /// Its scale in a request that gives none.
     pub scale: f32,
+    /// The task that its file says it is for, or nothing.
+    pub task_name: String,
+    /// What its file says that prompts should start with, or nothing. Adding that is up to the client.
+    pub prompt_prefix: String,
 }
 
 impl AdapterCard {
     fn of(adapter: &Adapter) -> Self {
-        Self { path: adapter.file.name.clone(), scale: adapter.scale }
+        let text = |key| adapter.file.gguf.metadata.get::<&str>(key).unwrap_or_default().to_owned();
+        Self {
+            path: adapter.file.name.clone(),
+            scale: adapter.scale,
+            task_name: text("adapter.lora.task_name"),
+            prompt_prefix: text("adapter.lora.prompt_prefix"),
+        }
     }
 }
 

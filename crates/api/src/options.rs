@@ -109,8 +109,8 @@ impl LoadOptions {
         if let Some(value) = min_probability.filter(|probability| !(0.0..=1.0).contains(probability)) {
             return Err(Error::Number { name: "least probability of a drafted token", value, rule: "from 0 to 1" });
         }
-        let max_len = chosen("most tokens in a draft", max_len.unwrap_or(0), MAX_DRAFT_LEN, || MAX_DRAFT_LEN)?;
-        chosen("fewest tokens in a draft", min_len, max_len, || 0)?;
+        chosen("most tokens in a draft", max_len.unwrap_or(0), MAX_DRAFT_LEN, || 0)?;
+        chosen("fewest tokens in a draft", min_len, MAX_DRAFT_LEN, || 0)?;
         chosen("draft model's thread count", threads, MAX_THREADS, || 0).map(drop)
     }
 

@@ -1,6 +1,7 @@
 //! Lets several streams share one engine without a thread of its own: whichever needs an event runs a step for all.
 
 use std::collections::{HashMap, VecDeque};
+use std::time::Instant;
 
 use chaski_engine::{Engine, Event, Request, Result, TaskId};
 use parking_lot::FairMutex;
@@ -21,6 +22,8 @@ impl Drop for State {
 
 impl SharedEngine {
     pub fn new(engine: Engine) -> Self {
+        let epoch = Instant::now();
+        let engine = engine.with_clock(move || epoch.elapsed());
         Self(FairMutex::new(State { engine, unread: HashMap::new() }))
     }
 

@@ -30,6 +30,11 @@ pub trait Host {
     /// The time since any fixed moment.
     fn now(&self) -> Duration;
 
+    /// The same for the engine, which sizes drafts by it, if it is fine enough to time a step.
+    fn step_clock(&self) -> Option<Box<dyn Fn() -> Duration + Send>> {
+        None
+    }
+
     /// The bytes that weights and a cache can take, asked when no model is loaded.
     fn free_memory(&self) -> usize;
 

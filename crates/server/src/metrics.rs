@@ -14,6 +14,9 @@ pub struct Metrics {
     cached_tokens: u64,
     encoded_tokens: u64,
     generated_tokens: u64,
+    drafts: u64,
+    drafted_tokens: u64,
+    accepted_tokens: u64,
     prompt_seconds: f64,
     reply_seconds: f64,
     steps: u64,
@@ -37,6 +40,11 @@ impl Metrics {
             match event {
                 Event::Started { cached_tokens } => self.cached_tokens += *cached_tokens as u64,
                 Event::Token(..) => self.generated_tokens += 1,
+                Event::Drafted { drafted, accepted } => {
+                    self.drafts += 1;
+                    self.drafted_tokens += *drafted as u64;
+                    self.accepted_tokens += *accepted as u64;
+                }
                 _ => {}
             }
         }
@@ -54,6 +62,9 @@ impl Metrics {
             ("llamacpp:tokens_predicted_seconds_total", "Time spent on replies", self.reply_seconds),
             ("llamacpp:n_decode_total", "Steps of the engine", self.steps as f64),
             ("llamacpp:n_tokens_max", "Tokens in the longest sequence so far", self.longest as f64),
+            ("llamacpp:spec_decode_num_drafts_total", "Drafts checked", self.drafts as f64),
+            ("llamacpp:spec_decode_num_draft_tokens_total", "Tokens in drafts", self.drafted_tokens as f64),
+            ("llamacpp:spec_decode_num_accepted_tokens_total", "Drafted tokens kept", self.accepted_tokens as f64),
             ("chaski:media_tokens_encoded_total", "Tokens that an encoder made of media", self.encoded_tokens as f64),
             ("chaski:preemptions_total", "Times that a sequence gave its cache up for another", preemptions as f64),
             ("chaski:requests_refused_total", "Requests that found the queue full", self.refused as f64),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::route::{Handler, schema};
 use super::{Answer, Arrival, Body, Fault, Result, Route, Service, ready};
-use crate::About;
+use crate::{About, AdapterCard};
 
 pub const LIST: Route = Route {
     paths: &["/lora-adapters"],
@@ -47,6 +47,10 @@ struct ListedAdapter<'a> {
     id: usize,
     path: &'a str,
     scale: f32,
+    /// The task that its file says it is for, or nothing.
+    task_name: &'a str,
+    /// What its file says that prompts should start with, or nothing.
+    prompt_prefix: &'a str,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -97,7 +101,14 @@ fn every_scale(field: &str, listed: &[AdapterScale], count: usize) -> Result<Vec
 fn list(service: &Arc<Service>, _: &Body, _: &Arrival) -> Result<Answer> {
     let scales = service.default_scales.lock().clone();
     let adapters = service.about.adapters.iter().zip(scales).enumerate();
-    ready(&Vec::from_iter(adapters.map(|(id, (adapter, scale))| ListedAdapter { id, path: &adapter.path, scale })))
+    let listed = adapters.map(|(id, (AdapterCard { path, task_name, prompt_prefix, .. }, scale))| ListedAdapter {
+        id,
+        path,
+        scale,
+        task_name,
+        prompt_prefix,
+    });
+    ready(&Vec::from_iter(listed))
 }
 
 fn set(service: &Service, body: &Body) -> Result<Answer> {

@@ -37,7 +37,7 @@ pub struct DraftFlags {
     #[arg(long, aliases = ["draft", "draft-n", "draft-max"], value_name = "N")]
     spec_draft_n_max: Option<usize>,
 
-    /// Check no draft that has fewer
+    /// Check no draft that has fewer; above 0, the draft model drafts whether or not that pays
     #[arg(long, aliases = ["draft-min", "draft-n-min"], value_name = "N")]
     spec_draft_n_min: Option<usize>,
 

@@ -93,6 +93,11 @@ impl Host for Process {
         self.start.elapsed()
     }
 
+    fn step_clock(&self) -> Option<Box<dyn Fn() -> Duration + Send>> {
+        let start = self.start;
+        Some(Box::new(move || start.elapsed()))
+    }
+
     /// Where the system does not tell, nothing is refused for lack of it.
     fn free_memory(&self) -> usize {
         memory::free().unwrap_or(usize::MAX)

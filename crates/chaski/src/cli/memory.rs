@@ -25,6 +25,7 @@ pub fn size(text: &str) -> Result<usize, &'static str> {
         "K" | "KB" | "KIB" => Some(1),
         "" | "M" | "MB" | "MIB" => Some(2),
         "G" | "GB" | "GIB" => Some(3),
+        "T" | "TB" | "TIB" => Some(4),
         _ => None,
     };
     let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024f64.powi(power));

@@ -25,7 +25,7 @@ impl LoadOptions {
         self
     }
 
-    /// A draft with fewer tokens is not checked.
+    /// A draft with fewer tokens is not checked. Above zero, the draft model drafts whether or not that pays.
     pub fn draft_min_tokens(mut self, tokens: usize) -> Self {
         self.inner.drafts.min_len = tokens;
         self

@@ -89,6 +89,23 @@ fn a_request_can_shorten_its_drafts_or_do_without() {
 }
 
 #[test]
+fn a_model_drafts_after_a_long_prompt_in_each_of_the_first_replies() {
+    let server = serve_twice("llama", "-c 1024");
+    for kind in 0..4 {
+        let (_, [drafted, accepted]) = ask(&server, &request(json!({"prompt": prompt(kind, 600), "max_tokens": 8})));
+        assert!(drafted > 0 && accepted == drafted, "{kind}");
+    }
+}
+
+#[test]
+fn a_least_length_gives_a_draft_in_every_step_and_metrics_count_them() {
+    let server = serve_twice("llama", "--draft-max 2 --draft-min 4");
+    assert_eq!(ask(&server, &request(json!({"max_tokens": 31}))).1, [20, 20]);
+    let count = |name| server.metric(&format!("llamacpp:spec_decode_num_{name}_total"));
+    assert_eq!(["drafts", "draft_tokens", "accepted_tokens"].map(count), [10, 20, 20]);
+}
+
+#[test]
 fn a_stop_string_in_the_middle_of_a_draft_ends_the_reply_there() {
     let (plain, drafting) = (serve("qwen3", ""), serve("qwen3", "--spec-type ngram"));
     let stop = format!("{} the fer", refrain()[..3 * refrain().len() / 5].trim_end());

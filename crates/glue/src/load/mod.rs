@@ -83,6 +83,10 @@ impl Plan {
             service.names.extend(gguf.metadata.get::<&str>("general.name").ok().map(str::to_owned));
         }
         let service = Service::new(loaded.language, loaded.limits, loaded.about, service);
-        Ok((Model { service: service.map_err(|cause| blame(&path, cause))?, engine: loaded.engine }, description))
+        let engine = match host.step_clock() {
+            Some(clock) => loaded.engine.with_clock(clock),
+            None => loaded.engine,
+        };
+        Ok((Model { service: service.map_err(|cause| blame(&path, cause))?, engine }, description))
     }
 }

@@ -1,6 +1,7 @@
 //! The engine's thread, and the queue that leads to it.
 
 mod queue;
+mod saving;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use chaski_api::{Fault, FaultKind, Report};
 use chaski_engine::{Engine, Event, Task, TaskId};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 pub use self::queue::{Place, Queue, Ticket};
 use crate::metrics::Metrics;
@@ -20,7 +21,7 @@ const MAX_UNREAD_REPORTS: usize = 1 << 14;
 enum Order {
     Run(Vec<Task>, Client),
     /// Writes the prompt cache's pages, and then drops the sender.
-    Save(blocking::Sender<()>),
+    Save(oneshot::Sender<()>),
 }
 
 /// The engine's end.

@@ -9,6 +9,7 @@ use chaski_engine::Task;
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::time::timeout;
 
+use super::saving::Saving;
 use super::{Client, Order};
 use crate::media::Share;
 use crate::metrics::Metrics;
@@ -28,19 +29,6 @@ pub struct Queue {
 pub struct Ticket {
     reports: mpsc::Receiver<Result<Report, Fault>>,
     cancels: blocking::Sender<usize>,
-}
-
-/// Waits when it is dropped until the prompt cache is written, unless the server is stopped with work in hand.
-struct Saving<'a>(&'a Queue);
-
-impl Drop for Saving<'_> {
-    fn drop(&mut self) {
-        if *self.0.in_flight.borrow() == 0 {
-            let (done, saved) = blocking::channel();
-            _ = self.0.orders.send(Order::Save(done));
-            _ = saved.recv();
-        }
-    }
 }
 
 /// Counts as a request in flight while it lives.
@@ -93,7 +81,7 @@ impl Queue {
     /// Waits until no request has been in flight for `quiet`. One that is still being read may yet come.
     pub async fn drain(&self, quiet: Duration) {
         // A server whose last connection has closed does not wait for this to return.
-        let _saving = Saving(self);
+        let _saving = Saving::new(&self.orders);
         let mut in_flight = self.in_flight.subscribe();
         let count = *in_flight.borrow();
         if count > 0 {

@@ -44,10 +44,24 @@ fn adapters_add_up_and_match_transformers_in_one_batch() {
 
 #[test]
 fn adapters_are_listed_as_they_were_given() {
-    let listed =
-        serve_with("--lora-scaled peft 0.25 --lora b.gguf --lora-scaled a.gguf:-2").get("/lora-adapters").json();
-    let card = |id, path, scale| json!({"id": id, "path": path, "scale": scale});
-    assert_eq!(listed, json!([card(0, "peft", 0.25), card(1, "b.gguf", 1.0), card(2, "a.gguf", -2.0)]));
+    let sandbox = sandbox();
+    sandbox.write_edited_file("task.gguf", &adapter("adapter.gguf"), |metadata, _| {
+        metadata.set("adapter.lora.task_name", "retrieval");
+        metadata.set("adapter.lora.prompt_prefix", "Query: ");
+    });
+    let server = serve_in(sandbox, &model(BASE), "--lora-scaled peft 0.25 --lora b.gguf --lora-scaled task.gguf:-2");
+    let card = |id, path, scale| json!({"id": id, "path": path, "scale": scale, "task_name": "", "prompt_prefix": ""});
+    let task = with(&card(2, "task.gguf", -2.0), json!({"task_name": "retrieval", "prompt_prefix": "Query: "}));
+    assert_eq!(server.get("/lora-adapters").json(), json!([card(0, "peft", 0.25), card(1, "b.gguf", 1.0), task]));
+}
+
+#[test]
+fn a_peft_folder_that_names_another_family_loads_with_a_warning_each_time() {
+    let sandbox = sandbox();
+    for (fixture, warns) in [("qwen3", true), ("qwen3", true), (BASE, false)] {
+        let output = sandbox.run(&["run", &model(fixture), "--lora", "peft", "-n", "1", "-p", "Hi"]);
+        assert_eq!((output.code, output.stderr.contains("trained on \"tiny-llama\"")), (Some(0), warns), "{output:?}");
+    }
 }
 
 #[test]

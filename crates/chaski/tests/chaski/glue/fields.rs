@@ -104,10 +104,7 @@ fn a_value_that_cannot_be_used_is_named() {
         (|load| load.lora_paths = strings(&["absent.gguf"]), &["absent.gguf"]),
         (|load| load.spec_draft_model = Some("absent.gguf".into()), &["absent.gguf"]),
         (|load| load.spec_draft_p_min = Some(1.5), &["load_req", "probability", "1.5"]),
-        (
-            |load| (load.spec_draft_n_min, load.spec_draft_n_max) = (Some(9), Some(4)),
-            &["fewest tokens in a draft", "4"],
-        ),
+        (|load| load.spec_draft_n_min = Some(9999), &["fewest tokens in a draft", "9999"]),
         (|load| load.n_threads = 99999, &["load_req", "thread count", "99999"]),
         (|load| load.n_batch = Some(99999), &["load_req", "batch size", "99999"]),
         (|load| load.image_max_tokens = Some(i32::MAX), &["load_req", "tokens for an image"]),

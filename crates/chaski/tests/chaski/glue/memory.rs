@@ -1,19 +1,22 @@
-//! A session whose host has as little memory as the test says.
+//! A session whose host has as little memory as the test says, and a clock that ticks when it is read.
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use chaski_api::{Arrival, BuiltInDecoders, Decoders};
 use chaski_devices::DeviceChoice;
 use chaski_gguf::{Gguf, Source};
-use chaski_glue::{Host, LoadRequest, Message, Session};
+use chaski_glue::{Host, LoadRequest, Message, ResultRequest, Session};
+use serde_json::json;
 use tracing::level_filters::LevelFilter;
 
-use super::client::{assert_says, loading};
+use super::client::{assert_says, completion, loading};
 use crate::common::model;
+use crate::serve::requests::request;
 
-struct Cramped(usize);
+struct Cramped(usize, Arc<AtomicU64>);
 
 impl Host for Cramped {
     fn open(&self, name: &str) -> io::Result<Arc<dyn Source>> {
@@ -26,6 +29,11 @@ impl Host for Cramped {
 
     fn now(&self) -> Duration {
         Duration::ZERO
+    }
+
+    fn step_clock(&self) -> Option<Box<dyn Fn() -> Duration + Send>> {
+        let ticks = self.1.clone();
+        Some(Box::new(move || Duration::from_micros(ticks.fetch_add(1, Relaxed))))
     }
 
     fn free_memory(&self) -> usize {
@@ -51,7 +59,9 @@ fn weight_bytes() -> usize {
 
 fn context(free: usize, n_ctx_auto: bool, n_ctx: i32) -> Result<i32, String> {
     let request = Message::from(LoadRequest { n_ctx_auto, n_ctx, ..loading(&model("qwen3")) });
-    match Message::decode(&pollster::block_on(Session::new(Cramped(free)).handle(&request.encode()))).unwrap() {
+    match Message::decode(&pollster::block_on(Session::new(Cramped(free, Arc::default())).handle(&request.encode())))
+        .unwrap()
+    {
         Message::LoadResponse(response) => Ok(response.n_ctx),
         Message::ErrorEvent(error) => Err(error.message),
         other => panic!("{other:?}"),
@@ -71,4 +81,14 @@ fn only_a_context_that_was_not_chosen_is_fitted() {
 #[test]
 fn weights_that_do_not_fit_are_refused_with_their_bytes() {
     assert_says(&context(1000, true, 0).unwrap_err(), &["out of memory", &format!("{} bytes", weight_bytes())]);
+}
+
+#[test]
+fn steps_are_timed_by_the_hosts_clock() {
+    let ticks = Arc::<AtomicU64>::default();
+    let mut session = Session::new(Cramped(1 << 30, ticks.clone()));
+    let messages: [Message; 3] =
+        [loading(&model("qwen3")).into(), completion(&request(json!({}))).into(), ResultRequest::default().into()];
+    messages.iter().for_each(|message| _ = pollster::block_on(session.handle(&message.encode())));
+    assert!(ticks.load(Relaxed) > 0);
 }

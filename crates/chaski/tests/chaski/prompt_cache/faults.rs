@@ -1,11 +1,14 @@
 //! Damage, kills and folders that cannot be used cost time, and never an answer.
 
-use std::fs;
+use std::fs::{self, File};
+use std::time::Duration;
+
+use nix::sys::signal::Signal::{SIGINT, SIGTERM};
 
 use super::{Disk, ask, scored};
 use crate::common::{Sandbox, model};
-use crate::serve::process::{serve, serve_in, wait_until};
-use crate::serve::requests::NATIVE;
+use crate::serve::process::{VAST_CONTEXT, serve, serve_in, wait_until};
+use crate::serve::requests::{NATIVE, endless};
 
 #[test]
 fn a_damaged_page_is_a_miss_and_is_stored_anew() {
@@ -19,6 +22,54 @@ fn a_damaged_page_is_a_miss_and_is_stored_anew() {
         assert_eq!(disk.ask(&qwen, "", &body), (cold.clone(), 64));
         assert!(fs::read(&pages[2]).unwrap() == whole);
     }
+}
+
+#[test]
+fn one_run_heals_a_cache_that_is_damaged_throughout() {
+    let (disk, qwen, body) = (Disk::new(), model("qwen3"), scored(1, 4));
+    let (cold, _) = disk.ask(&qwen, "", &body);
+    disk.pages().iter().for_each(|page| fs::write(page, "damaged").unwrap());
+    assert_eq!([0, 1].map(|_| disk.ask(&qwen, "", &body)), [(cold.clone(), 0), (cold, 128)]);
+}
+
+/// Keeps the folder's writers waiting, as a slow disk does.
+fn stall(disk: &Disk) -> File {
+    disk.ask(&model("qwen3"), "", &scored(0, 0));
+    let ledger = File::open(disk.0.path().join("chaski-pages/ledger")).unwrap();
+    ledger.lock().unwrap();
+    ledger
+}
+
+#[test]
+fn a_second_signal_leaves_a_moment_for_the_pages_of_finished_requests() {
+    let disk = Disk::new();
+    let (stalled, mut server) = (stall(&disk), disk.serve(&model("qwen3"), VAST_CONTEXT));
+    ask(&server, &scored(1, 4));
+    let _client = server.start(NATIVE, &endless());
+    server.wait_for("llamacpp:requests_processing", 1);
+    server.signal(SIGINT);
+    server.wait_for_log("signal again");
+    server.signal(SIGTERM);
+    std::thread::sleep(Duration::from_millis(100));
+    drop(stalled);
+    assert_eq!(server.exit_code(), Some(0));
+    assert_eq!(disk.ask(&model("qwen3"), "", &scored(1, 4)).1, 128);
+}
+
+#[test]
+fn a_second_signal_ends_the_wait_for_the_disk() {
+    let (disk, sandbox) = (Disk::new(), Sandbox::new());
+    let (_stalled, log) = (stall(&disk), sandbox.path("log"));
+    let server = serve_in(sandbox, &model("qwen3"), &format!("--cache-dir {}", disk.folder()));
+    let log = File::open(log).unwrap();
+    // Signals that arrive together may count as one.
+    for signal in [SIGINT, SIGTERM, SIGTERM, SIGTERM] {
+        server.signal(signal);
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    assert_eq!(server.exit_code(), Some(0));
+    // The writer says so when it gives up.
+    assert!(!std::io::read_to_string(log).unwrap().contains("keeps it locked"));
 }
 
 #[test]

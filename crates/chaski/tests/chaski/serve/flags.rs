@@ -20,7 +20,10 @@ fn a_whole_llama_server_command_line_works() {
         --rope-freq-base 10000 --yarn-orig-ctx 128 --yarn-ext-factor -1 --yarn-attn-factor 1 --yarn-beta-slow 1 \
         --yarn-beta-fast 32 --metrics -cb -tb 4 --cache_reuse 256 -fit off --log-colors off -rea off --reasoning-format none \
         --reasoning-budget -1 --no-prefill-assistant --no-skip-chat-parsing --spec-type ngram-mod --draft-max 16 \
-        --spec-ngram-mod-n-match 24 --draft-min 0 --draft-p-min 0.75 -td 1 -tbd 1 -ngld 99 -devd none -ctkd q8_0";
+        --spec-ngram-mod-n-match 24 --draft-min 0 --draft-p-min 0.75 -td 1 -tbd 1 -ngld 99 -devd none -ctkd q8_0 \
+        --slot-save-path slots --no-cache-idle-slots -ctxcp 4 --swa-checkpoints 4 -cms 64 --spec-draft-n-ubatch 8 \
+        --no-spec-draft-backend-sampling --spec-draft-sampling greedy -lcs a.bin -lcd b.bin -otd exps=CPU -cmoed \
+        -ncmoed 1 --prio-draft 1 --poll-draft 0 -Cd ff -Crbd 0-1 --cache-dir prompts --cache-dir-size 1T";
     let server = serve_in(sandbox, &embed_fixture("qwen3-embed/model.gguf"), flags);
     let key = [("authorization", "Bearer secret")];
     let props = server.send("GET", "/props", &key, ()).json();
