@@ -21,7 +21,8 @@ const UNSTABLE = ["-Zbuild-std=std,panic_abort", "-Zbuild-std-features=optimize_
 const env = {
   ...process.env,
   RUSTC_BOOTSTRAP: "1",
-  CARGO_ENCODED_RUSTFLAGS: "-Ctarget-feature=+simd128,+atomics,+bulk-memory",
+  // A panic names its file but not its line, which makes the download 20 KB smaller.
+  CARGO_ENCODED_RUSTFLAGS: ["-Ctarget-feature=+simd128,+atomics,+bulk-memory", "-Zlocation-detail=file"].join("\x1f"),
   CARGO_PROFILE_WASM_TRIM_PATHS: "all",
 };
 

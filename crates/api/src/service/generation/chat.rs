@@ -65,7 +65,13 @@ pub(super) fn answer(
         let form = body.fields::<GenerationFields>()?.form(&shared)?;
         let Prepared { prompt, constraint, parser } = shared.language.prepare(&turn, attachments, form)?;
         let wishes = Wishes { alternatives, scores_prompt: false };
-        shared.start((&body, &arrival), std::iter::once(Ok(prompt)), wishes, (constraint, parser), dialect)
+        shared.start(
+            (&body, &arrival),
+            &mut std::iter::once(Ok(prompt)),
+            wishes,
+            (constraint, parser),
+            Box::new(dialect),
+        )
     })
 }
 

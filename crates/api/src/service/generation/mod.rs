@@ -24,6 +24,7 @@ use self::figures::{PromptProgress, Timings, TokenOdds};
 use self::stops::{StopString, Stops};
 use super::body::Body;
 use super::call::Collector;
+use super::prompt::Tokenizing;
 use super::{Answer, Arrival, Call, Fault, FaultKind, MAX_TASKS, Report, Result, Service, Update, to_json};
 use crate::{Form, Integer, Prompt, SamplingFields};
 
@@ -104,22 +105,22 @@ impl Service {
     fn generate(
         self: &Arc<Self>,
         (body, arrival): (&Body, &Arrival),
-        prompts: impl ExactSizeIterator<Item = Result<Prompt>>,
+        mut prompts: impl ExactSizeIterator<Item = Result<Prompt>>,
         wishes: Wishes,
         dialect: impl Dialect,
     ) -> Result<Answer> {
         self.check_generates()?;
         let constraint = body.fields::<GenerationFields>()?.form(self)?.map(Form::into_constraint);
-        self.start((body, arrival), prompts, wishes, (constraint, None), dialect)
+        self.start((body, arrival), &mut prompts, wishes, (constraint, None), Box::new(dialect))
     }
 
     fn start(
         self: &Arc<Self>,
         (body, arrival): (&Body, &Arrival),
-        prompts: impl ExactSizeIterator<Item = Result<Prompt>>,
+        prompts: Tokenizing,
         wishes: Wishes,
         (constraint, parser): (Option<Box<dyn Constraint>>, Option<Parser>),
-        dialect: impl Dialect,
+        dialect: Box<dyn Dialect>,
     ) -> Result<Answer> {
         let (fields, tokenizer) = (body.fields::<GenerationFields>()?, self.language.tokenizer());
         let per_prompt = fields.choices_per_prompt()?;
@@ -191,13 +192,13 @@ impl Replies {
     }
 }
 
-struct Generation<D> {
+struct Generation {
     replies: Replies,
-    dialect: D,
+    dialect: Box<dyn Dialect>,
     held_odds: usize,
 }
 
-impl<D: Dialect> Collector for Generation<D> {
+impl Collector for Generation {
     fn take(&mut self, Report { task, event, time }: Report) -> Result<Update> {
         let Self { replies, dialect, held_odds } = self;
         let is_streamed = replies.fields.is_streamed();
