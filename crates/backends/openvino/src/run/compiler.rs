@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chaski_graph::{Graph, Result};
+use chaski_graph::{Graph, Op, Result};
 
 use super::Options;
 use crate::Plugin;
@@ -31,7 +31,7 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    pub fn new(device: &Device, options: Options, is_stateful: bool) -> Result<Self> {
+    pub fn new(device: &Device, graph: &Graph, options: Options, is_stateful: bool) -> Result<Self> {
         let (Options { settings, cache_types, threads, is_test, .. }, plugin) = (options, device.target.plugin);
         // Left to itself the CPU plugin computes in bf16 where it can, and both it and the GPU's keep the cache in 8 bits.
         let float = if plugin == Plugin::Cpu || plugin == Plugin::Gpu && is_test { Element::F32 } else { Element::F16 };
@@ -48,6 +48,11 @@ impl Compiler {
             properties.push(("ENABLE_CPU_PINNING", "NO".to_owned()));
             // By default it keeps kernels for thousands of shapes, at a megabyte for each length of prompt.
             properties.push(("CPU_RUNTIME_CACHE_CAPACITY", "64".to_owned()));
+        }
+        let is_adapted = |op: &Op| matches!(op, Op::Linear { updates, .. } if !updates.is_empty());
+        if plugin == Plugin::Cpu && graph.nodes().any(|(_, node)| is_adapted(&node.op)) {
+            // Its fuser of small ops crashes on an adapter's update, at least with static shapes and one thread.
+            properties.push(("SNIPPETS_MODE", "DISABLE".to_owned()));
         }
         let setup = format!("{WEIGHTS_VERSION} {device:?} {properties:?}");
         properties.extend((plugin == Plugin::Cpu).then(|| ("INFERENCE_NUM_THREADS", threads.to_string())));

@@ -78,7 +78,7 @@ pub fn load(device: &Device, graph: &Graph, options: Options) -> Result<Box<dyn 
         Mode::Static => Cache::Window(Window::fixed(options.context_len)),
         Mode::Stateful => Cache::States(States::new(options.cache_types)?),
     };
-    let compiler = Compiler::new(device, options, matches!(cache, Cache::States(_)))?;
+    let compiler = Compiler::new(device, graph, options, matches!(cache, Cache::States(_)))?;
     let (is_static, programs, outputs) = (mode == Mode::Static, Vec::new(), Default::default());
     let mut backend = OpenVino { graph: graph.clone(), compiler, is_static, shape, programs, cache, outputs };
     // What a static encoder is compiled for depends on its inputs.
