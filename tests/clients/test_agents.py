@@ -44,7 +44,7 @@ class Agents(unittest.TestCase):
         tools = [{"type": "function", "function": TOOL | {"parameters": SCHEMA, "strict": True}}]
         options: dict[str, Any] = {"model": "smol", "tools": tools, "temperature": 0, "max_completion_tokens": 60}
         completions = self.openai_client.chat.completions
-        with completions.stream(messages=messages, tool_choice="required", parallel_tool_calls=False, **options) as stream:
+        with completions.stream(messages=messages, tool_choice="required", **options) as stream:
             pieces = [event.arguments_delta for event in stream if event.type == "tool_calls.function.arguments.delta"]
             choice = stream.get_final_completion().choices[0]
         (call,) = choice.message.tool_calls or []
@@ -60,7 +60,7 @@ class Agents(unittest.TestCase):
         tools = [TOOL | {"type": "function", "parameters": SCHEMA, "strict": True}]
         options: dict[str, Any] = {"model": "smol", "tools": tools, "temperature": 0, "max_output_tokens": 60}
         responses = self.openai_client.responses
-        with responses.stream(input=items, tool_choice="required", parallel_tool_calls=False, **options) as stream:
+        with responses.stream(input=items, tool_choice="required", **options) as stream:
             pieces = [event.delta for event in stream if event.type == "response.function_call_arguments.delta"]
             (call,) = stream.get_final_response().output
         assert call.type == "function_call"
@@ -77,7 +77,7 @@ class Agents(unittest.TestCase):
         messages: list[Any] = [user(QUESTION)]
         tools = [TOOL | {"input_schema": SCHEMA}]
         options: dict[str, Any] = {"model": "smol", "tools": tools, "max_tokens": 60, "extra_body": {"temperature": 0}}
-        forced: Any = {"type": "any", "disable_parallel_tool_use": True}
+        forced: Any = {"type": "any"}
         with self.anthropic_client.messages.stream(messages=messages, tool_choice=forced, **options) as stream:
             pieces = [event.partial_json for event in stream if event.type == "input_json"]
             message = stream.get_final_message()

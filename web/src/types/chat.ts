@@ -21,7 +21,7 @@ interface ChatFields extends GenerationParams {
   /** What the model may call. A call's arguments are held to its tool's `parameters`. */
   tools?: ChatCompletionTool[];
   tool_choice?: ChatCompletionToolChoice;
-  /** Whether a reply may have several calls; true by default. */
+  /** Whether a reply may have several calls; by default it may if the model's template writes several. */
   parallel_tool_calls?: boolean;
   /** Such as `low` or `high`; `none` turns thinking off. */
   reasoning_effort?: string;

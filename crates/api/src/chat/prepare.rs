@@ -63,7 +63,8 @@ impl Language {
         let callable = Vec::from_iter(turn.callable());
         let names = Vec::from_iter(callable.iter().map(|tool| tool.name));
         let format = turn.chat.tools.as_ref().map(|_| template.calls(tokenizer));
-        let calls = format.map(|format| self.grammars().calls(format, &callable, turn.is_parallel));
+        let is_parallel = || turn.is_parallel.unwrap_or_else(|| template.has_parallel_calls(tokenizer));
+        let calls = format.map(|format| self.grammars().calls(format, &callable, is_parallel()));
         let (calls, signatures) = calls.transpose().map_err(|cause| invalid("tools", &cause.to_string()))?.unzip();
 
         let shape = Shape { reasoning, calls: format, tools: &names, start, demand };

@@ -19,7 +19,7 @@ pub struct TurnFields {
     pub tools: Option<Vec<Value>>,
     /// `auto`, `none`, `required`, `{"type": "function", "function": {"name"}}`, or `allowed_tools`.
     pub tool_choice: Option<Value>,
-    /// Whether a reply may have several calls; true by default.
+    /// Whether a reply may have several calls; by default it may if the template writes several.
     pub parallel_tool_calls: Option<bool>,
     /// End with the opening of the assistant's turn; true by default.
     pub add_generation_prompt: Option<bool>,
@@ -48,8 +48,9 @@ pub struct Turn {
     pub(super) chat: Chat,
     pub(super) prefill: Prefill,
     pub(super) choice: Choice,
-    pub(super) is_parallel: bool,
     /// Unless it is left to the template.
+    pub(super) is_parallel: Option<bool>,
+    /// Likewise.
     pub(super) thinks: Option<bool>,
     pub(super) budget: Option<usize>,
     pub(super) budget_message: String,
@@ -89,7 +90,7 @@ impl Turn {
             ReasoningFormat::DeepseekLegacy => Showing::ReasoningToo,
             ReasoningFormat::None => Showing::ReasoningInstead,
         };
-        let is_parallel = fields.parallel_tool_calls != Some(false) && !choice.is_single;
+        let is_parallel = if choice.is_single { Some(false) } else { fields.parallel_tool_calls };
         Ok(Self {
             chat,
             prefill: prefill.unwrap_or_default(),

@@ -28,7 +28,7 @@ impl ReplyOptions {
         self
     }
 
-    /// Whether a reply may have several calls; true by default.
+    /// Whether a reply may have several calls. By default it may if the model's template writes several.
     pub fn parallel_tool_calls(mut self, is_allowed: bool) -> Self {
         self.turn.parallel_tool_calls = Some(is_allowed);
         self

@@ -9,6 +9,9 @@ use super::json::dumps;
 use super::tool_use::ToolUse;
 use crate::reply::{Arguments, ReasoningField, call_id};
 
+/// Without it, small models make their last call again.
+const AFTER_RESULTS: &str = "\n\nNow write your answer in plain words, unless you need something else.";
+
 /// Moves a message's `reasoning_content` to where the template looks.
 pub(super) fn place_reasoning(message: &mut Value, field: ReasoningField) {
     let Some(reasoning) = message["reasoning_content"].as_str().filter(|text| !text.is_empty()) else { return };
@@ -89,10 +92,13 @@ impl ToolUse {
     fn with_calls_as_text(&self, messages: Vec<Value>, shape: Shape) -> Vec<Value> {
         let mut rewritten: Vec<Value> = Vec::new();
         let mut follows_result = false;
-        for mut message in messages {
+        let mut messages = messages.into_iter().peekable();
+        while let Some(mut message) = messages.next() {
             let is_result = message["role"] == "tool";
             if is_result {
-                surround(&mut message, text_part("<tool_response>\n"), "\n</tool_response>");
+                let heading = format!("The result of {}:\n", message["name"].as_str().unwrap_or("the call"));
+                let is_last = messages.peek().is_none_or(|next| next["role"] == "assistant");
+                surround(&mut message, text_part(&heading), if is_last { AFTER_RESULTS } else { "" });
                 message = json!({"role": "user", "content": message["content"].take()});
             } else if !calls(&message).is_empty() {
                 let text = self.format().write(calls(&message).iter().map(|call| {
@@ -106,7 +112,7 @@ impl ToolUse {
             // Many templates want the roles to alternate.
             match rewritten.last_mut() {
                 Some(last) if follows_result && message["role"] == "user" => {
-                    last["content"] = [parts(last), vec![text_part("\n")], parts(&mut message)].concat().into();
+                    last["content"] = [parts(last), vec![text_part("\n\n")], parts(&mut message)].concat().into();
                 }
                 _ => rewritten.push(message),
             }

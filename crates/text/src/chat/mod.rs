@@ -93,6 +93,12 @@ impl ChatTemplate {
         self.tool_use(tokenizer).format()
     }
 
+    /// Whether the template writes several calls in one message, so that the model has learnt to.
+    pub fn has_parallel_calls(&self, tokenizer: &Tokenizer) -> bool {
+        let tool_use = self.tool_use(tokenizer);
+        tool_use.native.is_some() && !tool_use.writes_one_call
+    }
+
     /// What the template makes of a chat just as it is. Give a model [`Self::encode`].
     pub fn render(&self, chat: &Chat) -> Result<String> {
         environment::render(&self.environment, &variables(chat, self.shape), chat.now)

@@ -49,6 +49,19 @@ fn a_required_call_is_valid_in_the_templates_format_and_in_the_generic_one() {
 }
 
 #[test]
+fn several_calls_are_the_default_only_where_the_template_writes_them() {
+    let most_calls = |server: &Server, is_parallel: Value| {
+        // The model never ends a reply that it may go on with.
+        let fields = json!({"tools": tools(), "tool_choice": "required", "ignore_eos": true, "max_tokens": 300});
+        let body = asking(with(&fields, json!({"parallel_tool_calls": is_parallel})));
+        (0..4).map(|seed| Said::of([server.post(CHAT, &with(&body, json!({"seed": seed}))).json()]).calls.len()).max()
+    };
+    let (native, generic) = (server("--reasoning off"), serve("qwen2", "-c 2048"));
+    assert!(most_calls(&native, Value::Null) > Some(1) && most_calls(&generic, true.into()) > Some(1));
+    assert_eq!([most_calls(&native, false.into()), most_calls(&generic, Value::Null)], [Some(1); 2]);
+}
+
+#[test]
 fn a_choice_narrows_the_tools() {
     let (server, named) = (server("--reasoning off"), json!({"type": "function", "function": {"name": "time"}}));
     let allowed = json!({"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [named]}});

@@ -49,7 +49,8 @@ fn one_without_gets_instructions_and_calls_as_text() {
     let expected = "Hi<|im_end|>\n<|im_start|>assistant\n\
         <tool_call>\n{\"name\": \"weather\", \"arguments\": {\"city\": \"Lima\"}}\n</tool_call>\n\
         <tool_call>\n{\"name\": \"time\", \"arguments\": {}}\n</tool_call><|im_end|>\n<|im_start|>user\n\
-        <tool_response>\nRain\n</tool_response>\n<tool_response>\nNoon\n</tool_response><|im_end|>\n<|im_start|>assistant\n";
+        The result of weather:\nRain\n\nThe result of time:\nNoon\n\n\
+        Now write your answer in plain words, unless you need something else.<|im_end|>\n<|im_start|>assistant\n";
     assert_eq!(rest, expected);
 }
 
