@@ -11,7 +11,7 @@ from test_openai import CHAT_MODEL, FRANCE, KEY, City, serving, user
 
 QUESTION = "What is the weather in Paris?"
 TOOL = {"name": "get_weather", "description": "Get the weather in a city."}
-RESULT = "It is 23 degrees and sunny in Paris."
+RESULT = "It is snowing in Paris."
 
 
 class Place(pydantic.BaseModel, extra="forbid"):
@@ -53,7 +53,7 @@ class Agents(unittest.TestCase):
 
         messages += [choice.message, {"role": "tool", "tool_call_id": call.id, "content": RESULT}]
         with completions.stream(messages=messages, tool_choice="none", **options) as stream:
-            self.assertIn("23", "".join(event.delta for event in stream if event.type == "content.delta"))
+            self.assertIn("snow", "".join(event.delta for event in stream if event.type == "content.delta"))
 
     def test_responses_round_trip(self) -> None:
         items: list[Any] = [user(QUESTION)]
@@ -71,7 +71,7 @@ class Agents(unittest.TestCase):
         with responses.stream(input=items, tool_choice="none", **options) as stream:
             text = "".join(event.delta for event in stream if event.type == "response.output_text.delta")
             self.assertEqual(stream.get_final_response().output_text, text)
-        self.assertIn("23", text)
+        self.assertIn("snow", text)
 
     def test_messages_round_trip(self) -> None:
         messages: list[Any] = [user(QUESTION)]
@@ -89,7 +89,7 @@ class Agents(unittest.TestCase):
         result = {"type": "tool_result", "tool_use_id": call.id, "content": RESULT}
         messages += [{"role": "assistant", "content": message.content}, user([result])]
         with self.anthropic_client.messages.stream(messages=messages, tool_choice={"type": "none"}, **options) as stream:
-            self.assertIn("23", "".join(stream.text_stream))
+            self.assertIn("snow", "".join(stream.text_stream))
 
     def test_messages_are_counted_and_continued(self) -> None:
         begun = [user(FRANCE), {"role": "assistant", "content": "The capital of France is"}]
