@@ -7,7 +7,7 @@ import { MESSAGES } from "./glue/messages.js";
 import { LogLevel } from "./logger.js";
 import type { ModelFiles } from "./model-files.js";
 import type { GpuWish } from "./runtime/adapter.js";
-import type { LoadedContextInfo, LoadModelParams } from "./types/load.js";
+import type { LoadedContextInfo, LoadParams } from "./types/load.js";
 
 const DEFAULT_CONTEXT = 1024;
 const FITTING_LAYERS = -1;
@@ -20,13 +20,13 @@ export function defaultThreads(): number {
   return Math.floor(navigator.hardwareConcurrency / 2);
 }
 
-export function gpuWish(params: LoadModelParams): GpuWish {
+export function gpuWish(params: LoadParams): GpuWish {
   const layers = coerced(params).n_gpu_layers ?? FITTING_LAYERS;
   return layers > 0 ? "any" : layers < 0 ? "real" : "none";
 }
 
 /** Most parameters have the name of their field, and the codec takes only the fields that it knows. */
-export function loadRequest(given: LoadModelParams, files: ModelFiles, threads: number): Uint8Array {
+export function loadRequest(given: LoadParams, files: ModelFiles, threads: number): Uint8Array {
   const params = coerced(given);
   const { kv_overrides } = params;
   const { parts, projector, adapters, draft } = files;
@@ -55,7 +55,7 @@ export function loadRequest(given: LoadModelParams, files: ModelFiles, threads: 
 }
 
 /** wllama takes "512" from a form, 512.5, Infinity or 1 for true, so its users' programs give them. */
-function coerced(params: LoadModelParams): LoadModelParams {
+function coerced(params: LoadParams): LoadParams {
   const values: Record<string, unknown> = { ...params };
   for (const [name, type] of MESSAGES.load_req) {
     const value = values[name];

@@ -11,7 +11,7 @@ import { chatRequest, completionRequest, embeddingRequest, type Presets, rerankR
 import { asChat, fromChat } from "./transcription.js";
 import type { ChatCompletionChunk, ChatCompletionParams, ChatCompletionResponse } from "./types/chat.js";
 import type { RawCompletionChunk, RawCompletionParams, RawCompletionResponse } from "./types/completion.js";
-import type { LoadedContextInfo, LoadModelParams } from "./types/load.js";
+import type { LoadedContextInfo, LoadParams } from "./types/load.js";
 import type {
   CreateEmbeddingResponse,
   EmbeddingCreateParams,
@@ -25,10 +25,10 @@ type Abortable = { abortSignal?: AbortSignal };
 export class LoadedModel {
   readonly connection: Connection;
   readonly info: LoadedContextInfo;
-  readonly #params: LoadModelParams & Presets;
+  readonly #params: LoadParams & Presets;
   readonly #jobs: Jobs;
 
-  private constructor(connection: Connection, info: LoadedContextInfo, params: LoadModelParams & Presets) {
+  private constructor(connection: Connection, info: LoadedContextInfo, params: LoadParams & Presets) {
     this.connection = connection;
     this.info = info;
     this.#params = params;
@@ -36,7 +36,7 @@ export class LoadedModel {
   }
 
   /** Its engine runs until `life` is aborted, even if this fails. */
-  static async load(life: AbortSignal, config: WllamaConfig, sorted: ModelFiles, params: LoadModelParams) {
+  static async load(life: AbortSignal, config: WllamaConfig, sorted: ModelFiles, params: LoadParams) {
     const connection = await Connection.open(life, config, {
       threads: params.n_threads ?? defaultThreads(),
       files: sorted.files,

@@ -3,7 +3,7 @@
 
 import { messageOf, WllamaError } from "./errors.js";
 import { shown } from "./storage/urls.js";
-import type { LoadModelParams } from "./types/load.js";
+import type { LoadParams } from "./types/load.js";
 
 /** A projector or an adapter says what it is within its first few keys. */
 const HEAD_BYTES = 1 << 17;
@@ -25,7 +25,7 @@ export interface ModelFiles {
 /** Gets the files of a URL, through the cache. */
 export type Download = (url: string) => Promise<Blob[]>;
 
-export async function sortFiles(blobs: Blob[], params: LoadModelParams, download: Download): Promise<ModelFiles> {
+export async function sortFiles(blobs: Blob[], params: LoadParams, download: Download): Promise<ModelFiles> {
   const files = new NamedFiles(download);
   const given = blobs.map((blob) => files.add(blob));
   const adapters: ModelFiles["adapters"] = [];

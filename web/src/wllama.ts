@@ -13,7 +13,7 @@ import type { DownloadOptions, HuggingFaceParams, ModelSource } from "./storage/
 import type { ChatCompletionChunk, ChatCompletionParams, ChatCompletionResponse } from "./types/chat.js";
 import type { RawCompletionChunk, RawCompletionParams, RawCompletionResponse } from "./types/completion.js";
 import type { StreamParams } from "./types/generation.js";
-import type { LoadedContextInfo, LoadModelParams, ModelMetadata } from "./types/load.js";
+import type { LoadedContextInfo, LoadParams, ModelMetadata } from "./types/load.js";
 import type { Loose } from "./types/loose.js";
 import type * as Retrieval from "./types/retrieval.js";
 import type { TranscriptionChunk, TranscriptionParams, TranscriptionResponse } from "./types/transcription.js";
@@ -21,7 +21,7 @@ import type * as Unsupported from "./types/unsupported.js";
 import { unsupported, type WllamaRealtimeSession } from "./unsupported.js";
 import { VERSION } from "./version.js";
 
-type DownloadAndLoadParams = LoadModelParams & DownloadOptions & { useCache?: boolean };
+type DownloadAndLoadParams = LoadParams & DownloadOptions & { useCache?: boolean };
 type Whole = { stream?: false };
 type Streamed = { stream: true };
 
@@ -63,7 +63,7 @@ export class Wllama {
   }
 
   /** Loads a GGUF file, or the parts of a split one, with its projector and adapters, in any order. */
-  async loadModel(blobsOrModel: Blob[] | Model, params: LoadModelParams = {}): Promise<void> {
+  async loadModel(blobsOrModel: Blob[] | Model, params: LoadParams = {}): Promise<void> {
     return this.load(params, async () => (blobsOrModel instanceof Model ? blobsOrModel.open() : [...blobsOrModel]));
   }
 

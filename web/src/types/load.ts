@@ -71,20 +71,26 @@ export interface LoadModelParams {
   mmproj_offload?: boolean;
 
   /**
-   * Each `path` is a Blob, the name of a File that is loaded with the model, or a URL, which goes through the cache.
+   * Each `path` is the name of a File that is loaded with the model, or a URL, which goes through the cache.
    * An adapter that is loaded with the model and not listed here comes after these, with the scale 1.
    */
-  lora_adapters?: { path: string | Blob; scale?: number }[];
+  lora_adapters?: { path: string; scale?: number }[];
   lora_init_without_apply?: boolean;
 
   /** A small model that drafts, given as an adapter's `path` is; or `"ngram"`, for drafts from the context. */
-  spec_draft_model?: string | Blob;
+  spec_draft_model?: string;
   spec_draft_n_min?: number;
   spec_draft_n_max?: number;
   spec_draft_p_min?: number;
   spec_draft_ngl?: number;
   spec_draft_threads?: number;
   spec_draft_threads_batch?: number;
+}
+
+/** The same, but an adapter or a draft model may also be a Blob, which wllama's type does not allow. */
+export interface LoadParams extends Omit<LoadModelParams, "lora_adapters" | "spec_draft_model"> {
+  lora_adapters?: { path: string | Blob; scale?: number }[];
+  spec_draft_model?: string | Blob;
 }
 
 /** A token that the model does not have is -1. */
