@@ -18,11 +18,17 @@ const PACKAGES = ["--package=chaski-wasm-engine", "--package=chaski-wasm-decoder
 // Threads need a standard library built with atomics, which only cargo's unstable options give. All builds have the
 // same flags and packages, so that what they share is compiled once.
 const UNSTABLE = ["-Zbuild-std=std,panic_abort", "-Zbuild-std-features=optimize_for_size", "-Ztrim-paths"];
+const RUSTFLAGS = [
+  "-Ctarget-feature=+simd128,+atomics,+bulk-memory",
+  // A panic gives its message but not its place, which makes the download 30 KB smaller.
+  "-Zlocation-detail=none",
+  // llguidance imports `now` without naming a module, which Rust allows by default only up to 1.95.
+  "-Clink-arg=--allow-undefined",
+];
 const env = {
   ...process.env,
   RUSTC_BOOTSTRAP: "1",
-  // A panic names its file but not its line, which makes the download 20 KB smaller.
-  CARGO_ENCODED_RUSTFLAGS: ["-Ctarget-feature=+simd128,+atomics,+bulk-memory", "-Zlocation-detail=file"].join("\x1f"),
+  CARGO_ENCODED_RUSTFLAGS: RUSTFLAGS.join("\x1f"),
   CARGO_PROFILE_WASM_TRIM_PATHS: "all",
 };
 
