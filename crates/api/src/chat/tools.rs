@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use chaski_grammar::Tool;
 use serde_json::{Value, json};
 
+use super::turn::invalid;
 use crate::InvalidField;
 
 const MAX_TOOLS: usize = 512;
@@ -34,9 +35,8 @@ pub fn tool(description: &Value) -> Tool<'_> {
 }
 
 pub fn check(tools: &[Value]) -> Result<(), InvalidField> {
-    let invalid = |message| Err(InvalidField { name: "tools", message });
     if tools.len() > MAX_TOOLS {
-        return invalid(format!("tools: the list has {} items; give at most {MAX_TOOLS}", tools.len()));
+        return Err(invalid("tools", &format!("the list has {} items; give at most {MAX_TOOLS}", tools.len())));
     }
     let mut names = HashSet::new();
     for (index, description) in tools.iter().enumerate() {
@@ -56,14 +56,14 @@ pub fn check(tools: &[Value]) -> Result<(), InvalidField> {
         } else {
             continue;
         };
-        return invalid(format!("tools[{index}]: {problem}"));
+        return Err(InvalidField { name: "tools", message: format!("tools[{index}]: {problem}") });
     }
     Ok(())
 }
 
 impl Choice {
     pub fn new(choice: &Value, tools: &[Value]) -> Result<Self, InvalidField> {
-        let invalid = |problem: &str| InvalidField { name: "tool_choice", message: format!("tool_choice: {problem}") };
+        let invalid = |problem: &str| invalid("tool_choice", problem);
         let find = |named: &Value| {
             let name = tool(named).name;
             let index = tools.iter().position(|description| tool(description).name == name);

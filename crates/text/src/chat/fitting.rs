@@ -126,6 +126,10 @@ fn calls(message: &Value) -> &[Value] {
     message["tool_calls"].as_array().map_or(&[], Vec::as_slice)
 }
 
+fn calls_mut(message: &mut Value) -> impl Iterator<Item = &mut Value> {
+    message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten()
+}
+
 /// Takes a message's content, as a list.
 fn parts(message: &mut Value) -> Vec<Value> {
     match message["content"].take() {
@@ -187,14 +191,12 @@ fn shorten_ids(message: &mut Value) {
     if message["role"] == "tool" {
         shorten(&mut message["tool_call_id"]);
     }
-    let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
-    calls.filter(|call| call.is_object()).for_each(|call| shorten(&mut call["id"]));
+    calls_mut(message).filter(|call| call.is_object()).for_each(|call| shorten(&mut call["id"]));
 }
 
 /// A call that was cut short is in the chat for good, and a template that takes its arguments apart would fail on it.
 fn drop_broken_arguments(message: &mut Value) {
-    let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
-    let all = calls.filter_map(|call| call.pointer_mut("/function/arguments"));
+    let all = calls_mut(message).filter_map(|call| call.pointer_mut("/function/arguments"));
     all.filter(|arguments| !arguments.is_object()).for_each(|arguments| *arguments = json!({}));
 }
 
