@@ -3,7 +3,7 @@
 use chaski_cpu::cache_bytes_per_token;
 use chaski_engine::{Encoder, Engine, Limits};
 use chaski_gguf::Gguf;
-use chaski_graph::Pooling;
+use chaski_graph::{PageKind, Pooling};
 use chaski_models::{Logits, Model, Projector};
 
 use crate::drafts::draft_model;
@@ -154,7 +154,7 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
     };
     let (placed, draft) = place(graphs, options).await?;
     #[cfg(not(target_family = "wasm"))]
-    let archive = options.archive(&files, &placed.arithmetic, placed.backend.page_bytes());
+    let archive = options.archive(&files, &placed.arithmetic, placed.backend.page_bytes(PageKind::Tokens));
     #[cfg(target_family = "wasm")]
     let archive = None;
     let Placed { backend, encoders: backends, limits, device, .. } = placed;

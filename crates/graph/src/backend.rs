@@ -2,7 +2,7 @@
 
 use std::task::{Context, Poll};
 
-use crate::{Batch, PageId, Part};
+use crate::{Batch, PageId, PageKind, Part};
 
 /// The result of a back end's work.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -69,7 +69,8 @@ pub struct Outputs<'a> {
 /// Runs one graph, and holds its weights and its cache.
 ///
 /// A step is [`submit`](Self::submit), then [`poll_done`](Self::poll_done) until it is ready, then
-/// [`outputs`](Self::outputs). Waiting is a poll because a browser cannot block on its GPU.
+/// [`outputs`](Self::outputs). Waiting is a poll because a browser cannot block on its GPU. A step that fails loses the
+/// recurrent states of its sequences.
 pub trait Backend: Send {
     /// Starts a step.
     fn submit(&mut self, batch: &Batch) -> Result<()> {
@@ -95,22 +96,22 @@ pub trait Backend: Send {
     }
 
     /// Gives page `to` the content of page `from`, before the next step.
-    fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()>;
+    fn copy_page(&mut self, kind: PageKind, from: PageId, to: PageId) -> Result<()>;
 
-    /// The size of an exported page, if it can export pages.
-    fn page_bytes(&self) -> Option<usize> {
+    /// The size of an exported page, if it can export pages. It is zero for a kind that holds nothing.
+    fn page_bytes(&self, _kind: PageKind) -> Option<usize> {
         None
     }
 
     /// Writes a page's content into [`page_bytes`](Self::page_bytes) bytes. It blocks, and is called between steps.
     ///
     /// The layout is the back end's own: only one of the same kind, graph and cache types can import it.
-    fn export_page(&mut self, _page: PageId, _bytes: &mut [u8]) -> Result<()> {
+    fn export_page(&mut self, _kind: PageKind, _page: PageId, _bytes: &mut [u8]) -> Result<()> {
         Err(Error::Unsupported("this device cannot export its cache".to_owned()))
     }
 
     /// Gives a page the content that [`export_page`](Self::export_page) wrote. It is called between steps.
-    fn import_page(&mut self, _page: PageId, _bytes: &[u8]) -> Result<()> {
+    fn import_page(&mut self, _kind: PageKind, _page: PageId, _bytes: &[u8]) -> Result<()> {
         Err(Error::Unsupported("this device cannot import its cache".to_owned()))
     }
 }

@@ -2,19 +2,13 @@
 
 use std::ops::Range;
 
-use crate::{Attention, Error, Lookup, Reach, Result, Rows, Share};
+use crate::{Attention, Error, Lookup, PAGE_LEN, PageId, PageKind, Reach, Result, Rows, Share, Snapshot};
 
 /// An index into the vocabulary.
 pub type Token = u32;
 
 /// Where RoPE sees a row, on up to four axes. Text has the same number on all of them.
 pub type Position = [u32; 4];
-
-/// A page of the cache. Numbers are handed out from zero, and a back end commits a page's memory at its first use.
-pub type PageId = usize;
-
-/// The number of tokens whose keys and values, for all layers, make a page.
-pub const PAGE_LEN: usize = 32;
 
 /// What a row can ask for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,9 +27,13 @@ pub struct Sequence {
     pub rows: Range<usize>,
     /// How many of its tokens the cache already holds.
     pub past: usize,
+    /// The page of its recurrent state.
+    pub state: PageId,
     /// Its given rows.
     pub(crate) given: Range<usize>,
     pages: Range<usize>,
+    window_pages: Range<usize>,
+    snapshots: Range<usize>,
     adapters: Range<usize>,
     memory_len: usize,
     /// The given rows that are the last of the past, as its memory.
@@ -76,6 +74,7 @@ pub struct Batch {
     best: Vec<Option<usize>>,
     sequences: Vec<Sequence>,
     pages: Vec<PageId>,
+    snapshots: Vec<Snapshot>,
     adapters: Vec<f32>,
 }
 
@@ -91,14 +90,13 @@ impl Batch {
 
     /// Adds a sequence's rows.
     pub fn push(&mut self, share: Share) {
-        let Share { tokens, past, pages, outputs, wants, best, second_text, given, spans, memory_len, adapters } =
-            share;
+        let Share { tokens, past, outputs, wants, best, second_text, given, spans, memory_len, .. } = share;
         let in_rows = memory_len.saturating_sub(past).min(tokens.len())..tokens.len();
         assert!(outputs.is_empty() || in_rows.start <= outputs.start && outputs.end <= in_rows.end);
         let rows = self.tokens.len()..self.tokens.len() + in_rows.len();
         let row_of = |index: usize| rows.start + index - in_rows.start;
 
-        let (first_page, first_given) = (self.pages.len(), self.count(Rows::Given));
+        let first_given = self.count(Rows::Given);
         if !given.values.is_empty() {
             assert!(first_given == 0 || given.width == self.given_width);
             self.given_width = given.width;
@@ -119,12 +117,24 @@ impl Batch {
         self.wanting[wants as usize].extend(self.outputs.len()..self.outputs.len() + outputs.len());
         self.best.resize(self.wanting[Output::Logits as usize].len(), best);
         self.outputs.extend(outputs.map(row_of));
-        self.pages.extend(pages.iter().take((past + tokens.len()).div_ceil(PAGE_LEN)));
-        let (pages, new_memory) = (first_page..self.pages.len(), first_given..first_given + in_rows.start);
-        let (given, first_scale) = (first_given..self.count(Rows::Given), self.adapters.len());
-        self.adapters.extend(adapters);
-        let (past, adapters) = (past + in_rows.start, first_scale..self.adapters.len());
-        self.sequences.push(Sequence { rows, past, given, pages, adapters, memory_len, new_memory });
+
+        assert!(share.snapshots.iter().all(|snapshot| (past + 1..=past + tokens.len()).contains(&snapshot.len)));
+        assert!(share.snapshots.is_sorted_by(|a, b| a.len < b.len));
+        let page_count = (past + tokens.len()).div_ceil(PAGE_LEN);
+        let [pages, window_pages] = [share.pages, share.window_pages]
+            .map(|table| append(&mut self.pages, &table[..table.len().min(page_count)]));
+        self.sequences.push(Sequence {
+            rows,
+            past: past + in_rows.start,
+            state: share.state,
+            given: first_given..self.count(Rows::Given),
+            window_pages: if window_pages.is_empty() { pages.clone() } else { window_pages },
+            pages,
+            snapshots: append(&mut self.snapshots, share.snapshots),
+            adapters: append(&mut self.adapters, share.adapters),
+            memory_len,
+            new_memory: first_given..first_given + in_rows.start,
+        });
     }
 
     /// Removes all rows.
@@ -140,6 +150,7 @@ impl Batch {
         self.best.clear();
         self.sequences.clear();
         self.pages.clear();
+        self.snapshots.clear();
         self.adapters.clear();
     }
 
@@ -221,13 +232,28 @@ impl Batch {
         &self.sequences
     }
 
-    /// A sequence's page table: token `i` is in page `i / PAGE_LEN`.
-    pub fn pages(&self, sequence: &Sequence) -> &[PageId] {
-        &self.pages[sequence.pages.clone()]
+    /// A sequence's table of one kind of page: token `i` is in page `i / PAGE_LEN`. A state is one page.
+    pub fn pages<'a>(&'a self, sequence: &'a Sequence, kind: PageKind) -> &'a [PageId] {
+        match kind {
+            PageKind::Tokens => &self.pages[sequence.pages.clone()],
+            PageKind::Window => &self.pages[sequence.window_pages.clone()],
+            PageKind::State => std::slice::from_ref(&sequence.state),
+        }
+    }
+
+    /// A sequence's [`Share::snapshots`].
+    pub fn snapshots(&self, sequence: &Sequence) -> &[Snapshot] {
+        &self.snapshots[sequence.snapshots.clone()]
     }
 
     /// A sequence's [`Share::adapters`].
     pub fn adapters(&self, sequence: &Sequence) -> &[f32] {
         &self.adapters[sequence.adapters.clone()]
     }
+}
+
+/// Says where the items went.
+fn append<T: Copy>(list: &mut Vec<T>, items: &[T]) -> Range<usize> {
+    list.extend(items);
+    list.len() - items.len()..list.len()
 }

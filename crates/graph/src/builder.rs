@@ -7,7 +7,8 @@ use std::sync::Arc;
 use chaski_gguf::Tensor;
 
 use crate::{
-    Activation, Attention, Graph, Lookup, Node, NormKind, Op, Output, Reach, Role, Rope, Rows, Unary, Update, Value,
+    Activation, Attention, Conv, Delta, Experts, Graph, Groups, Lookup, Node, NormKind, Offsets, Op, Output, Reach,
+    Role, Rope, Routing, Rows, Stack, Unary, Update, Value,
 };
 
 /// The weights of a projection.
@@ -67,10 +68,21 @@ impl Builder {
         self.push((Rows::Merged(count), self.width_of_all_rows(x)), Op::Pool { x })
     }
 
+    /// The same `columns` of each head.
+    pub fn slice(&self, x: Value, heads: usize, columns: Range<usize>) -> Value {
+        let (rows, width) = self.shape(x);
+        assert!(width.is_multiple_of(heads) && !columns.is_empty() && columns.end <= width / heads);
+        self.push((rows, heads * columns.len()), Op::Slice { x, heads, first: columns.start })
+    }
+
     pub fn concat(&self, a: Value, b: Value) -> Value {
+        self.concat_heads(a, b, 1)
+    }
+
+    pub fn concat_heads(&self, a: Value, b: Value, heads: usize) -> Value {
         let [(rows, first), (other_rows, second)] = [a, b].map(|value| self.shape(value));
-        assert_eq!(rows, other_rows);
-        self.push((rows, first + second), Op::Concat { a, b })
+        assert!(rows == other_rows && first.is_multiple_of(heads) && second.is_multiple_of(heads));
+        self.push((rows, first + second), Op::Concat { a, b, heads })
     }
 
     pub fn gather_outputs(&self, x: Value) -> Value {
@@ -86,6 +98,12 @@ impl Builder {
         assert_eq!(width, linear.weight.width());
         assert!(linear.bias.as_ref().is_none_or(|bias| bias.len() == linear.weight.rows()));
         self.push((rows, linear.weight.rows()), Op::Linear { x, linear, updates: Vec::new() })
+    }
+
+    pub fn head_linear(&self, x: Value, stack: Stack) -> Value {
+        let ((rows, width), [heads, inputs, outputs]) = (self.shape(x), stack.shape());
+        assert!(width == heads * inputs && stack.bias.is_none());
+        self.push((rows, heads * outputs), Op::HeadLinear { x, stack })
     }
 
     /// Every projection so far, with its weight.
@@ -130,6 +148,11 @@ impl Builder {
         self.push(self.shape(a), Op::Add { a, b })
     }
 
+    pub fn mul(&self, a: Value, b: Value) -> Value {
+        assert!([self.shape(a), (self.shape(a).0, 1)].contains(&self.shape(b)));
+        self.push(self.shape(a), Op::Mul { a, b })
+    }
+
     pub fn glu(&self, gate: Value, up: Value, activation: Activation) -> Value {
         assert_eq!(self.shape(gate), self.shape(up));
         self.push(self.shape(gate), Op::Glu { gate, up, activation })
@@ -138,16 +161,65 @@ impl Builder {
     pub fn rope(&self, x: Value, rope: &Arc<Rope>) -> Value {
         assert!(self.width_of_all_rows(x).is_multiple_of(rope.head_len));
         assert!((1..=rope.head_len / 2).contains(&rope.rotations.len()));
+        assert!(rope.growth.is_none_or(|growth| growth.period > 0));
         self.push(self.shape(x), Op::Rope { x, rope: rope.clone() })
     }
 
+    /// A layer that is given the `k` and `v` of an earlier one of its shape reads that one's cache.
     pub fn attention(&self, q: Value, k: Value, v: Value, attention: Attention) -> Value {
-        let Attention { heads, kv_heads, key_len, value_len, window, reach, .. } = attention;
+        self.attention_with([q, k, v], attention, Offsets::default())
+    }
+
+    pub fn attention_with(&self, [q, k, v]: [Value; 3], attention: Attention, offsets: Offsets) -> Value {
+        let Attention { heads, kv_heads, key_len, value_len, window, reach, is_latent, .. } = attention;
         assert!(heads.is_multiple_of(kv_heads) && window.is_none_or(|window| window > 0 && reach == Reach::Past));
+        assert!(!is_latent || v == k && kv_heads == 1 && value_len <= key_len && reach == Reach::Past);
+        assert!(offsets.sinks.as_ref().is_none_or(|sinks| sinks.len() == heads));
+        assert!(
+            offsets
+                .by_distance
+                .iter()
+                .all(|bias| reach != Reach::Memory && bias.terms.len() == heads * (2 * bias.farthest + 1))
+        );
         let seen = if reach == Reach::Memory { Rows::Given } else { Rows::All };
-        let shapes = [(Rows::All, heads * key_len), (seen, kv_heads * key_len), (seen, kv_heads * value_len)];
+        let values = if is_latent { key_len } else { kv_heads * value_len };
+        let shapes = [(Rows::All, heads * key_len), (seen, kv_heads * key_len), (seen, values)];
         assert_eq!([q, k, v].map(|value| self.shape(value)), shapes);
-        self.push((Rows::All, heads * value_len), Op::Attention { q, k, v, attention })
+        self.push((Rows::All, heads * value_len), Op::Attention { q, k, v, attention, offsets })
+    }
+
+    pub fn route(&self, logits: Value, routing: Routing) -> Value {
+        let (rows, experts) = self.shape(logits);
+        let Groups { count, chosen, judged_by } =
+            routing.groups.unwrap_or(Groups { count: 1, chosen: 1, judged_by: 1 });
+        assert!(experts.is_multiple_of(count) && chosen <= count && (1..=2.min(experts / count)).contains(&judged_by));
+        assert!((1..=experts / count * chosen).contains(&routing.chosen));
+        assert!(routing.bias.iter().chain([&routing.factors]).all(|values| values.len() == experts));
+        self.push((rows, 2 * routing.chosen), Op::Route { logits, routing })
+    }
+
+    pub fn experts(&self, x: Value, route: Value, experts: Experts) -> Value {
+        let Op::Route { logits, .. } = self.nodes.borrow()[route.0].op else { panic!("it is no route") };
+        let ((rows, count), hidden) = (self.shape(logits), experts.up.rows.len());
+        let width = self.shape(x).1;
+        let shapes = [[count, width, hidden], [count, width, hidden], [count, hidden, width]];
+        assert!(self.shape(x).0 == rows && [&experts.gate, &experts.up, &experts.down].map(Stack::shape) == shapes);
+        self.push((rows, width), Op::Experts { x, route, experts: Box::new(experts) })
+    }
+
+    pub fn causal_conv(&self, x: Value, conv: Conv) -> Value {
+        assert!(conv.taps > 1 && conv.weights.len() == conv.taps * self.width_of_all_rows(x));
+        self.push(self.shape(x), Op::CausalConv { x, conv })
+    }
+
+    pub fn gated_delta(&self, qkv: Value, decay: Value, rate: Value, delta: Delta) -> Value {
+        let heads = delta.value_heads;
+        assert!(
+            heads.is_multiple_of(delta.key_heads)
+                && [delta.decay_factors.len(), delta.decay_biases.len()] == [heads; 2]
+        );
+        assert_eq!([qkv, decay, rate].map(|value| self.width_of_all_rows(value)), [delta.qkv_len(), heads, heads]);
+        self.push((Rows::All, heads * delta.value_len), Op::GatedDelta { qkv, decay, rate, delta })
     }
 
     /// The graph that hands back `outputs`. Each is the [`Output`] that its rows want, or else the embeddings.

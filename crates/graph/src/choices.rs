@@ -2,7 +2,7 @@
 
 use chaski_gguf::BlockType;
 
-use crate::Op;
+use crate::{Attention, Op};
 
 /// A name that is none of the choices.
 #[derive(Debug, thiserror::Error)]
@@ -109,6 +109,14 @@ pub struct CacheTypes {
     pub values: CacheType,
 }
 
+impl CacheTypes {
+    /// The types that a layer uses. A latent cache is compressed already, so it is not quantized.
+    pub fn of(self, attention: &Attention) -> Self {
+        let floats = if self.keys.is_quantized() { CacheType::F16 } else { self.keys };
+        if attention.is_latent { Self { keys: floats, values: floats } } else { self }
+    }
+}
+
 /// How the rows of a text become its result. The order is that of GGUF's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pooling {
@@ -142,7 +150,8 @@ macro_rules! op_kinds {
     };
 }
 op_kinds! {
-    Embed = "embed", Input = "input", ScatterRows = "scatter_rows", Regroup = "regroup", Pool = "pool", Concat = "concat",
-    GatherRows = "gather_rows", Linear = "linear", Norm = "norm", Unary = "unary", Add = "add", Glu = "glu",
-    Rope = "rope", Attention = "attention"
+    Embed = "embed", Input = "input", ScatterRows = "scatter_rows", Regroup = "regroup", Pool = "pool", Slice = "slice",
+    Concat = "concat", GatherRows = "gather_rows", Linear = "linear", HeadLinear = "head_linear", Norm = "norm",
+    Unary = "unary", Add = "add", Mul = "mul", Glu = "glu", Rope = "rope", Attention = "attention", Route = "route",
+    Experts = "experts", CausalConv = "causal_conv", GatedDelta = "gated_delta"
 }

@@ -82,7 +82,7 @@ impl Graph {
         division
     }
 
-    /// The first node of each layer. A layer has one self-attention, and starts where the least is handed on to it.
+    /// The first node of each layer. A layer has one self-attention or convolution, and starts where the least is handed on to it.
     pub fn layer_starts(&self) -> Vec<usize> {
         let mut last_reader = Vec::from_iter(0..self.nodes.len());
         for (index, node) in self.nodes.iter().enumerate() {
@@ -92,7 +92,11 @@ impl Graph {
         for (index, node) in self.nodes.iter().enumerate() {
             live_width[index + 1..last_reader[index] + 1].iter_mut().for_each(|width| *width += node.width);
         }
-        let is_layer = |&index: &usize| matches!(self.nodes[index].op, Op::Attention { attention, .. } if attention.reach != Reach::Memory);
+        let is_layer = |&index: &usize| match self.nodes[index].op {
+            Op::Attention { attention, .. } => attention.reach != Reach::Memory,
+            Op::CausalConv { .. } => true,
+            _ => false,
+        };
         let mut earliest = 0;
         let start = |attention: usize| {
             let candidates = std::mem::replace(&mut earliest, attention + 1)..=attention;

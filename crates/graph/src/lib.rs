@@ -13,6 +13,8 @@ mod division;
 mod graph;
 mod interpreter;
 mod media;
+mod ops;
+mod pages;
 mod part;
 pub mod plan;
 mod relay;
@@ -20,15 +22,18 @@ mod share;
 
 pub use adapter::Update;
 pub use backend::{Backend, Error, Outputs, Result};
-pub use batch::{Batch, Output, PAGE_LEN, PageId, Position, Sequence, Token};
+pub use batch::{Batch, Output, Position, Sequence, Token};
 pub use builder::{Builder, Linear, Norm};
 pub use choices::{CacheType, CacheTypes, OpKind, Pooling, UnknownChoice};
 pub use division::{Division, Mailbox, Role, Side};
-pub use graph::{
-    Activation, Attention, Graph, Lookup, Node, NormKind, Op, Pairing, Reach, Rope, Rotation, Rows, Unary, Value,
-};
+pub use graph::{Graph, Node, Rows, Value};
 pub use interpreter::Interpreter;
 pub use media::{Layout, Media, Pass};
+pub use ops::{
+    Activation, Attention, Conv, Delta, DistanceBias, Experts, Groups, Growth, Lookup, NormKind, Offsets, Op, Pairing,
+    Reach, Rope, Rotation, Routing, Scoring, Stack, Unary,
+};
+pub use pages::{PAGE_LEN, PageId, PageKind, Snapshot};
 pub use part::Part;
 pub use relay::Relay;
 pub use share::{Given, Share};

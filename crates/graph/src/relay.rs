@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::task::{Context, Poll, ready};
 
-use crate::{Backend, Batch, Outputs, PageId, Part, Result, Side};
+use crate::{Backend, Batch, Outputs, PageId, PageKind, Part, Result, Side};
 
 /// Two back ends that work as one.
 pub struct Relay {
@@ -79,26 +79,26 @@ impl Backend for Relay {
         }
     }
 
-    fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
-        self.backends.iter_mut().try_for_each(|backend| backend.copy_page(from, to))
+    fn copy_page(&mut self, kind: PageKind, from: PageId, to: PageId) -> Result<()> {
+        self.backends.iter_mut().try_for_each(|backend| backend.copy_page(kind, from, to))
     }
 
     /// A page is the host's part and then the device's.
-    fn page_bytes(&self) -> Option<usize> {
-        self.backends.iter().map(|backend| backend.page_bytes()).sum()
+    fn page_bytes(&self, kind: PageKind) -> Option<usize> {
+        self.backends.iter().map(|backend| backend.page_bytes(kind)).sum()
     }
 
-    fn export_page(&mut self, page: PageId, bytes: &mut [u8]) -> Result<()> {
+    fn export_page(&mut self, kind: PageKind, page: PageId, bytes: &mut [u8]) -> Result<()> {
         let [host, device] = &mut self.backends;
-        let (first, second) = bytes.split_at_mut(host.page_bytes().unwrap_or(0));
-        host.export_page(page, first)?;
-        device.export_page(page, second)
+        let (first, second) = bytes.split_at_mut(host.page_bytes(kind).unwrap_or(0));
+        host.export_page(kind, page, first)?;
+        device.export_page(kind, page, second)
     }
 
-    fn import_page(&mut self, page: PageId, bytes: &[u8]) -> Result<()> {
+    fn import_page(&mut self, kind: PageKind, page: PageId, bytes: &[u8]) -> Result<()> {
         let [host, device] = &mut self.backends;
-        let (first, second) = bytes.split_at(host.page_bytes().unwrap_or(0));
-        host.import_page(page, first)?;
-        device.import_page(page, second)
+        let (first, second) = bytes.split_at(host.page_bytes(kind).unwrap_or(0));
+        host.import_page(kind, page, first)?;
+        device.import_page(kind, page, second)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Output, PageId, Token};
+use crate::{Output, PageId, Snapshot, Token};
 
 /// What one sequence adds to a batch. An encoder's sequence is whole, with no past and no pages.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +13,13 @@ pub struct Share<'a> {
     pub past: usize,
     /// The sequence's page table, with room for the past and for `tokens`.
     pub pages: &'a [PageId],
+    /// The same for [`Window`](crate::PageKind::Window) pages, unless they have the same numbers. Those that end before
+    /// the [widest window](crate::Graph::window) of the first row are not read, and their entries may be any page.
+    pub window_pages: &'a [PageId],
+    /// The page of its recurrent state, which the step updates in place. Without a past, its content counts as zeros.
+    pub state: PageId,
+    /// The copies to take of that state, in order.
+    pub snapshots: &'a [Snapshot],
     /// The rows that ask for output, as indices into `tokens`.
     pub outputs: Range<usize>,
     /// What they ask for.

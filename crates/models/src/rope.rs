@@ -18,7 +18,7 @@ pub fn unscaled(model: &Transformer, base_key: &str, pairing: Pairing) -> Result
     model.settings.require(KEY, rotated % 2 == 0 && rotated <= head_len, "even, and at most the head length")?;
     let base = f64::from(model.settings.positive(base_key, Some(DEFAULT_BASE))?);
     let rotation = |pair| Rotation { frequency: base.powf(-2.0 * pair as f64 / rotated as f64) as f32, axis: 0 };
-    Ok(Rope { head_len, pairing, rotations: (0..rotated / 2).map(rotation).collect(), magnitude: 1.0 })
+    Ok(Rope { head_len, pairing, rotations: (0..rotated / 2).map(rotation).collect(), magnitude: 1.0, growth: None })
 }
 
 /// RoPE with the model's own base and scaling.

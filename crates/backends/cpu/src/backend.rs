@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use chaski_graph::plan::{MAX_RESULTS, Plan};
-use chaski_graph::{Backend, Batch, CacheTypes, Graph, Outputs, PageId, Part, Result, Value};
+use chaski_graph::{Backend, Batch, CacheTypes, Graph, Outputs, PageId, PageKind, Part, Result, Value};
 
 use crate::cache::Cache;
 use crate::machine::Machine;
@@ -96,19 +96,31 @@ impl<S: Simd> Backend for Cpu<S> {
         Outputs { logits, embeddings }
     }
 
-    fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
+    fn copy_page(&mut self, kind: PageKind, from: PageId, to: PageId) -> Result<()> {
+        if kind != PageKind::Tokens {
+            return Ok(());
+        }
         self.machine.cache.copy_page(from, to)
     }
 
-    fn page_bytes(&self) -> Option<usize> {
+    fn page_bytes(&self, kind: PageKind) -> Option<usize> {
+        if kind != PageKind::Tokens {
+            return Some(0);
+        }
         Some(self.machine.cache.page_bytes())
     }
 
-    fn export_page(&mut self, page: PageId, bytes: &mut [u8]) -> Result<()> {
+    fn export_page(&mut self, kind: PageKind, page: PageId, bytes: &mut [u8]) -> Result<()> {
+        if kind != PageKind::Tokens {
+            return Ok(());
+        }
         self.machine.cache.bytes_of(page).map(|held| bytes.copy_from_slice(held))
     }
 
-    fn import_page(&mut self, page: PageId, bytes: &[u8]) -> Result<()> {
+    fn import_page(&mut self, kind: PageKind, page: PageId, bytes: &[u8]) -> Result<()> {
+        if kind != PageKind::Tokens {
+            return Ok(());
+        }
         self.machine.cache.bytes_of(page).map(|held| held.copy_from_slice(bytes))
     }
 }

@@ -90,12 +90,12 @@ impl<S: Simd> Machine<S> {
             Work::GatedLinear { gate, up, activation } => {
                 project([target(up, Finish::Gate(gate, *activation), out), None, None])?;
             }
-            Work::CachedAttention(layer) => {
+            Work::CachedAttention(layer, _) => {
                 self.cache.append(pool, layer, batch, [y, z])?;
                 let inputs = inputs(&layer.attention, Source::Cache(&self.cache, layer));
                 attention::attend(simd, pool, &mut self.attention, &inputs, out)?;
             }
-            Work::TwoWayAttention(attention) => {
+            Work::TwoWayAttention(attention, _) => {
                 let pages = self.transient.fill(pool, *attention, (batch, attending), [y, z])?;
                 let inputs = inputs(attention, Source::Transient(&pages));
                 attention::attend(simd, pool, &mut self.attention, &inputs, out)?;
@@ -124,7 +124,7 @@ impl<S: Simd> Machine<S> {
                     out
                 ));
             }
-            Work::Concat => {
+            Work::Concat(1) => {
                 let left = plan.slot(step.inputs[0]).width;
                 each_row!(simd, pool, out, width, |row, out| {
                     out[..left].copy_from_slice(&x[row * left..][..left]);
@@ -152,6 +152,17 @@ impl<S: Simd> Machine<S> {
                     &y[row * width..],
                     out
                 ));
+            }
+            Work::Slice { .. }
+            | Work::Concat(_)
+            | Work::HeadLinear(_)
+            | Work::Mul
+            | Work::SharedAttention(..)
+            | Work::Route(_)
+            | Work::Experts(_)
+            | Work::CausalConv(_)
+            | Work::GatedDelta(_) => {
+                return Err(chaski_graph::Error::Unsupported("there is no kernel for this op".to_owned()));
             }
             Work::Send(mailbox) => grown(&mut mailbox.open(), x.len())?.copy_from_slice(x),
             Work::Receive(mailbox) => out.copy_from_slice(&mailbox.open()[..out.len()]),

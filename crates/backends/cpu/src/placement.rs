@@ -19,6 +19,24 @@ impl Placer for Placement {
     type Projection = Projection;
     type Norm = Norm;
     type Layer = CachedLayer;
+    type Offsets = ();
+    type Heads = ();
+    type Routing = ();
+    type Experts = ();
+    type Conv = ();
+    type Delta = ();
+
+    fn offsets(&mut self, _: &chaski_graph::Offsets) {}
+
+    fn heads(&mut self, _: &chaski_graph::Stack) {}
+
+    fn routing(&mut self, _: &chaski_graph::Routing) {}
+
+    fn experts(&mut self, _: &chaski_graph::Experts) {}
+
+    fn conv(&mut self, _: &chaski_graph::Conv) {}
+
+    fn delta(&mut self, _: &chaski_graph::Delta) {}
 
     fn table(&mut self, table: &Tensor) -> Matrix {
         self.packer.place(table)

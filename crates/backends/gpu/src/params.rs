@@ -147,6 +147,7 @@ impl Function {
             None => (Self::Identity, 0.0),
             Some(Unary::Scale(factor)) => (Self::Scale, factor),
             Some(Unary::SoftCap(cap)) => (Self::SoftCap, cap),
+            Some(Unary::Sigmoid) => unimplemented!(),
             Some(Unary::ExactGelu) => (Self::ExactGelu, 0.0),
             Some(Unary::Activation(Activation::Silu)) => (Self::Silu, 0.0),
             Some(Unary::Activation(Activation::Gelu)) => (Self::Gelu, 0.0),

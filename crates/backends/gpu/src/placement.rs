@@ -128,6 +128,24 @@ impl Placer for Placement {
     type Projection = Projection;
     type Norm = PlacedNorm;
     type Layer = Layer;
+    type Offsets = ();
+    type Heads = ();
+    type Routing = ();
+    type Experts = ();
+    type Conv = ();
+    type Delta = ();
+
+    fn offsets(&mut self, _: &chaski_graph::Offsets) {}
+
+    fn heads(&mut self, _: &chaski_graph::Stack) {}
+
+    fn routing(&mut self, _: &chaski_graph::Routing) {}
+
+    fn experts(&mut self, _: &chaski_graph::Experts) {}
+
+    fn conv(&mut self, _: &chaski_graph::Conv) {}
+
+    fn delta(&mut self, _: &chaski_graph::Delta) {}
 
     /// A tensor that is used twice, as tied embeddings are, is held once.
     fn table(&mut self, table: &Tensor) -> Matrix {

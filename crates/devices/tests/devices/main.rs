@@ -11,7 +11,9 @@ use chaski_cpu::Isa;
 use chaski_devices::{Api, Gpu, Info, Options};
 use chaski_gpu::{Device, Queue};
 use chaski_graph::cases::{self, Case};
-use chaski_graph::{Backend, Batch, CacheTypes, Error, Graph, Op, OpKind, Outputs, PageId, Part, Relay, Result, Side};
+use chaski_graph::{
+    Backend, Batch, CacheTypes, Error, Graph, Op, OpKind, Outputs, PageId, PageKind, Part, Relay, Result, Side,
+};
 use chaski_openvino::{Mode, Settings, Target};
 use pollster::block_on;
 
@@ -137,8 +139,8 @@ impl Backend for InParts {
         self.0.outputs()
     }
 
-    fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
-        self.0.copy_page(from, to)
+    fn copy_page(&mut self, kind: PageKind, from: PageId, to: PageId) -> Result<()> {
+        self.0.copy_page(kind, from, to)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use chaski_devices::{Gpu, Options};
 use chaski_graph::cases::{self, Case};
-use chaski_graph::{Backend, Graph, Op, PAGE_LEN, Relay, Side};
+use chaski_graph::{Backend, Graph, Op, PAGE_LEN, PageKind, Relay, Side};
 use chaski_openvino::Mode;
 use pollster::block_on;
 
@@ -52,11 +52,11 @@ fn assert_pages_move(load: impl Fn(&Case) -> Box<dyn Backend>) {
         let expected = block_on(case.run(&mut *load(&case))).unwrap();
         for batch in &case.batches {
             found.extend(step(&mut *backend, batch));
-            copies.by_ref().for_each(|&(from, to)| backend.copy_page(from, to).unwrap());
-            let (mut next, mut bytes) = (load(&case), vec![0; backend.page_bytes().unwrap()]);
+            copies.by_ref().for_each(|&(kind, from, to)| backend.copy_page(kind, from, to).unwrap());
+            let (mut next, mut bytes) = (load(&case), vec![0; backend.page_bytes(PageKind::Tokens).unwrap()]);
             for page in 0..case.cache_len() / PAGE_LEN {
-                backend.export_page(page, &mut bytes).unwrap();
-                next.import_page(page, &bytes).unwrap();
+                backend.export_page(PageKind::Tokens, page, &mut bytes).unwrap();
+                next.import_page(PageKind::Tokens, page, &bytes).unwrap();
             }
             backend = next;
         }

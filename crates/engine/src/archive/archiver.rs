@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use chaski_graph::{Backend, PAGE_LEN, PageId};
+use chaski_graph::{Backend, PAGE_LEN, PageId, PageKind};
 
 use super::key::extend_keys;
 use super::{Archive, PageKey};
@@ -127,7 +127,7 @@ impl Archiver {
             return false;
         }
         self.vacate(backend, table, rows.clone());
-        if let Err(error) = backend.import_page(table.pages[index], &self.buffer) {
+        if let Err(error) = backend.import_page(PageKind::Tokens, table.pages[index], &self.buffer) {
             tracing::debug!("a stored page is computed again: {error}");
             // The rows that the page had from memory may be lost.
             table.computed = rows.start;
@@ -161,7 +161,7 @@ impl Archiver {
         }
         (held.offers, held.is_suspect) = (held.offers + 1, false);
         let mut bytes = vec![0; self.buffer.len()];
-        match backend.export_page(page, &mut bytes) {
+        match backend.export_page(PageKind::Tokens, page, &mut bytes) {
             Ok(()) => self.archive.store(held.key, held.previous.map(|(_, key)| key), bytes),
             Err(error) => tracing::debug!("a page is not stored: {error}"),
         }

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::time::Duration;
 
-use chaski_graph::{Backend, Batch, PAGE_LEN, Result, Share, Token};
+use chaski_graph::{Backend, Batch, PAGE_LEN, PageKind, Result, Share, Token};
 
 use super::DraftModel;
 use super::costs::Costs;
@@ -88,7 +88,7 @@ impl Model {
         if table.pages.is_empty() {
             let Some((opened, copy)) = self.pages.open(content, content.len() - 1) else { return Ok(false) };
             *table = opened;
-            copy.map_or(Ok(()), |[from, to]| self.backend.copy_page(from, to))?;
+            copy.map_or(Ok(()), |[from, to]| self.backend.copy_page(PageKind::Tokens, from, to))?;
         }
         let has_room = self.pages.reserve(table, content.len() + len - 1);
         if !has_room {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use chaski_graph::PAGE_LEN;
+use chaski_graph::{PAGE_LEN, PageKind};
 
 use super::Engine;
 use crate::job::Job;
@@ -36,7 +36,7 @@ impl Engine {
             if let Some(archiver) = self.archiver.as_mut().filter(|_| copy.is_some()) {
                 archiver.vacate(&mut *self.backend, &table, table.computed - 1..table.computed);
             }
-            if let Some(Err(error)) = copy.map(|[from, to]| self.backend.copy_page(from, to)) {
+            if let Some(Err(error)) = copy.map(|[from, to]| self.backend.copy_page(PageKind::Tokens, from, to)) {
                 table.computed -= table.computed % PAGE_LEN;
                 self.pages.close(table, &job.content);
                 return Err(error.into());

@@ -10,7 +10,7 @@ mod figures;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use chaski_graph::{Backend, Batch, Graph, PAGE_LEN, Share};
+use chaski_graph::{Backend, Batch, Graph, PAGE_LEN, PageKind, Share};
 
 pub use self::figures::{Occupancy, Work};
 use crate::archive::Archiver;
@@ -91,7 +91,8 @@ impl Engine {
     /// that fills them, as far as the archive has room, and the engine is not [idle](Self::is_idle) until all are.
     /// A back end that cannot export its pages makes no use of it.
     pub fn with_archive(self, archive: Box<dyn Archive>) -> Self {
-        let page_bytes = self.backend.page_bytes().filter(|_| self.backend.has_pages() && !self.limits.is_encoder);
+        let page_bytes =
+            self.backend.page_bytes(PageKind::Tokens).filter(|_| self.backend.has_pages() && !self.limits.is_encoder);
         Self { archiver: page_bytes.map(|bytes| Archiver::new(archive, bytes)), ..self }
     }
 

@@ -186,6 +186,9 @@ impl Job {
             tokens.to_mut().extend(&self.draft);
         }
         batch.push(Share {
+            window_pages: &[],
+            state: 0,
+            snapshots: &[],
             tokens: &tokens,
             past,
             pages: &self.table.pages,

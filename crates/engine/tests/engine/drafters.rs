@@ -1,7 +1,7 @@
 //! Draft models, which are the main model with faults, and engines that use them.
 
 use chaski_engine::{DraftModel, Drafting, Limits};
-use chaski_graph::{Backend, Batch, Error, Outputs, PageId, Part, Result};
+use chaski_graph::{Backend, Batch, Error, Outputs, PageId, PageKind, Part, Result};
 
 use crate::hashing::*;
 
@@ -23,8 +23,8 @@ impl<F: FnMut(&Batch, &mut Vec<f32>) -> Result<()> + Send> Backend for Meddling<
         Outputs { logits: &mut self.logits, embeddings: &mut [] }
     }
 
-    fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
-        self.inner.copy_page(from, to)
+    fn copy_page(&mut self, kind: PageKind, from: PageId, to: PageId) -> Result<()> {
+        self.inner.copy_page(kind, from, to)
     }
 }
 

@@ -5,7 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use chaski_engine::{Constraint, Limits, Reading, Readout, Request, Sampling};
 use chaski_graph::{
-    Attention, Backend, Batch, Error, Output, Outputs, PAGE_LEN, PageId, Part, Position, Reach, Rows, Sequence, Token,
+    Attention, Backend, Batch, Error, Output, Outputs, PAGE_LEN, PageId, PageKind, Part, Position, Reach, Rows,
+    Sequence, Token,
 };
 
 pub use crate::rig::*;
@@ -98,7 +99,7 @@ impl Backend for Hashing {
         };
         (self.logits, self.embeddings) = Default::default();
         for sequence in batch.sequences() {
-            let (pages, tokens) = (batch.pages(sequence), &batch.tokens()[sequence.rows.clone()]);
+            let (pages, tokens) = (batch.pages(sequence, PageKind::Tokens), &batch.tokens()[sequence.rows.clone()]);
             assert!(!tokens.is_empty() || sequence.entries(Reach::Memory).count() > 0);
             assert!(pages.iter().all(|page| page * PAGE_LEN < self.limits.cache_len));
             if self.limits.is_encoder {
@@ -140,21 +141,21 @@ impl Backend for Hashing {
         Outputs { logits: &mut self.logits, embeddings: &mut self.embeddings }
     }
 
-    fn copy_page(&mut self, from: PageId, to: PageId) -> chaski_graph::Result<()> {
+    fn copy_page(&mut self, _: PageKind, from: PageId, to: PageId) -> chaski_graph::Result<()> {
         self.pages.insert(to, self.pages[&from]);
         Ok(())
     }
 
-    fn page_bytes(&self) -> Option<usize> {
+    fn page_bytes(&self, _: PageKind) -> Option<usize> {
         Some(PAGE_BYTES)
     }
 
-    fn export_page(&mut self, page: PageId, bytes: &mut [u8]) -> chaski_graph::Result<()> {
+    fn export_page(&mut self, _: PageKind, page: PageId, bytes: &mut [u8]) -> chaski_graph::Result<()> {
         bytes.copy_from_slice(self.pages[&page].map(u64::to_le_bytes).as_flattened());
         Ok(())
     }
 
-    fn import_page(&mut self, page: PageId, bytes: &[u8]) -> chaski_graph::Result<()> {
+    fn import_page(&mut self, _: PageKind, page: PageId, bytes: &[u8]) -> chaski_graph::Result<()> {
         self.pages.insert(page, std::array::from_fn(|row| u64::from_le_bytes(bytes.as_chunks().0[row])));
         if bytes == [UNFIT; PAGE_BYTES] { Err(Error::OutOfMemory(1)) } else { Ok(()) }
     }

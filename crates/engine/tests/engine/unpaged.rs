@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use chaski_engine::Limits;
-use chaski_graph::{Backend, Batch, Error, Outputs, PageId, Part, Reach, Result};
+use chaski_graph::{Backend, Batch, Error, Outputs, PageId, PageKind, Part, Reach, Result};
 
 use crate::hashing::*;
 
@@ -18,7 +18,7 @@ struct Unpaged {
 impl Backend for Unpaged {
     fn submit_part(&mut self, batch: &Batch, part: &Part) -> Result<()> {
         for sequence in batch.sequences() {
-            let (first, others) = batch.pages(sequence).split_first().unwrap();
+            let (first, others) = batch.pages(sequence, PageKind::Tokens).split_first().unwrap();
             others.iter().for_each(|page| _ = self.lens.remove(page));
             let start = sequence.past - sequence.entries(Reach::Memory).count();
             let held = self.lens.insert(*first, sequence.index_of(sequence.rows.end));
@@ -37,7 +37,7 @@ impl Backend for Unpaged {
         false
     }
 
-    fn copy_page(&mut self, _: PageId, _: PageId) -> Result<()> {
+    fn copy_page(&mut self, _: PageKind, _: PageId, _: PageId) -> Result<()> {
         panic!("it has no pages to copy")
     }
 }

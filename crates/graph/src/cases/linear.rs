@@ -11,7 +11,7 @@ pub const ROWS: usize = 43;
 
 /// A back end may round inputs to 8 bits, each by up to 1/254 of the largest. With evenly spread inputs the outputs'
 /// errors then deviate by 1/254 of what the outputs do, and this allows four such deviations.
-const INT8_TOLERANCE: f32 = 4.0 / 254.0;
+pub const INT8_TOLERANCE: f32 = 4.0 / 254.0;
 
 pub fn cases(random: &mut Random) -> Vec<Case> {
     let mut cases = Vec::new();
@@ -127,7 +127,7 @@ fn fused(random: &mut Random) -> Vec<Case> {
         case("summed twice", &|g, a, b| g.add(g.add(b, b), a));
     }
     let activations = [Activation::Silu, Activation::Gelu, Activation::QuickGelu].map(Unary::Activation);
-    for function in [Unary::ExactGelu, Unary::TANH, Unary::Scale(-1.7)].into_iter().chain(activations) {
+    for function in [Unary::ExactGelu, Unary::TANH, Unary::Sigmoid, Unary::Scale(-1.7)].into_iter().chain(activations) {
         cases.push(Case::new(OpKind::Linear, format!("with {function:?}"), &STEPS, |g| {
             let x = g.gather_outputs(exact_input(g, random, 32));
             g.unary(g.linear(x, linear(random, F16, 75, 32, true)), function)

@@ -2,9 +2,11 @@
 
 mod adapter;
 mod attention;
+mod experts;
 mod linear;
 mod media;
 mod random;
+mod recurrent;
 mod report;
 mod rowwise;
 #[cfg(test)]
@@ -18,8 +20,8 @@ pub use random::Random;
 pub use report::{Device, Tally, report};
 
 use crate::{
-    Backend, Batch, Builder, CacheTypes, Graph, Interpreter, OpKind, Output, Outputs, PAGE_LEN, PageId, Part, Result,
-    Share, Token, Value,
+    Backend, Batch, Builder, CacheTypes, Graph, Interpreter, OpKind, Output, Outputs, PAGE_LEN, PageId, PageKind, Part,
+    Result, Share, Token, Value,
 };
 
 /// The error that sums of a few thousand f32 products stay well within, as a share of a row's largest value.
@@ -38,7 +40,7 @@ pub struct Case {
     /// The steps, in order.
     pub batches: Vec<Batch>,
     /// The pages to copy after the first step, each from one to another.
-    pub page_copies: Vec<(PageId, PageId)>,
+    pub page_copies: Vec<(PageKind, PageId, PageId)>,
     /// The largest error allowed, as a share of the largest value in the row.
     pub tolerance: f32,
 }
@@ -46,7 +48,17 @@ pub struct Case {
 /// Every case, op by op.
 pub fn all() -> Vec<Case> {
     let random = &mut Random::new(0);
-    let groups = [linear::cases, rowwise::cases, attention::cases, media::cases, top_k::cases, adapter::cases];
+    let groups = [
+        linear::cases,
+        rowwise::cases,
+        attention::cases,
+        media::cases,
+        top_k::cases,
+        adapter::cases,
+        attention::variants,
+        experts::cases,
+        recurrent::cases,
+    ];
     let mut cases = Vec::from_iter(groups.into_iter().flat_map(|cases| cases(random)));
     cases.sort_by_key(|case| case.op as usize);
     cases
@@ -85,9 +97,19 @@ impl Case {
 
     /// The tokens that a cache needs room for, to have every page that is named.
     pub fn cache_len(&self) -> usize {
-        let pages =
-            self.batches.iter().flat_map(|batch| batch.sequences().iter().flat_map(|sequence| batch.pages(sequence)));
-        pages.max().map_or(0, |last| (last + 1) * PAGE_LEN)
+        self.page_count(PageKind::Tokens) * PAGE_LEN
+    }
+
+    /// How large a pool must be, to have every page that is named.
+    pub fn page_count(&self, kind: PageKind) -> usize {
+        let named = |batch: &Batch| {
+            let sequences = batch.sequences().iter();
+            let snapshots =
+                sequences.clone().flat_map(|sequence| batch.snapshots(sequence)).map(|snapshot| &snapshot.page);
+            let pages = sequences.flat_map(|sequence| batch.pages(sequence, kind));
+            pages.chain(snapshots.filter(|_| kind == PageKind::State)).copied().max()
+        };
+        self.batches.iter().filter_map(named).max().map_or(0, |last| last + 1)
     }
 
     /// The logits and then the embeddings of each step.
@@ -107,7 +129,7 @@ impl Case {
             }
             let Outputs { logits, embeddings } = backend.outputs();
             outputs.extend(logits.iter().chain(&*embeddings));
-            page_copies.try_for_each(|&(from, to)| backend.copy_page(from, to))?;
+            page_copies.try_for_each(|&(kind, from, to)| backend.copy_page(kind, from, to))?;
         }
         Ok(outputs)
     }

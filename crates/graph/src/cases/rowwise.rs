@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::{Case, Random};
 use crate::{
-    Activation, Batch, Builder, Lookup, Norm, NormKind, OpKind, Output, Pairing, Rope, Rotation, Share, Unary, Value,
+    Activation, Batch, Builder, Growth, Lookup, Norm, NormKind, OpKind, Output, Pairing, Rope, Rotation, Share, Unary,
+    Value,
 };
 
 const ROWS: usize = 70;
@@ -22,6 +23,16 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
         };
         case(OpKind::Add, "two values", &|g, a, b| g.add(a, b));
         case(OpKind::Add, "a value to itself", &|g, a, _| g.add(a, a));
+        case(OpKind::Mul, "two values", &|g, a, b| g.mul(a, b));
+        case(OpKind::Mul, "by one column", &|g, a, b| g.mul(a, g.slice(b, 1, 2..3)));
+        for heads in [1, if width % 2 == 0 { 2 } else { 3 }] {
+            case(OpKind::Slice, &format!("the start of {heads} heads"), &|g, a, _| g.slice(a, heads, 0..2));
+            case(OpKind::Slice, &format!("the end of {heads} heads"), &|g, a, _| g.slice(a, heads, 1..width / heads));
+            case(OpKind::Concat, &format!("in {heads} heads"), &|g, a, b| {
+                g.concat_heads(a, g.slice(b, heads, 0..2), heads)
+            });
+        }
+        case(OpKind::Unary, "sigmoid", &|g, a, _| g.unary(a, Unary::Sigmoid));
         case(OpKind::Unary, "scale", &|g, a, _| g.unary(a, Unary::Scale(-1.7)));
         case(OpKind::Unary, "soft cap", &|g, a, _| g.unary(a, Unary::SoftCap(30.0)));
         case(OpKind::Unary, "tanh", &|g, a, _| g.unary(a, Unary::TANH));
@@ -77,7 +88,9 @@ fn lopsided_norm(random: &mut Random, kind: NormKind) -> Case {
 
 fn rope(random: &mut Random, pairing: Pairing, head_len: usize, pairs: usize) -> Case {
     let rotation = |pair| Rotation { frequency: 1e4f32.powf(-(pair as f32) / pairs as f32), axis: pair % 4 };
-    let rope = Arc::new(Rope { head_len, pairing, rotations: (0..pairs).map(rotation).collect(), magnitude: 1.25 });
+    let growth = (pairs == 32).then_some(Growth { rate: 0.1, period: 8192 });
+    let rope =
+        Arc::new(Rope { head_len, pairing, rotations: (0..pairs).map(rotation).collect(), magnitude: 1.25, growth });
     let mut case = Case::new(OpKind::Rope, format!("{pairing:?}, {pairs} pairs in {head_len}"), &[1, ROWS], |g| {
         g.gather_outputs(g.rope(input(g, random, 3 * head_len, 1.0), &rope))
     });

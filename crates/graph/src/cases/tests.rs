@@ -6,7 +6,10 @@ use chaski_gguf::BlockType;
 use pollster::block_on;
 
 use super::*;
-use crate::{Activation, Attention, CacheType, Error, Linear, Lookup, NormKind, Op, Pairing, Reach, Unary};
+use crate::{
+    Activation, Attention, CacheType, Conv, Error, Linear, Lookup, NormKind, Op, Pairing, Reach, Routing, Scoring,
+    Unary,
+};
 
 /// Fails to compile unless the patterns are exhaustive, and fails to pass unless each matches one of the items.
 macro_rules! assert_covered {
@@ -36,7 +39,19 @@ fn every_variant_of_every_op_has_a_case() {
         Op::ScatterRows { rest: Some(_), .. },
         Op::Regroup { .. },
         Op::Pool { .. },
-        Op::Concat { .. },
+        Op::Slice { heads: 1, .. },
+        Op::Slice { heads: 0 | 2.., .. },
+        Op::Concat { heads: 1, .. },
+        Op::Concat { heads: 0 | 2.., .. },
+        Op::HeadLinear { .. },
+        Op::Mul { .. },
+        Op::Route { routing: Routing { scoring: Scoring::Softmax, .. }, .. },
+        Op::Route { routing: Routing { scoring: Scoring::Sigmoid, .. }, .. },
+        Op::Experts { .. },
+        Op::CausalConv { conv: Conv { activation: None, .. }, .. },
+        Op::CausalConv { conv: Conv { activation: Some(_), .. }, .. },
+        Op::GatedDelta { .. },
+        Op::Unary { function: Unary::Sigmoid, .. },
         Op::GatherRows { .. },
         Op::Linear { linear: Linear { bias: None, .. }, .. },
         Op::Linear { linear: Linear { bias: Some(_), .. }, .. },
@@ -116,8 +131,8 @@ impl Backend for Tampered {
         (self.tamper)(self.interpreter.outputs())
     }
 
-    fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
-        self.interpreter.copy_page(from + 2, to)
+    fn copy_page(&mut self, kind: PageKind, from: PageId, to: PageId) -> Result<()> {
+        self.interpreter.copy_page(kind, from + 2, to)
     }
 }
 

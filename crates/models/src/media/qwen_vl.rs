@@ -84,7 +84,13 @@ fn rope(tower: &Tower) -> Result<Arc<Rope>> {
     let frequencies = (0..head_len / 4).map(|pair| ROPE_BASE.powf(-4.0 * pair as f32 / head_len as f32));
     let rotations =
         [1, 2].into_iter().flat_map(|axis| frequencies.clone().map(move |frequency| Rotation { frequency, axis }));
-    Ok(Arc::new(Rope { head_len, pairing: Pairing::Halves, rotations: rotations.collect(), magnitude: 1.0 }))
+    Ok(Arc::new(Rope {
+        head_len,
+        pairing: Pairing::Halves,
+        rotations: rotations.collect(),
+        magnitude: 1.0,
+        growth: None,
+    }))
 }
 
 /// Makes a token of each block of patches.

@@ -149,7 +149,7 @@ impl Driver {
 #[cfg(test)]
 mod tests {
     use chaski_engine::{Limits, Request};
-    use chaski_graph::{Backend, Batch, Error, Outputs, PageId, Part};
+    use chaski_graph::{Backend, Batch, Error, Outputs, PageId, PageKind, Part};
 
     use super::*;
 
@@ -164,7 +164,7 @@ mod tests {
             Outputs::default()
         }
 
-        fn copy_page(&mut self, _: PageId, _: PageId) -> Result<(), Error> {
+        fn copy_page(&mut self, _: PageKind, _: PageId, _: PageId) -> Result<(), Error> {
             Ok(())
         }
     }

@@ -9,7 +9,7 @@ mod transient;
 
 use std::ops::Range;
 
-use chaski_graph::{Attention, Batch, CacheTypes, Graph, Op, PAGE_LEN, PageId, Reach, Result};
+use chaski_graph::{Attention, Batch, CacheTypes, Graph, Op, PAGE_LEN, PageId, PageKind, Reach, Result};
 pub use layer::CachedLayer;
 pub use tile::{Column, Tiling};
 pub use transient::{Transient, TransientSpace};
@@ -117,7 +117,7 @@ impl Cache {
         self.writes.clear();
         for sequence in batch.sequences() {
             for (count, (row, index)) in sequence.entries(reach).enumerate() {
-                let (page, slot) = (batch.pages(sequence)[index / PAGE_LEN], index % PAGE_LEN);
+                let (page, slot) = (batch.pages(sequence, PageKind::Tokens)[index / PAGE_LEN], index % PAGE_LEN);
                 match self.writes.last_mut() {
                     Some(write) if count > 0 && slot > 0 => write.rows.end += 1,
                     _ => self.writes.push(Write { page, first_slot: slot, rows: row..row + 1 }),

@@ -44,6 +44,11 @@ pub fn exp2<S: Simd>(x: f32) -> f32 {
     series * f32::from_bits(rounded.to_bits() << 23)
 }
 
+#[inline(always)]
+pub fn sigmoid<S: Simd>(x: f32) -> f32 {
+    (1.0 + exp::<S>(-x)).recip()
+}
+
 /// `cap × tanh(x / cap)`.
 #[inline(always)]
 pub fn soft_cap<S: Simd>(x: f32, cap: f32) -> f32 {

@@ -63,6 +63,11 @@ pub fn unary<S: Simd>(function: Unary, x: &[f32], out: &mut [f32]) {
                 *out = math::soft_cap::<S>(x, cap);
             }
         }
+        Unary::Sigmoid => {
+            for (out, &x) in out.iter_mut().zip(x) {
+                *out = math::sigmoid::<S>(x);
+            }
+        }
         Unary::ExactGelu => {
             for (out, &x) in out.iter_mut().zip(x) {
                 *out = math::exact_gelu::<S>(x);

@@ -8,7 +8,7 @@ use chaski_gguf::BlockType;
 use chaski_graph::cases::Random;
 use chaski_graph::{
     Activation, Attention, Backend, Batch, Builder, CacheType, CacheTypes, Graph, Linear, Norm, Output, PAGE_LEN,
-    PageId, Pairing, Rope, Rotation, Share, Token,
+    PageId, PageKind, Pairing, Rope, Rotation, Share, Token,
 };
 use proptest::prelude::*;
 
@@ -19,7 +19,7 @@ const LEN: usize = 300;
 static GRAPH: LazyLock<Graph> = LazyLock::new(|| {
     let (g, random) = (Builder::default(), &mut Random::new(1));
     let rotations = (0..32).map(|pair| Rotation { frequency: 0.8f32.powi(pair), axis: 0 }).collect();
-    let rope = Arc::new(Rope { head_len: 64, pairing: Pairing::Halves, rotations, magnitude: 1.0 });
+    let rope = Arc::new(Rope { head_len: 64, pairing: Pairing::Halves, rotations, magnitude: 1.0, growth: None });
     let mut x = g.embed(random.matrix(BlockType::Q4_K, VOCAB, 256));
     let mut types = BlockType::ALL.into_iter().cycle();
     let mut linear =
@@ -125,7 +125,7 @@ fn pages_may_lie_far_apart_and_rows_may_want_nothing() {
         let (backend, expected) = (&mut *load(*isa, *types, 2), |row: usize| &bits[0][row * VOCAB..][..VOCAB]);
         assert!(last_output(backend, 0..77, &[5000, 3, 2500]) == expected(76), "{isa}, {types:?}");
         for copy in [2501, 0, 7000] {
-            backend.copy_page(2500, copy).unwrap();
+            backend.copy_page(PageKind::Tokens, 2500, copy).unwrap();
             assert!(last_output(backend, 70..99, &[5000, 3, copy, 1]) == expected(98), "{isa}, {types:?}, {copy}");
         }
     }
@@ -136,10 +136,10 @@ fn exported_pages_give_another_back_end_the_same_bits() {
     for Whole { isa, types, bits } in &*WHOLE {
         let [mut first, mut second] = [1, 2].map(|threads| load(*isa, *types, threads));
         last_output(&mut *first, 0..77, &[2, 0, 1]);
-        let mut bytes = vec![0; first.page_bytes().unwrap()];
+        let mut bytes = vec![0; first.page_bytes(PageKind::Tokens).unwrap()];
         for (from, to) in [(2, 6000), (0, 4), (1, 0)] {
-            first.export_page(from, &mut bytes).unwrap();
-            second.import_page(to, &bytes).unwrap();
+            first.export_page(PageKind::Tokens, from, &mut bytes).unwrap();
+            second.import_page(PageKind::Tokens, to, &bytes).unwrap();
         }
         assert!(
             last_output(&mut *second, 77..99, &[6000, 4, 0, 1]) == bits[0][98 * VOCAB..][..VOCAB],

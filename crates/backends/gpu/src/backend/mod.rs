@@ -7,7 +7,7 @@ mod pages;
 use std::task::{Context, Poll, ready};
 
 use chaski_graph::plan::Plan;
-use chaski_graph::{Backend, Batch, Error, Outputs, PageId, Part, Result};
+use chaski_graph::{Backend, Batch, Error, Outputs, PageId, PageKind, Part, Result};
 pub use load::{Options, load};
 
 use crate::placement::Placement;
@@ -101,7 +101,7 @@ impl Gpu {
 
 impl Backend for Gpu {
     fn submit_part(&mut self, batch: &Batch, part: &Part) -> Result<()> {
-        let mut pages = batch.sequences().iter().flat_map(|sequence| batch.pages(sequence));
+        let mut pages = batch.sequences().iter().flat_map(|sequence| batch.pages(sequence, PageKind::Tokens));
         assert!(self.caches.is_empty() || pages.all(|&page| page < self.pages), "a page is outside the cache");
         self.prepare(batch, part)?;
         let Tape { commands, tables, upload, .. } = &self.tape;
@@ -126,23 +126,35 @@ impl Backend for Gpu {
         self.readback.outputs()
     }
 
-    fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
+    fn copy_page(&mut self, kind: PageKind, from: PageId, to: PageId) -> Result<()> {
+        if kind != PageKind::Tokens {
+            return Ok(());
+        }
         self.page_copies.push([from, to]);
         Ok(())
     }
 
     #[cfg(not(target_family = "wasm"))]
-    fn page_bytes(&self) -> Option<usize> {
+    fn page_bytes(&self, kind: PageKind) -> Option<usize> {
+        if kind != PageKind::Tokens {
+            return Some(0);
+        }
         Some(self.caches.iter().map(|&(_, bytes)| bytes as usize).sum())
     }
 
     #[cfg(not(target_family = "wasm"))]
-    fn export_page(&mut self, page: PageId, bytes: &mut [u8]) -> Result<()> {
+    fn export_page(&mut self, kind: PageKind, page: PageId, bytes: &mut [u8]) -> Result<()> {
+        if kind != PageKind::Tokens {
+            return Ok(());
+        }
         self.read_page(page, bytes)
     }
 
     #[cfg(not(target_family = "wasm"))]
-    fn import_page(&mut self, page: PageId, bytes: &[u8]) -> Result<()> {
+    fn import_page(&mut self, kind: PageKind, page: PageId, bytes: &[u8]) -> Result<()> {
+        if kind != PageKind::Tokens {
+            return Ok(());
+        }
         self.write_page(page, bytes)
     }
 }

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use chaski_graph::{Attention, Batch, CacheType, CacheTypes, Error, PAGE_LEN, Reach, Result, Sequence};
+use chaski_graph::{Attention, Batch, CacheType, CacheTypes, Error, PAGE_LEN, PageKind, Reach, Result, Sequence};
 
 use super::{Recorder, Scratch, remembered};
 use crate::cache::{Layer, Record};
@@ -94,7 +94,8 @@ impl Recorder<'_> {
     fn pages(&mut self, is_cached: bool) -> u32 {
         let (batch, tape) = (self.batch, &mut *self.tape);
         remembered(&mut self.memo.pages, is_cached, || match is_cached {
-            true => tape.table(batch.sequences().iter().flat_map(|sequence| batch.pages(sequence)).copied()),
+            true => tape
+                .table(batch.sequences().iter().flat_map(|sequence| batch.pages(sequence, PageKind::Tokens)).copied()),
             false => tape.table(0..batch.sequences().iter().map(|sequence| page_count(batch, sequence, false)).sum()),
         })
     }
@@ -228,5 +229,5 @@ impl Recorder<'_> {
 }
 
 fn page_count(batch: &Batch, sequence: &Sequence, is_cached: bool) -> usize {
-    if is_cached { batch.pages(sequence).len() } else { sequence.rows.len().div_ceil(PAGE_LEN) }
+    if is_cached { batch.pages(sequence, PageKind::Tokens).len() } else { sequence.rows.len().div_ceil(PAGE_LEN) }
 }

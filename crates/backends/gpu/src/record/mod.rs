@@ -139,7 +139,7 @@ impl Recorder<'_> {
             Work::ScatterRows => self.scatter(x, (step.inputs.len() > 1).then_some(y), out),
             Work::GatherRows(rows) => self.gather(x, self.batch.picks(*rows), out),
             Work::Regroup(count) => self.join(x, *count, 0, out),
-            Work::Concat => [(x, 0), (y, x.width)].into_iter().for_each(|(x, first)| self.join(x, 1, first, out)),
+            Work::Concat(1) => [(x, 0), (y, x.width)].into_iter().for_each(|(x, first)| self.join(x, 1, first, out)),
             Work::Pool(count) => self.pool(x, *count, out),
             Work::Linear(projections) => {
                 for (projection, &result) in projections.iter().zip(&step.results) {
@@ -161,8 +161,19 @@ impl Recorder<'_> {
             Work::Add => self.map(x, Finish::plus(y), out),
             Work::Glu(activation) => self.map(x, Finish::unary(Unary::Activation(*activation)).times(y), out),
             Work::Rope(index) => self.rope(x, *index, out),
-            Work::CachedAttention(layer) => self.cached_attention(layer, [x, y, z], out),
-            Work::TwoWayAttention(attention) => self.two_way_attention(attention, [x, y, z], attending, out)?,
+            Work::CachedAttention(layer, _) => self.cached_attention(layer, [x, y, z], out),
+            Work::TwoWayAttention(attention, _) => self.two_way_attention(attention, [x, y, z], attending, out)?,
+            Work::Slice { .. }
+            | Work::Concat(_)
+            | Work::HeadLinear(_)
+            | Work::Mul
+            | Work::SharedAttention(..)
+            | Work::Route(_)
+            | Work::Experts(_)
+            | Work::CausalConv(_)
+            | Work::GatedDelta(_) => {
+                return Err(chaski_graph::Error::Unsupported("there is no kernel for this op".to_owned()));
+            }
             Work::Send(mailbox) => self.readback.fetch(self.tape, x, 0..x.rows, Target::Mailbox(mailbox.clone())),
             Work::Receive(mailbox) => self.tape.upload(out, mailbox.open().chunks(out.width)),
         }

@@ -1,6 +1,6 @@
 //! Fills a model's inputs for a pass. Padding reads the first row of any table, and its keys are hidden from real rows.
 
-use chaski_graph::{Attention, Error, Reach, Result, Rope, Rows, Sequence};
+use chaski_graph::{Attention, Error, PageKind, Reach, Result, Rope, Rows, Sequence};
 
 use super::pass::Pass;
 use super::window::Window;
@@ -138,7 +138,7 @@ impl Filler<'_> {
     fn column(&self, reach: Reach, sequence: &Sequence, index: usize) -> usize {
         match (self.places, reach) {
             (Places::Window(window), Reach::Past | Reach::Memory) => {
-                window.place(self.pass.batch.pages(sequence), index)
+                window.place(self.pass.batch.pages(sequence, PageKind::Tokens), index)
             }
             (Places::State, Reach::Past) => self.sizes.past - (sequence.index_of(sequence.rows.end) - index),
             (Places::State, Reach::Memory) => index,

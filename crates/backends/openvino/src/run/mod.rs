@@ -7,7 +7,7 @@ mod shape;
 mod states;
 mod window;
 
-use chaski_graph::{Backend, Batch, CacheTypes, Error, Graph, Output, Outputs, PageId, Part, Result};
+use chaski_graph::{Backend, Batch, CacheTypes, Error, Graph, Output, Outputs, PageId, PageKind, Part, Result};
 use compiler::{Compiler, Program};
 use inputs::Places;
 use pass::Pass;
@@ -178,7 +178,10 @@ impl Backend for OpenVino {
         !matches!(self.cache, Cache::States(_))
     }
 
-    fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
+    fn copy_page(&mut self, kind: PageKind, from: PageId, to: PageId) -> Result<()> {
+        if kind != PageKind::Tokens {
+            return Ok(());
+        }
         match &mut self.cache {
             Cache::None => Ok(()),
             Cache::Window(window) => window.copy(from, to),
@@ -186,15 +189,24 @@ impl Backend for OpenVino {
         }
     }
 
-    fn page_bytes(&self) -> Option<usize> {
+    fn page_bytes(&self, kind: PageKind) -> Option<usize> {
+        if kind != PageKind::Tokens {
+            return Some(0);
+        }
         if let Cache::Window(window) = &self.cache { Some(window.page_bytes()) } else { None }
     }
 
-    fn export_page(&mut self, page: PageId, bytes: &mut [u8]) -> Result<()> {
+    fn export_page(&mut self, kind: PageKind, page: PageId, bytes: &mut [u8]) -> Result<()> {
+        if kind != PageKind::Tokens {
+            return Ok(());
+        }
         self.cache.window().map(|window| window.export(page, bytes))
     }
 
-    fn import_page(&mut self, page: PageId, bytes: &[u8]) -> Result<()> {
+    fn import_page(&mut self, kind: PageKind, page: PageId, bytes: &[u8]) -> Result<()> {
+        if kind != PageKind::Tokens {
+            return Ok(());
+        }
         self.cache.window()?.import(page, bytes)
     }
 }

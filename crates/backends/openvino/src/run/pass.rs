@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use chaski_graph::{Attention, Batch, Output, PAGE_LEN, PageId, Reach, Rows, Sequence};
+use chaski_graph::{Attention, Batch, Output, PAGE_LEN, PageId, PageKind, Reach, Rows, Sequence};
 
 use crate::translate::Sizes;
 
@@ -117,7 +117,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn pages(&self) -> impl Iterator<Item = PageId> {
-        self.sequences.iter().flat_map(|sequence| self.batch.pages(sequence)).copied()
+        self.sequences.iter().flat_map(|sequence| self.batch.pages(sequence, PageKind::Tokens)).copied()
     }
 
     /// No tensor is empty, since the plugins are not all made for that.

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use chaski_graph::{Error, PAGE_LEN, PageId, Result};
+use chaski_graph::{Error, PAGE_LEN, PageId, PageKind, Result};
 
 use super::pass::Pass;
 use crate::runtime::Request;
@@ -91,7 +91,7 @@ impl Window {
     pub fn store(&mut self, request: &Request, pass: &Pass) -> Result<usize> {
         for index in 0..self.planes.len() {
             let Plane { reach, element, heads, width, .. } = self.planes[index].0;
-            let place = |(row, sequence, index)| (row, self.place(pass.batch.pages(sequence), index));
+            let place = |(row, sequence, index)| (row, self.place(pass.batch.pages(sequence, PageKind::Tokens), index));
             let (places, len) = (Vec::from_iter(pass.entries(reach).map(place)), element.bytes_for(width));
             let stored: &mut [u8] = bytemuck::cast_slice_mut(&mut self.planes[index].1);
             request.read_result(index, |new| {

@@ -19,6 +19,7 @@ pub fn unary(c: &Context) -> Option<Port> {
     Some(match *function {
         Unary::Scale(factor) => c.scale(x, factor),
         Unary::SoftCap(cap) => c.scale(c.op("Tanh", &[c.scale(x, cap.recip())]), cap),
+        Unary::Sigmoid => c.op("Sigmoid", &[x]),
         Unary::ExactGelu => c.layer(Kind("Gelu", 7), r#"approximation_mode="ERF""#, &[x]),
         Unary::Activation(activation) => activate(c, activation, x),
     })

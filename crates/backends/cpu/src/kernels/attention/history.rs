@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use chaski_graph::{Attention, Batch, CacheTypes, PageId, Sequence};
+use chaski_graph::{Attention, Batch, CacheTypes, PageId, PageKind, Sequence};
 
 use crate::cache::{Cache, CachedLayer, Column, Tiling, Transient};
 use crate::memory::Line;
@@ -48,7 +48,7 @@ impl<'a> History<'a> {
     pub fn new(attention: &'a Attention, source: Source<'a>, batch: &'a Batch, index: usize, head: usize) -> Self {
         let sequence = &batch.sequences()[index];
         let pages = match source {
-            Source::Cache(..) => batch.pages(sequence),
+            Source::Cache(..) => batch.pages(sequence, PageKind::Tokens),
             Source::Transient(transient) => transient.pages(index),
         };
         Self { attention, head, source, batch, sequence, pages }

@@ -1,89 +1,16 @@
 //! Turns a graph into a back end's steps: fuses neighbouring nodes, and lets values whose lives do not overlap share a
 //! buffer.
 
+mod step;
+
 use std::sync::Arc;
 
-use chaski_gguf::Tensor;
+pub use step::{Placer, Step, Work};
 
-use crate::{
-    Activation, Attention, Graph, Linear, Lookup, Mailbox, Node, Norm, NormKind, Op, Output, Role, Rope, Rows, Unary,
-    Update, Value,
-};
+use crate::{Graph, Linear, Node, Op, Output, Role, Rope, Rows, Update, Value};
 
 /// The most projections that are fused into one step.
 pub const MAX_RESULTS: usize = 3;
-
-/// Gives what a graph holds a place in a back end's memory.
-#[allow(missing_docs, reason = "each method makes the type of its name")]
-pub trait Placer {
-    type Table;
-    type Projection;
-    type Norm;
-    /// An attention layer's share of the cache.
-    type Layer;
-
-    fn table(&mut self, table: &Tensor) -> Self::Table;
-    fn projection(&mut self, linear: &Linear, updates: &[Update]) -> Self::Projection;
-    fn norm(&mut self, norm: &Norm) -> Self::Norm;
-    fn layer(&mut self, attention: Attention) -> Self::Layer;
-}
-
-/// A node, or several fused ones.
-pub struct Step<P: Placer> {
-    /// It runs in the [`Part`](crate::Part) that has this node.
-    pub node: usize,
-    /// What it does.
-    pub work: Work<P>,
-    /// What it reads, in the order of the graph's op unless the work says otherwise.
-    pub inputs: Vec<Value>,
-    /// What it writes. None shares a buffer with an input.
-    pub results: Vec<Value>,
-    /// Whether nothing but the output rows of its results is read, so that the others need not be computed.
-    pub is_for_outputs: bool,
-}
-
-impl<P: Placer> Step<P> {
-    fn new(node: Value, work: Work<P>, inputs: Vec<Value>, results: Vec<Value>) -> Self {
-        Self { node: node.index(), work, inputs, results, is_for_outputs: false }
-    }
-}
-
-/// What a step does.
-#[allow(missing_docs, reason = "the rest are the ops of their names")]
-pub enum Work<P: Placer> {
-    Embed(P::Table, Lookup),
-    /// The first column.
-    Input(usize),
-    ScatterRows,
-    /// The number of rows that make one.
-    Regroup(usize),
-    /// The number of rows that make one.
-    Pool(usize),
-    Concat,
-    GatherRows(Rows),
-    /// One result for each projection of the same input.
-    Linear(Vec<P::Projection>),
-    /// A projection of the first input, plus the second.
-    ResidualLinear(P::Projection),
-    UnaryLinear(P::Projection, Unary),
-    GatedLinear {
-        gate: P::Projection,
-        up: P::Projection,
-        activation: Activation,
-    },
-    Norm(NormKind, P::Norm),
-    Unary(Unary),
-    Add,
-    Glu(Activation),
-    /// The index in [`Plan::ropes`].
-    Rope(usize),
-    CachedAttention(P::Layer),
-    TwoWayAttention(Attention),
-    /// Leaves the input for another back end. There is no result.
-    Send(Mailbox),
-    /// Takes the result from another back end.
-    Receive(Mailbox),
-}
 
 /// Where a value lives. All values in one buffer have the same shape.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -131,6 +58,10 @@ impl<P: Placer> Plan<P> {
                     let (step, covered) = fuse_linears(*x, rest, &uses, placer);
                     (Some(step), covered)
                 }
+                (_, Op::Attention { q, offsets, .. }) if let Some(lender) = graph.cache_lender(value) => {
+                    let work = Work::SharedAttention(plan.layer_of(lender), placer.offsets(offsets));
+                    (Some(alone(work, vec![*q])), 1)
+                }
                 _ => (Some(alone(plan.work(node, placer), node.op.inputs())), 1),
             };
             plan.steps.extend(step);
@@ -161,17 +92,31 @@ impl<P: Placer> Plan<P> {
             Op::ScatterRows { .. } => Work::ScatterRows,
             Op::Regroup { .. } => Work::Regroup(merged),
             Op::Pool { .. } => Work::Pool(merged),
-            Op::Concat { .. } => Work::Concat,
+            &Op::Slice { heads, first, .. } => Work::Slice { heads, first },
+            Op::Concat { heads, .. } => Work::Concat(*heads),
+            Op::HeadLinear { stack, .. } => Work::HeadLinear(placer.heads(stack)),
             Op::GatherRows { .. } => Work::GatherRows(node.rows),
             Op::Norm { kind, norm, .. } => Work::Norm(*kind, placer.norm(norm)),
             Op::Unary { function, .. } => Work::Unary(*function),
             Op::Add { .. } => Work::Add,
+            Op::Mul { .. } => Work::Mul,
             Op::Glu { activation, .. } => Work::Glu(*activation),
             Op::Rope { rope, .. } => Work::Rope(self.rope_index(rope)),
-            Op::Attention { attention, .. } if attention.reach.is_cached() => {
-                Work::CachedAttention(placer.layer(*attention))
+            Op::Attention { attention, offsets, .. } if attention.reach.is_cached() => {
+                Work::CachedAttention(placer.layer(*attention), placer.offsets(offsets))
             }
-            Op::Attention { attention, .. } => Work::TwoWayAttention(*attention),
+            Op::Attention { attention, offsets, .. } => Work::TwoWayAttention(*attention, placer.offsets(offsets)),
+            Op::Route { routing, .. } => Work::Route(placer.routing(routing)),
+            Op::Experts { experts, .. } => Work::Experts(placer.experts(experts)),
+            Op::CausalConv { conv, .. } => Work::CausalConv(placer.conv(conv)),
+            Op::GatedDelta { delta, .. } => Work::GatedDelta(placer.delta(delta)),
+        }
+    }
+
+    fn layer_of(&self, attention: Value) -> P::Layer {
+        match self.steps.iter().find(|step| step.node == attention.index()).map(|step| &step.work) {
+            Some(Work::CachedAttention(layer, _)) => layer.clone(),
+            _ => unreachable!("a lender is planned before its borrowers"),
         }
     }
 

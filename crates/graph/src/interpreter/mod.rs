@@ -1,24 +1,27 @@
 //! The definition of every op, in the plainest code and in f64. It is far too slow for real models.
 
+mod attention;
+mod experts;
+mod recurrent;
+
 use std::collections::HashMap;
 
 use chaski_gguf::Tensor;
-use half::f16;
 
 use crate::{
-    Activation, Attention, Backend, Batch, CacheType, CacheTypes, Graph, Norm, NormKind, Op, Output, Outputs, PAGE_LEN,
-    PageId, Pairing, Part, Position, Result, Rope, Rows, Unary, Update, Value,
+    Activation, Backend, Batch, CacheTypes, Graph, Norm, NormKind, Op, Output, Outputs, PageId, PageKind, Pairing,
+    Part, Position, Result, Rope, Rows, Unary, Update, Value,
 };
 
 type Row = Vec<f64>;
-/// A token's key and value for each attention node and slot.
-type Page = HashMap<(Value, usize), [Row; 2]>;
+/// For each page, node and slot: a token's key and value, or the rows of a state.
+type Pages = HashMap<(PageKind, PageId), HashMap<(Value, usize), Vec<Row>>>;
 
 /// The reference back end.
 pub struct Interpreter {
     graph: Graph,
     cache_types: CacheTypes,
-    pages: HashMap<PageId, Page>,
+    pages: Pages,
     /// The rows of each node that has run in this step.
     values: Vec<Vec<Row>>,
     logits: Vec<f32>,
@@ -43,9 +46,11 @@ impl Backend for Interpreter {
                 rows(x).chunks_exact(count)
             };
             let pairwise = |a, b, function: &dyn Fn(f64, f64) -> f64| {
-                let row = |(a, b): (&Row, &Row)| a.iter().zip(b).map(|(&a, &b)| function(a, b)).collect();
+                let row =
+                    |(a, b): (&Row, &Row)| a.iter().zip(b.iter().cycle()).map(|(&a, &b)| function(a, b)).collect();
                 rows(a).iter().zip(rows(b)).map(row).collect()
             };
+            let pages = &mut self.pages;
             let result = match &node.op {
                 Op::Embed { table, by } => {
                     let row = |row| {
@@ -67,7 +72,17 @@ impl Backend for Interpreter {
                 }
                 Op::Regroup { x } => runs(x).map(<[Row]>::concat).collect(),
                 Op::Pool { x } => runs(x).map(mean).collect(),
-                Op::Concat { a, b } => rows(a).iter().zip(rows(b)).map(|(a, b)| [&a[..], b].concat()).collect(),
+                Op::Slice { x, heads, first } => {
+                    let slice = |head: &[f64]| head[*first..][..node.width / heads].to_vec();
+                    rows(x).iter().map(|row| split(row, *heads).flat_map(slice).collect()).collect()
+                }
+                Op::Concat { a, b, heads } => {
+                    let join = |(a, b): (&Row, &Row)| {
+                        split(a, *heads).zip(split(b, *heads)).flat_map(|(a, b)| [a, b].concat()).collect()
+                    };
+                    rows(a).iter().zip(rows(b)).map(join).collect()
+                }
+                Op::HeadLinear { x, stack } => experts::project_heads(rows(x), stack)?,
                 Op::GatherRows { x } => batch.picks(node.rows).iter().map(|&row| rows(x)[row].clone()).collect(),
                 Op::Linear { x, linear, updates } => {
                     let mut result = project(rows(x), &linear.weight, linear.bias.as_deref())?;
@@ -79,39 +94,29 @@ impl Backend for Interpreter {
                 Op::Norm { x, kind, norm } => rows(x).iter().map(|row| normalize(row, *kind, norm)).collect(),
                 Op::Unary { x, function } => pairwise(x, x, &|x, _| apply(*function, x)),
                 Op::Add { a, b } => pairwise(a, b, &|a, b| a + b),
+                Op::Mul { a, b } => pairwise(a, b, &|a, b| a * b),
                 Op::Glu { gate, up, activation } => pairwise(gate, up, &|gate, up| activate(*activation, gate) * up),
                 Op::Rope { x, rope } => {
                     rows(x).iter().zip(batch.positions()).map(|(row, position)| rotate(row, rope, position)).collect()
                 }
-                Op::Attention { q, k, v, attention } if attention.reach.is_cached() => {
-                    let mut result = Vec::new();
-                    for sequence in batch.sequences() {
-                        let page = |index: usize| batch.pages(sequence)[index / PAGE_LEN];
-                        for (row, index) in sequence.entries(attention.reach) {
-                            let entry = [
-                                as_cached(&rows(k)[row], attention.key_len, self.cache_types.keys),
-                                as_cached(&rows(v)[row], attention.value_len, self.cache_types.values),
-                            ];
-                            self.pages.entry(page(index)).or_default().insert((value, index % PAGE_LEN), entry);
-                        }
-                        for row in sequence.rows.clone() {
-                            let seen = batch.visible(attention, sequence, row);
-                            let seen = Vec::from_iter(seen.map(|i| &self.pages[&page(i)][&(value, i % PAGE_LEN)]));
-                            result.push(attend(&rows(q)[row], &seen, attention));
-                        }
-                    }
-                    result
+                Op::Attention { q, k, v, attention, offsets } => {
+                    let layer =
+                        attention::Layer { node: value, attention, offsets, types: self.cache_types.of(attention) };
+                    layer.run(batch, pages, [q, k, v].map(|value| &rows(value)[..]))
                 }
-                Op::Attention { q, k, v, attention } => {
-                    let entries = Vec::from_iter(rows(k).iter().zip(rows(v)).map(|(k, v)| [k.clone(), v.clone()]));
-                    let mut result = Vec::new();
-                    for sequence in batch.sequences() {
-                        for row in sequence.rows.clone() {
-                            let seen = &entries[sequence.rows.start..][batch.visible(attention, sequence, row)];
-                            result.push(attend(&rows(q)[row], &Vec::from_iter(seen), attention));
-                        }
-                    }
-                    result
+                Op::Route { logits, routing } => rows(logits).iter().map(|row| experts::route(row, routing)).collect(),
+                Op::Experts { x, route, experts } => experts::mix(rows(x), rows(route), experts)?,
+                Op::CausalConv { x, conv } => {
+                    let start = vec![vec![0.0; node.width]; conv.taps - 1];
+                    recurrent::scan(batch, pages, value, start, |state, row| {
+                        recurrent::convolve(conv, state, &rows(x)[row])
+                    })
+                }
+                Op::GatedDelta { qkv, decay, rate, delta } => {
+                    let start = vec![vec![0.0; delta.key_len]; node.width];
+                    recurrent::scan(batch, pages, value, start, |state, row| {
+                        recurrent::correct(delta, state, [qkv, decay, rate].map(|value| &rows(value)[row]))
+                    })
                 }
             };
             values.push(result);
@@ -131,8 +136,8 @@ impl Backend for Interpreter {
         Outputs { logits: &mut self.logits, embeddings: &mut self.embeddings }
     }
 
-    fn copy_page(&mut self, from: PageId, to: PageId) -> Result<()> {
-        self.pages.insert(to, self.pages[&from].clone());
+    fn copy_page(&mut self, kind: PageKind, from: PageId, to: PageId) -> Result<()> {
+        self.pages.insert((kind, to), self.pages.get(&(kind, from)).cloned().unwrap_or_default());
         Ok(())
     }
 }
@@ -141,28 +146,20 @@ fn widen(values: &[f32]) -> Row {
     values.iter().map(|&x| x.into()).collect()
 }
 
-fn keep_best(logits: &mut [f32], count: usize) {
-    let rank = |index: usize| Some(logits[index]).filter(|logit| !logit.is_nan());
-    let mut order = Vec::from_iter(0..logits.len());
-    order.sort_by(|&a, &b| rank(b).partial_cmp(&rank(a)).expect("neither is NaN"));
-    order.into_iter().skip(count).for_each(|index| logits[index] = f32::NEG_INFINITY);
+fn split(row: &[f64], heads: usize) -> impl Iterator<Item = &[f64]> {
+    row.chunks(row.len() / heads)
 }
 
-/// What comes back when a row of heads is stored in the cache.
-fn as_cached(row: &Row, head_len: usize, cache_type: CacheType) -> Row {
-    let block_type = cache_type.block_type();
-    let limit = if cache_type == CacheType::F16 { f16::MAX.into() } else { f32::INFINITY };
-    let round = |head: &[f64]| {
-        let mut values = Vec::from_iter(head.iter().map(|&x| (x as f32).clamp(-limit, limit)));
-        cache_type.rotate(&mut values);
-        values.resize(head_len.next_multiple_of(block_type.block_len()), 0.0);
-        let mut bytes = vec![0; block_type.bytes_for(values.len())];
-        block_type.quantize(&values, &mut bytes);
-        block_type.dequantize(&bytes, &mut values);
-        cache_type.rotate(&mut values[..head_len]);
-        widen(&values[..head_len])
-    };
-    row.chunks(head_len).flat_map(round).collect()
+/// The indices of the values, from the highest down. Ties go to the lower index, and NaN is last.
+fn ranking<T: Copy + Into<f64>>(values: &[T]) -> Vec<usize> {
+    let rank = |index: usize| Some(values[index].into()).filter(|value| !value.is_nan());
+    let mut order = Vec::from_iter(0..values.len());
+    order.sort_by(|&a, &b| rank(b).partial_cmp(&rank(a)).expect("neither is NaN"));
+    order
+}
+
+fn keep_best(logits: &mut [f32], count: usize) {
+    ranking(logits).into_iter().skip(count).for_each(|index| logits[index] = f32::NEG_INFINITY);
 }
 
 fn mean(rows: &[Row]) -> Row {
@@ -204,9 +201,21 @@ fn apply(function: Unary, x: f64) -> f64 {
     match function {
         Unary::Scale(factor) => x * f64::from(factor),
         Unary::SoftCap(cap) => f64::from(cap) * (x / f64::from(cap)).tanh(),
+        Unary::Sigmoid => sigmoid(x),
         Unary::ExactGelu => 0.5 * x * (1.0 + libm::erf(x / std::f64::consts::SQRT_2)),
         Unary::Activation(activation) => activate(activation, x),
     }
+}
+
+fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + (-x).exp())
+}
+
+fn softmax(scores: &[f64]) -> Row {
+    let highest = scores.iter().copied().fold(f64::MIN, f64::max);
+    let powers = scores.iter().map(|score| (score - highest).exp());
+    let sum: f64 = powers.clone().sum();
+    powers.map(|power| power / sum).collect()
 }
 
 fn activate(activation: Activation, x: f64) -> f64 {
@@ -227,26 +236,9 @@ fn rotate(row: &Row, rope: &Rope, position: &Position) -> Row {
             };
             // The angle is rounded to f32, as it is when the models are trained.
             let (sin, cos) = f64::from(position[rotation.axis] as f32 * rotation.frequency).sin_cos();
-            let [x, y] = [head[i], head[j]].map(|value| value * f64::from(rope.magnitude));
+            let [x, y] = [head[i], head[j]].map(|value| value * f64::from(rope.magnitude_at(position)));
             (head[i], head[j]) = (x * cos - y * sin, x * sin + y * cos);
         }
     }
     row
-}
-
-fn attend(queries: &Row, seen: &[&[Row; 2]], attention: &Attention) -> Row {
-    let Attention { heads, kv_heads, key_len, value_len, scale, .. } = *attention;
-    let mut result = Row::new();
-    for (head, query) in queries.chunks(key_len).enumerate() {
-        let kv_head = head / (heads / kv_heads);
-        let scores: Row =
-            seen.iter().map(|[keys, _]| dot(query, &keys[kv_head * key_len..]) * f64::from(scale)).collect();
-        let highest = scores.iter().copied().fold(f64::MIN, f64::max);
-        let weights: Row = scores.iter().map(|score| (score - highest).exp()).collect();
-        for column in kv_head * value_len..(kv_head + 1) * value_len {
-            let values: Row = seen.iter().map(|[_, values]| values[column]).collect();
-            result.push(dot(&weights, &values) / weights.iter().sum::<f64>());
-        }
-    }
-    result
 }
