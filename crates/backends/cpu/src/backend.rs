@@ -5,9 +5,7 @@ use std::mem::take;
 use chaski_graph::plan::{MAX_RESULTS, Plan};
 use chaski_graph::{Backend, Batch, CacheTypes, Graph, Outputs, PageId, PageKind, Part, Result, Value};
 
-use crate::cache::Cache;
 use crate::machine::Machine;
-use crate::matrix::Packer;
 use crate::memory::Buffer;
 use crate::placement::Placement;
 use crate::pool::Threads;
@@ -42,7 +40,7 @@ pub struct Cpu<S> {
 
 impl<S: Simd> Cpu<S> {
     pub fn new(simd: S, graph: &Graph, options: Options) -> Result<Self> {
-        let mut placement = Placement { packer: Packer::default(), cache: Cache::new(options.cache_types) };
+        let mut placement = Placement::new(options.cache_types);
         let plan = Plan::new(graph, &mut placement);
         let (threads, Placement { packer, cache }) = (options.threads, placement);
         let weights = packer.pack(simd, &mut threads.pool())?;
@@ -97,30 +95,18 @@ impl<S: Simd> Backend for Cpu<S> {
     }
 
     fn copy_page(&mut self, kind: PageKind, from: PageId, to: PageId) -> Result<()> {
-        if kind != PageKind::Tokens {
-            return Ok(());
-        }
-        self.machine.cache.copy_page(from, to)
+        self.machine.cache[kind].copy(from, to)
     }
 
     fn page_bytes(&self, kind: PageKind) -> Option<usize> {
-        if kind != PageKind::Tokens {
-            return Some(0);
-        }
-        Some(self.machine.cache.page_bytes())
+        Some(self.machine.cache[kind].page_bytes())
     }
 
     fn export_page(&mut self, kind: PageKind, page: PageId, bytes: &mut [u8]) -> Result<()> {
-        if kind != PageKind::Tokens {
-            return Ok(());
-        }
-        self.machine.cache.bytes_of(page).map(|held| bytes.copy_from_slice(held))
+        self.machine.cache[kind].bytes_of(page).map(|held| bytes.copy_from_slice(held))
     }
 
     fn import_page(&mut self, kind: PageKind, page: PageId, bytes: &[u8]) -> Result<()> {
-        if kind != PageKind::Tokens {
-            return Ok(());
-        }
-        self.machine.cache.bytes_of(page).map(|held| held.copy_from_slice(bytes))
+        self.machine.cache[kind].bytes_of(page).map(|held| held.copy_from_slice(bytes))
     }
 }

@@ -15,7 +15,7 @@ mod simd;
 mod worker;
 
 pub use backend::Options;
-pub use cache::cache_bytes_per_token;
+pub use cache::{cache_bytes_per_token, page_bytes};
 pub use isa::Isa;
 pub use pool::Threads;
 #[cfg(target_family = "wasm")]

@@ -74,8 +74,15 @@ impl<S: Simd> Machine<S> {
         };
         let target = |projection, finish, out| Some(Target { projection, finish, out: Disjoint::new(out) });
         let is_for_outputs = step.is_for_outputs;
-        let inputs =
-            |attention, source| attention::Inputs { attention, source, batch, attending, is_for_outputs, queries: x };
+        let inputs = |attention, offsets, source| attention::Inputs {
+            attention,
+            offsets,
+            source,
+            batch,
+            attending,
+            is_for_outputs,
+            queries: x,
+        };
         let out = take(&mut results[0]);
         match &step.work {
             Work::Linear(projections) => {
@@ -90,14 +97,16 @@ impl<S: Simd> Machine<S> {
             Work::GatedLinear { gate, up, activation } => {
                 project([target(up, Finish::Gate(gate, *activation), out), None, None])?;
             }
-            Work::CachedAttention(layer, _) => {
-                self.cache.append(pool, layer, batch, [y, z])?;
-                let inputs = inputs(&layer.attention, Source::Cache(&self.cache, layer));
+            Work::CachedAttention(layer, offsets) | Work::SharedAttention(layer, offsets) => {
+                if matches!(step.work, Work::CachedAttention(..)) {
+                    self.cache.append(pool, layer, batch, [y, z])?;
+                }
+                let inputs = inputs(&layer.attention, offsets, Source::Cache(&self.cache, layer));
                 attention::attend(simd, pool, &mut self.attention, &inputs, out)?;
             }
-            Work::TwoWayAttention(attention, _) => {
+            Work::TwoWayAttention(attention, offsets) => {
                 let pages = self.transient.fill(pool, *attention, (batch, attending), [y, z])?;
-                let inputs = inputs(attention, Source::Transient(&pages));
+                let inputs = inputs(attention, offsets, Source::Transient(&pages));
                 attention::attend(simd, pool, &mut self.attention, &inputs, out)?;
             }
             Work::Embed(table, by) => {
@@ -157,7 +166,6 @@ impl<S: Simd> Machine<S> {
             | Work::Concat(_)
             | Work::HeadLinear(_)
             | Work::Mul
-            | Work::SharedAttention(..)
             | Work::Route(_)
             | Work::Experts(_)
             | Work::CausalConv(_)

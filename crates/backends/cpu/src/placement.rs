@@ -2,7 +2,7 @@
 
 use chaski_gguf::Tensor;
 use chaski_graph::plan::Placer;
-use chaski_graph::{Attention, Linear, Norm, Update};
+use chaski_graph::{Attention, CacheTypes, Linear, Norm, Offsets, Update};
 
 use crate::cache::{Cache, CachedLayer};
 use crate::kernels::adapters;
@@ -14,19 +14,27 @@ pub struct Placement {
     pub cache: Cache,
 }
 
+impl Placement {
+    pub fn new(cache_types: CacheTypes) -> Self {
+        Self { packer: Packer::default(), cache: Cache::new(cache_types) }
+    }
+}
+
 impl Placer for Placement {
     type Table = Matrix;
     type Projection = Projection;
     type Norm = Norm;
     type Layer = CachedLayer;
-    type Offsets = ();
+    type Offsets = Offsets;
     type Heads = ();
     type Routing = ();
     type Experts = ();
     type Conv = ();
     type Delta = ();
 
-    fn offsets(&mut self, _: &chaski_graph::Offsets) {}
+    fn offsets(&mut self, offsets: &Offsets) -> Offsets {
+        offsets.clone()
+    }
 
     fn heads(&mut self, _: &chaski_graph::Stack) {}
 

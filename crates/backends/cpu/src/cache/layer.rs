@@ -20,12 +20,16 @@ pub struct CachedLayer {
 }
 
 impl CachedLayer {
-    /// A layer from this line of a page on.
-    pub fn new(attention: Attention, types: CacheTypes, start: usize) -> Self {
+    /// A layer at the start of a page.
+    pub fn new(attention: Attention, types: CacheTypes) -> Self {
         let keys = Tiling { cache_type: types.keys, token_is: TokenIs::Lane };
         let values = Tiling { cache_type: types.values, token_is: TokenIs::Column };
-        let (key_lines, value_lines) = (keys.lines(attention.key_len), values.lines(attention.value_len));
-        Self { attention, keys, values, start, key_lines, value_lines }
+        let value_lines = if attention.is_latent { 0 } else { values.lines(attention.value_len) };
+        Self { attention, keys, values, start: 0, key_lines: keys.lines(attention.key_len), value_lines }
+    }
+
+    pub fn starting_at(self, start: usize) -> Self {
+        Self { start, ..self }
     }
 
     /// The same place, for a layer that can share it.
@@ -33,19 +37,20 @@ impl CachedLayer {
         Self { attention, ..self }
     }
 
-    /// The line after its last.
-    pub fn end(&self) -> usize {
-        self.head_start(self.attention.kv_heads)
+    /// Its size.
+    pub fn lines(&self) -> usize {
+        self.attention.kv_heads * (self.key_lines + self.value_lines)
     }
 
     pub fn keys_of(&self, head: usize) -> Range<usize> {
         self.head_start(head)..self.head_start(head) + self.key_lines
     }
 
-    /// The `panel`th 32 dimensions.
+    /// The `panel`th 32 dimensions. Those of a latent layer are among its keys.
     pub fn values_of(&self, head: usize, panel: usize) -> Range<usize> {
-        let (start, len) = (self.keys_of(head).end, self.values.lines(TILE_LEN));
-        start + panel * len..start + (panel + 1) * len
+        let (keys, len) = (self.keys_of(head), self.values.lines(TILE_LEN));
+        let start = if self.attention.is_latent { keys.start } else { keys.end } + panel * len;
+        start..self.head_start(head + 1).min(start + len)
     }
 
     /// Stores `rows` of the keys and values, from a slot of the page on. `rotated` is working space.
@@ -57,14 +62,16 @@ impl CachedLayer {
         [keys, values]: [&[f32]; 2],
         rotated: &mut [f32],
     ) {
-        let Attention { kv_heads, key_len, value_len, .. } = self.attention;
+        let Attention { kv_heads, key_len, value_len, is_latent, .. } = self.attention;
         for head in 0..kv_heads {
             let lines = &mut page[self.head_start(head)..self.head_start(head + 1)];
             let (key_lines, value_lines) = lines.split_at_mut(self.key_lines);
             for (slot, row) in (slot..).zip(rows.clone()) {
                 let index = row * kv_heads + head;
                 self.keys.store(key_lines, slot, &keys[index * key_len..][..key_len], rotated);
-                self.values.store(value_lines, slot, &values[index * value_len..][..value_len], rotated);
+                if !is_latent {
+                    self.values.store(value_lines, slot, &values[index * value_len..][..value_len], rotated);
+                }
             }
         }
     }

@@ -123,6 +123,24 @@ impl Tiling {
     }
 }
 
+/// Writes a float tile of keys to the start of `space` as one of values.
+#[inline(always)]
+pub fn transpose<T: bytemuck::Pod>(keys: &[Line], space: &mut [Line]) {
+    const LEN: usize = TILE_LEN * PAGE_LEN;
+    let keys: &[T] = bytemuck::cast_slice(keys);
+    let mut spare = [T::zeroed(); LEN];
+    let (mut from, mut to) = (&mut spare[..], &mut bytemuck::cast_slice_mut(space)[..LEN]);
+    from[..keys.len()].copy_from_slice(keys);
+    // Interleaving the halves rotates each index by a bit, and unlike a scatter it is vectorised.
+    for _ in 0..TILE_LEN.ilog2() {
+        let (first, second) = from.split_at(LEN / 2);
+        for ((pair, &a), &b) in to.as_chunks_mut().0.iter_mut().zip(first).zip(second) {
+            *pair = [a, b];
+        }
+        std::mem::swap(&mut from, &mut to);
+    }
+}
+
 /// The line of codes that has this half of a column, and how far up in each word.
 #[inline(always)]
 fn field(bits: usize, column: usize, half: usize) -> (usize, usize) {

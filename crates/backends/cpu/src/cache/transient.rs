@@ -34,7 +34,7 @@ impl TransientSpace {
         (batch, attending): (&Batch, &Range<usize>),
         keys_and_values: [&[f32]; 2],
     ) -> Result<Transient<'_>> {
-        let layer = CachedLayer::new(attention, CacheTypes { keys: CacheType::F32, values: CacheType::F32 }, 0);
+        let layer = CachedLayer::new(attention, CacheTypes { keys: CacheType::F32, values: CacheType::F32 });
         if attending.start > 0 {
             return Ok(Transient { layer, space: self });
         }
@@ -46,7 +46,7 @@ impl TransientSpace {
             self.tables.push(first..self.page_rows.len());
         }
         self.ids.extend(self.ids.len()..self.page_rows.len());
-        pool.for_chunks(grown(&mut self.lines, self.page_rows.len() * layer.end())?, layer.end(), |index, page| {
+        pool.for_chunks(grown(&mut self.lines, self.page_rows.len() * layer.lines())?, layer.lines(), |index, page| {
             layer.store(page, 0, self.page_rows[index].clone(), keys_and_values, &mut []);
         });
         Ok(Transient { layer, space: self })
@@ -60,6 +60,6 @@ impl Transient<'_> {
     }
 
     pub fn page(&self, page: PageId) -> &[Line] {
-        &self.space.lines[page * self.layer.end()..][..self.layer.end()]
+        &self.space.lines[page * self.layer.lines()..][..self.layer.lines()]
     }
 }

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use chaski_graph::{Attention, Batch, CacheTypes, PageId, PageKind, Sequence};
+use chaski_graph::{Attention, Batch, CacheType, CacheTypes, Offsets, PageId, Sequence};
 
-use crate::cache::{Cache, CachedLayer, Column, Tiling, Transient};
+use super::Inputs;
+use crate::cache::{Cache, CachedLayer, Column, Tiling, Transient, transpose};
 use crate::memory::Line;
 use crate::simd::Simd;
 
@@ -37,6 +38,7 @@ impl<'a> Source<'a> {
 /// Float panels are read in place. The others are written out in f32 to the `space` that the caller brings.
 pub struct History<'a> {
     pub attention: &'a Attention,
+    pub offsets: &'a Offsets,
     pub head: usize,
     source: Source<'a>,
     batch: &'a Batch,
@@ -45,13 +47,13 @@ pub struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    pub fn new(attention: &'a Attention, source: Source<'a>, batch: &'a Batch, index: usize, head: usize) -> Self {
+    pub fn new(&Inputs { attention, offsets, source, batch, .. }: &Inputs<'a>, index: usize, head: usize) -> Self {
         let sequence = &batch.sequences()[index];
         let pages = match source {
-            Source::Cache(..) => batch.pages(sequence, PageKind::Tokens),
+            Source::Cache(..) => batch.pages(sequence, attention.page_kind()),
             Source::Transient(transient) => transient.pages(index),
         };
-        Self { attention, head, source, batch, sequence, pages }
+        Self { attention, offsets, head, source, batch, sequence, pages }
     }
 
     pub fn types(&self) -> CacheTypes {
@@ -64,6 +66,11 @@ impl<'a> History<'a> {
         self.batch.visible(self.attention, self.sequence, row)
     }
 
+    /// Where in the sequence a row of the batch is.
+    pub fn index_of(&self, row: usize) -> usize {
+        self.sequence.index_of(row)
+    }
+
     /// The keys on the sequence's `page`th page.
     pub fn keys<'s, S: Simd>(&'s self, simd: S, page: usize, space: &'s mut [Line]) -> &'s [Line] {
         let (layer, space) = (self.source.layer(), &mut space[..self.attention.key_len * COLUMN_LINES]);
@@ -73,7 +80,18 @@ impl<'a> History<'a> {
     /// The `panel`th 32 dimensions of the values on the sequence's `page`th page. `space` has a column for each token.
     pub fn values<'s, S: Simd>(&'s self, simd: S, page: usize, panel: usize, space: &'s mut [Line]) -> &'s [Line] {
         let layer = self.source.layer();
-        as_panel(simd, layer.values, &self.page(page)[layer.values_of(self.head, panel)], space)
+        let tile = &self.page(page)[layer.values_of(self.head, panel)];
+        if !self.attention.is_latent {
+            return as_panel(simd, layer.values, tile, space);
+        }
+        simd.vectorize(
+            #[inline(always)]
+            || match layer.keys.cache_type {
+                CacheType::F16 => transpose::<u16>(tile, space),
+                _ => transpose::<f32>(tile, space),
+            },
+        );
+        space
     }
 
     /// Where those keys are stored, for prefetching. Past the last page, any address will do.
@@ -88,7 +106,7 @@ impl<'a> History<'a> {
 
     fn page(&self, page: usize) -> &'a [Line] {
         match self.source {
-            Source::Cache(cache, _) => cache.page(self.pages[page]),
+            Source::Cache(cache, _) => cache[self.attention.page_kind()].page(self.pages[page]),
             Source::Transient(transient) => transient.page(self.pages[page]),
         }
     }

@@ -10,7 +10,7 @@ mod softmax;
 
 use std::ops::Range;
 
-use chaski_graph::{Attention, Batch, Result, Rows};
+use chaski_graph::{Attention, Batch, Offsets, Result, Rows};
 
 use self::history::History;
 pub use self::history::Source;
@@ -27,6 +27,7 @@ const MOST_SPLIT_ROWS: usize = 16;
 /// What attention reads.
 pub struct Inputs<'a> {
     pub attention: &'a Attention,
+    pub offsets: &'a Offsets,
     pub source: Source<'a>,
     pub batch: &'a Batch,
     /// The rows of the batch to compute.
@@ -136,7 +137,7 @@ impl<'a> Inputs<'a> {
     }
 
     fn task(&self, head: usize, span: &'a Span) -> Task<'a> {
-        let history = History::new(self.attention, self.source, self.batch, span.sequence, head);
+        let history = History::new(self, span.sequence, head);
         Task { history, span, queries: self.queries }
     }
 }
@@ -166,10 +167,11 @@ impl Task<'_> {
 
     fn finish(&self, whole: &Weighted, out: &Disjoint<f32>) {
         let (len, value_type) = (self.history.attention.value_len, self.history.types().values);
+        let sinks = self.history.offsets.sinks.as_ref();
         for (query, head) in self.heads().enumerate() {
             // SAFETY: these rows and heads belong to this task alone.
             let out = unsafe { out.slice(head * len..(head + 1) * len) };
-            whole.write_mean(query, out);
+            whole.write_mean(query, sinks.map(|sinks| sinks[head % sinks.len()]), out);
             // The values were stored turned.
             value_type.rotate(out);
         }

@@ -4,7 +4,7 @@ use std::f32::consts::LOG2_E;
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
-use chaski_graph::{Attention, CacheType, PAGE_LEN};
+use chaski_graph::{Attention, CacheType, DistanceBias, PAGE_LEN};
 use half::f16;
 
 use super::history::{COLUMN_LINES, History};
@@ -68,9 +68,10 @@ impl<'a> Weighted<'a> {
         );
     }
 
-    /// Writes a query's weighted mean.
-    pub fn write_mean(&self, query: usize, out: &mut [f32]) {
-        let inverse = self.softmaxes[query].total.recip();
+    /// Writes a query's weighted mean. A sink takes its share of the weight, and adds no value.
+    pub fn write_mean(&self, query: usize, sink: Option<f32>, out: &mut [f32]) {
+        let softmax = self.softmaxes[query];
+        let inverse = (softmax.total + sink.map_or(0.0, |sink| softmax.weight_of(sink * LOG2_E))).recip();
         out.iter_mut().zip(self.sums[query * self.panels..].as_flattened()).for_each(|(out, sum)| *out = sum * inverse);
     }
 }
@@ -120,6 +121,9 @@ impl<'a> Queries<'a> {
         let tokens = start.max(segment * SEGMENT_LEN)..end.min((segment + 1) * SEGMENT_LEN);
         let pages = tokens.start / PAGE_LEN..tokens.end.div_ceil(PAGE_LEN);
         self.score(simd, history, pages.clone(), out.softmaxes.len());
+        if let Some(bias) = &history.offsets.by_distance {
+            self.add_bias(history, bias, pages.start * PAGE_LEN..tokens.end);
+        }
         simd.vectorize(
             #[inline(always)]
             || {
@@ -145,6 +149,18 @@ impl<'a> Queries<'a> {
             let panel = history.keys(simd, page, self.space);
             let product = FloatProduct { panel, next, inputs, rows: count, strides, continues: false };
             multiply(simd, product, history.types().keys, &mut self.scores[column..]);
+        }
+    }
+
+    /// `keys` are the indices that the scores start with.
+    fn add_bias(&mut self, history: &History, bias: &DistanceBias, keys: Range<usize>) {
+        let group = query_count(history.attention, 1);
+        let heads = history.head * group..(history.head + 1) * group;
+        let queries = self.rows.clone().flat_map(|row| heads.clone().map(move |head| (head, history.index_of(row))));
+        for ((head, index), scores) in queries.zip(self.scores.chunks_exact_mut(SEGMENT_PAGES)) {
+            for (score, key) in scores.as_flattened_mut().iter_mut().zip(keys.clone()) {
+                *score += bias.term(head, index, key) * LOG2_E;
+            }
         }
     }
 

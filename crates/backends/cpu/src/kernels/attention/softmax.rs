@@ -37,6 +37,11 @@ impl Softmax {
         Self { highest, total: simd.reduce(total, |a, b| a + b) }
     }
 
+    /// What a further score would add to the total.
+    pub fn weight_of(self, score: f32) -> f32 {
+        (score - self.highest).exp2()
+    }
+
     /// Takes the next segment in, and gives the factors for what came before and for that segment.
     #[inline(always)]
     pub fn merge<S: Simd>(&mut self, next: Self) -> [f32; 2] {
