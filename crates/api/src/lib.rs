@@ -30,7 +30,7 @@ pub use language::{Language, given_template};
 pub use load::{About, AdapterCard, Loaded, ProjectorFile, load, load_async, load_with};
 pub use memory::CacheMemory;
 pub use op_tests::{OpTestError, OpTests, op_tests};
-pub use options::{Adapter, LoadOptions, NamedFile};
+pub use options::{Adapter, LoadOptions, NamedFile, StateOptions};
 pub use overrides::{RopeOptions, typed_value};
 pub use sampling::{Integer, InvalidField, LogitBias, SamplerOrder, SamplingFields};
 pub use service::{

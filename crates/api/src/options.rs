@@ -37,6 +37,10 @@ pub struct LoadOptions {
     pub cache_memory: CacheMemory,
     /// How keys and values are stored.
     pub cache_types: CacheTypes,
+    /// What is kept of window layers and of recurrent ones.
+    pub states: StateOptions,
+    /// Computes from the mapped file, which takes less memory and more time. It is done unasked where memory is short.
+    pub no_repack: bool,
     /// Keeps the weights from being swapped out.
     pub lock_weights: bool,
     /// In place of the file's pooling.
@@ -55,6 +59,18 @@ pub struct LoadOptions {
     pub drafts: DraftOptions,
     /// Where prompts are kept beside memory.
     pub disk_cache: Option<DiskCache>,
+}
+
+/// Window layers forget what is behind their window, and recurrent layers cannot go back. So such a model takes up an
+/// earlier prompt only at a snapshot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StateOptions {
+    /// Window layers keep every token, as the others do, and so need no snapshots.
+    pub full_windows: bool,
+    /// The most snapshots that are kept; by default what suits the memory.
+    pub max_snapshots: Option<usize>,
+    /// The fewest tokens between two snapshots within a prompt; by default what suits their size.
+    pub min_distance: Option<usize>,
 }
 
 /// A LoRA adapter to load.

@@ -16,6 +16,8 @@ pub struct Offload {
     pub layers: Option<Layers>,
     /// Leaves the cache, and with it attention, on the CPU.
     pub keeps_cache: bool,
+    /// Leaves the experts of so many layers, from the first on, on the CPU.
+    pub cpu_expert_layers: usize,
     /// Leaves the encoders of images and audio on the CPU.
     pub keeps_projector: bool,
     /// By default what `CHASKI_OPENVINO_MODE`, `_REQUANT` and `_ZERO_POINTS` say.

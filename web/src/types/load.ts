@@ -51,6 +51,8 @@ export interface LoadModelParams {
   n_cache_reuse?: number;
   kv_unified?: boolean;
   swa_full?: boolean;
+  n_ctx_checkpoints?: number;
+  checkpoint_min_step?: number;
   ctx_shift?: boolean;
   n_keep?: number;
 

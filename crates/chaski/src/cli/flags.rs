@@ -6,10 +6,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use chaski_api::LoadOptions;
-use chaski_devices::{DeviceChoice, Layers, Offload};
+use chaski_devices::{Layers, Offload};
 use chaski_hub::Hub;
-use chaski_openvino::{Mode, Requant, Settings, ZeroPoints};
 
+use crate::gpu_flags::GpuFlags;
 use crate::terminal::Bars;
 
 #[derive(clap::Args)]
@@ -124,8 +124,8 @@ impl SpeedFlags {
 
     /// The same for the public API.
     pub fn public_options(&self) -> chaski::LoadOptions {
-        let LoadOptions { threads, batch_size, offload, .. } = self.options();
-        let mut options = chaski::LoadOptions::new().threads(threads).batch_size(batch_size);
+        let LoadOptions { threads, batch_size, no_repack, offload, .. } = self.options();
+        let mut options = chaski::LoadOptions::new().threads(threads).batch_size(batch_size).repack(!no_repack);
         if let Some(device) = offload.device {
             options = options.device(device.to_string());
         }
@@ -141,7 +141,10 @@ impl SpeedFlags {
         if let Some(zero_points) = offload.openvino.zero_points {
             options = options.openvino_zero_points(zero_points.to_string());
         }
-        options.cache_on_cpu(offload.keeps_cache).projector_on_cpu(offload.keeps_projector)
+        options
+            .experts_on_cpu(offload.cpu_expert_layers)
+            .cache_on_cpu(offload.keeps_cache)
+            .projector_on_cpu(offload.keeps_projector)
     }
 }
 
@@ -155,6 +158,15 @@ pub struct BatchFlags {
     #[arg(short, long, value_name = "N")]
     batch_size: Option<NonZeroUsize>,
 
+    /// Compute from the mapped file, which is slower but takes little memory [default: if memory is short] [also -nr]
+    #[arg(long)]
+    no_repack: bool,
+
+    /// Repack the weights that fit in memory, as is the default
+    // It starts as true, so that LLAMA_ARG_REPACK=0 can turn it off.
+    #[arg(long, overrides_with = "no_repack", default_value_t = true, hide_short_help = true)]
+    repack: bool,
+
     /// No effect: attention is always fused [also -fa]
     #[arg(long, value_name = "on|off|auto", num_args = 0..=1)]
     flash_attn: Option<String>,
@@ -166,74 +178,12 @@ pub struct BatchFlags {
 impl BatchFlags {
     pub fn options(&self) -> LoadOptions {
         let batch_size = [self.ubatch_size, self.batch_size].into_iter().flatten().min().map_or(0, NonZeroUsize::get);
-        LoadOptions { batch_size, offload: self.gpu.offload(), ..LoadOptions::default() }
+        let no_repack = self.no_repack || !self.repack;
+        LoadOptions { batch_size, no_repack, offload: self.gpu.offload(), ..LoadOptions::default() }
     }
 
-    /// For each value of `-ngl`, where `options` has only the last.
     pub fn offloads(&self) -> Vec<Offload> {
-        let (last, earlier) =
-            (self.gpu.offload(), self.gpu.n_gpu_layers.split_last().map_or(&[][..], |(_, rest)| rest));
-        earlier.iter().map(|&layers| Offload { layers: Some(layers), ..last }).chain([last]).collect()
-    }
-}
-
-#[derive(clap::Args)]
-pub struct DeviceFlag {
-    /// auto, cpu, opencl[:N], webgpu[:N] or openvino[:CPU|GPU|NPU]; `chaski devices` lists them [default: auto] [also -dev]
-    #[arg(long, help_heading = "GPU")]
-    pub device: Option<DeviceChoice>,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "GPU")]
-struct GpuFlags {
-    #[command(flatten)]
-    device: DeviceFlag,
-
-    /// How many layers go on the GPU, or all [default: as many as fit] [also -ngl]
-    #[arg(long, alias = "gpu-layers", value_name = "N", allow_negative_numbers = true)]
-    #[arg(value_delimiter = ',', action = clap::ArgAction::Set)]
-    n_gpu_layers: Vec<Layers>,
-
-    /// Leave the cache and attention on the CPU [also -nkvo]
-    #[arg(long)]
-    no_kv_offload: bool,
-
-    /// Leave the projector on the CPU
-    #[arg(long)]
-    no_mmproj_offload: bool,
-
-    /// Put the projector on the GPU, as is the default
-    // It starts as true, so that LLAMA_ARG_MMPROJ_OFFLOAD=0 can turn it off.
-    #[arg(long, overrides_with = "no_mmproj_offload", default_value_t = true, hide_short_help = true)]
-    mmproj_offload: bool,
-
-    /// dynamic, stateful or static [default: dynamic on a CPU, stateful on a GPU, static on an NPU]
-    #[arg(long, value_name = "MODE", hide_short_help = true)]
-    openvino_mode: Option<Mode>,
-
-    /// Round the weights to F16, Q4_0_C, Q4_0_128, Q8_0_C, Q8_0_32 or Q8_1_C, or none [default: Q4_0_128 on an NPU, else none]
-    #[arg(long, value_name = "TYPE", hide_short_help = true)]
-    openvino_requant: Option<Requant>,
-
-    /// bias, which is exact, or integer, which is faster on a CPU [default: bias]
-    #[arg(long, value_name = "FORM", hide_short_help = true)]
-    openvino_zero_points: Option<ZeroPoints>,
-}
-
-impl GpuFlags {
-    fn offload(&self) -> Offload {
-        Offload {
-            device: self.device.device,
-            layers: self.n_gpu_layers.last().copied(),
-            keeps_cache: self.no_kv_offload,
-            keeps_projector: self.no_mmproj_offload || !self.mmproj_offload,
-            openvino: Settings {
-                mode: self.openvino_mode,
-                requant: self.openvino_requant,
-                zero_points: self.openvino_zero_points,
-            },
-        }
+        self.gpu.offloads()
     }
 }
 

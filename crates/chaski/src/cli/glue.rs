@@ -14,7 +14,7 @@ use chaski_hub::Hub;
 use tracing::level_filters::LevelFilter;
 
 use crate::disk_cache::DiskCacheFlags;
-use crate::flags::DeviceFlag;
+use crate::gpu_flags::DeviceFlag;
 use crate::memory;
 use crate::terminal::{self, note};
 

@@ -12,6 +12,7 @@ mod disk_cache;
 mod drafts;
 mod flags;
 mod glue;
+mod gpu_flags;
 mod input;
 mod inspect;
 mod memory;

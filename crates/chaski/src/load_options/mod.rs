@@ -82,6 +82,13 @@ impl LoadOptions {
         self
     }
 
+    /// Whether the CPU repacks the weights that fit in memory, as it does by default. Others are read from the mapped
+    /// file, which is slower. It never changes the result.
+    pub fn repack(mut self, repacks: bool) -> Self {
+        self.inner.no_repack = !repacks;
+        self
+    }
+
     /// What the model runs on: `auto`, `cpu`, `opencl[:N]`, `webgpu[:N]` or `openvino[:CPU|GPU|NPU]`. The default is
     /// `CHASKI_DEVICE`, or else `auto`, which is a real GPU if there is one.
     pub fn device(self, name: impl Into<String>) -> Self {
@@ -91,6 +98,13 @@ impl LoadOptions {
     /// How many layers go on the GPU. `None` is as many as fit, which is the default without `CHASKI_GPU_LAYERS`.
     pub fn gpu_layers(mut self, layers: impl Into<Option<usize>>) -> Self {
         self.inner.offload.layers = Some(layers.into().map_or(Layers::Fitting, Layers::Count));
+        self
+    }
+
+    /// Leaves the experts of so many layers, from the first on, on the CPU. They are most of such a model's weights,
+    /// and a token reads only a few of them.
+    pub fn experts_on_cpu(mut self, layers: usize) -> Self {
+        self.inner.offload.cpu_expert_layers = layers;
         self
     }
 

@@ -3,7 +3,9 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use chaski_api::{ChatOptions, DraftOptions, LoadOptions, RopeOptions, ServiceOptions, given_template, typed_value};
+use chaski_api::{
+    ChatOptions, DraftOptions, LoadOptions, RopeOptions, ServiceOptions, StateOptions, given_template, typed_value,
+};
 use chaski_devices::{Layers, Offload};
 use chaski_graph::CacheTypes;
 use serde_json::{Map, Value};
@@ -41,11 +43,10 @@ impl Settings {
             spec_draft_model, spec_draft_ngl, spec_draft_n_max, spec_draft_n_min, spec_draft_p_min, spec_draft_threads,
             kv_overrides_keys, kv_overrides_vals, reasoning_budget_tokens,
             reasoning_budget_message, reasoning_format, prefill_assistant, n_gpu_layers, offload_kqv, no_kv_offload,
-            mmproj_offload, skip_chat_parsing,
+            mmproj_offload, skip_chat_parsing, swa_full, n_ctx_checkpoints, checkpoint_min_step,
             // These have no effect, for the reasons in docs/glue.md.
-            use_mmap: _, kv_unified: _, flash_attn: _, swa_full: _, n_ctx_checkpoints: _, checkpoint_min_step: _,
-            jinja: _, warmup: _, cont_batching: _, cache_idle_slots: _, n_cache_reuse: _,
-            spec_draft_threads_batch: _,
+            use_mmap: _, kv_unified: _, flash_attn: _, jinja: _, warmup: _, cont_batching: _, cache_idle_slots: _,
+            n_cache_reuse: _, spec_draft_threads_batch: _,
         } = request;
 
         let adapters = adapters(lora_paths, lora_scales, lora_init_without_apply == Some(true))?;
@@ -77,6 +78,11 @@ impl Settings {
             cache_types: CacheTypes {
                 keys: choice("cache_type_k", text(cache_type_k))?.unwrap_or_default(),
                 values: choice("cache_type_v", text(cache_type_v))?.unwrap_or_default(),
+            },
+            states: StateOptions {
+                full_windows: swa_full == Some(true),
+                max_snapshots: n_ctx_checkpoints.and_then(|count| count.try_into().ok()),
+                min_distance: checkpoint_min_step.and_then(|tokens| tokens.try_into().ok()),
             },
             lock_weights: use_mlock,
             pooling: choice("pooling_type", constant(pooling_type, "llama_pooling_type_"))?,

@@ -34,6 +34,8 @@ const IRREGULAR: &[(&str, &str)] = &[
 /// The ids of flags of which either stands in for the other.
 const RIVALS: &[[&str; 2]] = &[
     ["mmproj_offload", "no_mmproj_offload"],
+    ["repack", "no_repack"],
+    ["cpu_moe", "n_cpu_moe"],
     ["model", "positional"],
     ["chat_template", "chat_template_file"],
     ["mmproj", "no_mmproj"],

@@ -1,7 +1,7 @@
 //! The flags that say how the server loads its model.
 
 use anyhow::{Context, Result};
-use chaski_api::{CacheMemory, DraftOptions, LoadOptions, RopeOptions, typed_value};
+use chaski_api::{CacheMemory, DraftOptions, LoadOptions, RopeOptions, StateOptions, typed_value};
 use chaski_gguf::Value;
 use chaski_graph::{CacheType, CacheTypes, Pooling};
 
@@ -43,6 +43,18 @@ pub struct Flags {
     /// The same for its values [also -ctvd]
     #[arg(long, alias = "cache-type-v-draft", value_name = "TYPE", default_value_t, hide_short_help = true)]
     spec_draft_type_v: CacheType,
+
+    /// Let window layers keep every token, as the others do
+    #[arg(long)]
+    swa_full: bool,
+
+    /// The most snapshots at which a window or recurrent model can take up a prompt [default: by memory] [also -ctxcp]
+    #[arg(long, alias = "swa-checkpoints", value_name = "N", allow_negative_numbers = true)]
+    ctx_checkpoints: Option<isize>,
+
+    /// The fewest tokens between two snapshots within a prompt [also -cms]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    checkpoint_min_step: Option<isize>,
 
     /// Keep the weights from being swapped out
     #[arg(long)]
@@ -122,6 +134,11 @@ impl Flags {
                 ),
             },
             cache_types: CacheTypes { keys: self.cache_type_k, values: self.cache_type_v },
+            states: StateOptions {
+                full_windows: self.swa_full,
+                max_snapshots: self.ctx_checkpoints.and_then(non_negative),
+                min_distance: self.checkpoint_min_step.and_then(non_negative),
+            },
             lock_weights: self.mlock || self.load_mode.as_ref().is_some_and(|mode| mode.contains("mlock")),
             pooling: self.metadata.pooling,
             rope: self.metadata.rope(),

@@ -68,7 +68,7 @@ fn blank_fields_ask_for_no_adapter_and_no_draft() {
 #[test]
 fn the_fields_without_effect_are_accepted() {
     let (mut glue, idle) = (Glue::start(), listed_as("No effect"));
-    assert_eq!(idle.len(), 12);
+    assert_eq!(idle.len(), 9);
     assert_eq!(glue.ask(asking_for(|name| idle.iter().any(|field| field == name))).id(), "load_res");
     glue.assert_is("qwen3");
 }
