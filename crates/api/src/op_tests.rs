@@ -134,7 +134,7 @@ fn devices(name: Option<&str>, threads: &Threads) -> Result<Vec<Device>, OpTestE
 
 fn gpu(gpu: &'static Gpu) -> Option<Device> {
     let load = move |graph, cache_types, cache_len| async move {
-        gpu.load(&graph, chaski_devices::Options { cache_types, cache_len, batch_len: 0 }).await
+        gpu.load(&graph, chaski_devices::Options { cache_types, cache_len, ..Default::default() }).await
     };
     HAS_GPUS.then(|| Device::gpu(gpu.name.to_string(), load))
 }

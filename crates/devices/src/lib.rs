@@ -7,7 +7,7 @@ mod drivers;
 mod offload;
 mod portion;
 
-pub use chaski_gpu::{Info, Kind, Options, copy_bandwidth};
+pub use chaski_gpu::{Info, Kind, Options, Pools, copy_bandwidth};
 pub use choice::{Api, DeviceChoice, Layers, UnknownDevice};
 pub use drivers::{Gpu, HAS_GPUS};
 pub use offload::Offload;

@@ -1,7 +1,7 @@
 //! Decides how much of a model a GPU takes, and loads it so.
 
-use chaski_gpu::{Footprint, Kind, Options};
-use chaski_graph::{Backend, CacheTypes, Division, Graph, Op, PAGE_LEN, Relay, Result, Side};
+use chaski_gpu::{Footprint, Kind, Options, Pools};
+use chaski_graph::{Backend, CacheTypes, Division, Graph, PAGE_LEN, Relay, Result, Side};
 
 use crate::Gpu;
 
@@ -25,10 +25,12 @@ pub struct Demand<'a> {
     pub encoders: &'a [Graph],
     /// How keys and values are stored.
     pub cache_types: CacheTypes,
-    /// Whether the cache stays on the CPU.
+    /// Whether the cache, with any recurrent state, stays on the CPU.
     pub keeps_cache: bool,
     /// The tokens that the cache must at least have room for.
     pub cache_len: usize,
+    /// The pages of windows and of states that go with that.
+    pub pools: Pools,
     /// The rows of a step.
     pub batch_len: usize,
 }
@@ -55,11 +57,12 @@ impl<'a> Portion<'a> {
         let starts = demand.graph.layer_starts();
         let first = starts.len().checked_sub(layers).filter(|&kept| kept > 0).map_or(0, |kept| starts[kept]);
         let division = demand.graph.divide(|value, node| {
-            let is_cache = matches!(node.op, Op::Attention { attention, .. } if attention.reach.is_cached());
+            let is_cache = node.op.page_kind().is_some();
             if value.index() < first || is_cache && demand.keeps_cache { Side::Host } else { Side::Device }
         });
 
-        let (info, footprint) = (gpu.info(), |graph| Footprint::of(graph, gpu.info(), demand.cache_types));
+        let (info, footprint) =
+            (gpu.info(), |graph| Footprint::of(graph, gpu.info(), demand.cache_types, demand.pools));
         let (own, encoders) =
             (footprint(&division.graphs[Side::Device as usize]), demand.encoders.iter().map(footprint));
         let weight_bytes = own.weight_bytes + encoders.clone().map(|encoder| encoder.weight_bytes).sum::<u64>();
@@ -67,7 +70,7 @@ impl<'a> Portion<'a> {
             + encoders.map(|encoder| encoder.row_bytes * ENCODER_ROWS).sum::<u64>();
         let usable = info.memory.map_or(u64::MAX, |memory| memory.saturating_sub(RESERVE_BYTES.max(memory / 10)));
         let least = demand.cache_len.next_multiple_of(PAGE_LEN);
-        let left = usable.checked_sub(weight_bytes + activations);
+        let left = usable.checked_sub(weight_bytes + activations + own.pool_bytes);
 
         let is_own_memory = info.kind == Kind::Discrete && info.memory.is_some();
         let spare = left.unwrap_or(0).min(if is_own_memory { u64::MAX } else { MODEST_CACHE_BYTES });
@@ -97,18 +100,19 @@ impl<'a> Portion<'a> {
         &self.division.graphs[Side::Host as usize]
     }
 
-    /// The model's back end, with a cache of `cache_len` tokens, and those of the encoders.
+    /// The model's back end, with a cache of `cache_len` tokens and with these `pools`, and those of the encoders.
     pub async fn load(
         &self,
         cache_len: usize,
+        pools: Pools,
         load_host: impl FnOnce(&Graph) -> Result<Box<dyn Backend>>,
     ) -> Result<(Box<dyn Backend>, Vec<Box<dyn Backend>>)> {
         let Demand { cache_types, batch_len, .. } = self.demand;
         let Division { graphs: [host, device], turns } = &self.division;
-        let mut backend = self.gpu.load(device, Options { cache_types, cache_len, batch_len }).await?;
+        let mut backend = self.gpu.load(device, Options { cache_types, cache_len, pools, batch_len }).await?;
         let mut encoders = Vec::new();
         for graph in self.demand.encoders {
-            encoders.push(self.gpu.load(graph, Options { cache_types, cache_len: 0, batch_len: 0 }).await?);
+            encoders.push(self.gpu.load(graph, Options { cache_types, ..Options::default() }).await?);
         }
         if turns.iter().any(|(side, _)| *side == Side::Host) {
             backend = Box::new(Relay::new([load_host(host)?, backend], turns.clone()));

@@ -9,7 +9,7 @@ mod openvino;
 mod tests;
 
 use chaski_cpu::{Isa, Threads, cache_bytes_per_token};
-use chaski_devices::{Demand, DeviceChoice, Gpu, HAS_GPUS, Layers, Offload, Portion};
+use chaski_devices::{Demand, DeviceChoice, Gpu, HAS_GPUS, Layers, Offload, Pools, Portion};
 use chaski_engine::{DraftModel, Limits};
 use chaski_graph::{Backend, Graph, PAGE_LEN};
 
@@ -129,8 +129,8 @@ impl<'a> Placer<'a> {
             _ => limits.context_len.min(LEAST_GPU_CONTEXT),
         };
         let (cache_types, batch_len) = (self.options.cache_types, limits.batch_len.min(limits.context_len));
-        let keeps_cache = offload.keeps_cache;
-        let demand = Demand { graph: model, encoders: on_gpu, cache_types, keeps_cache, cache_len, batch_len };
+        let (keeps_cache, pools) = (offload.keeps_cache, Pools::default());
+        let demand = Demand { graph: model, encoders: on_gpu, cache_types, keeps_cache, cache_len, pools, batch_len };
         let portion = |most| match offload.layers {
             Some(Layers::Count(layers)) => Some(Portion::of(gpu, demand, layers)),
             _ => Portion::fitting(gpu, demand, most),
@@ -162,7 +162,7 @@ impl<'a> Placer<'a> {
             ..wished
         };
         let (backend, mut encoders) =
-            portion.load(limits.cache_len, |graph| self.isa.load(graph, self.cpu.clone())).await?;
+            portion.load(limits.cache_len, Pools::default(), |graph| self.isa.load(graph, self.cpu.clone())).await?;
         encoders.extend(self.on_cpu(on_cpu)?);
         if cache_room < context_len {
             tracing::warn!("the context is {cache_room} tokens on {gpu}, not {context_len}; -c chooses another");

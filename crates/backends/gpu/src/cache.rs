@@ -30,20 +30,9 @@ impl Record {
         self.key.quads + self.value.quads
     }
 
-    /// The size of a page of so many heads.
-    pub fn page_bytes(&self, heads: usize) -> u64 {
-        (heads * PAGE_LEN * self.quads() * QUAD) as u64
-    }
-
-    /// Cuts `heads` into runs whose `pages` each fit a binding, as far as one head does.
-    pub fn head_runs(
-        &self,
-        heads: usize,
-        pages: usize,
-        max_binding: u64,
-    ) -> impl Iterator<Item = Range<usize>> + use<> {
-        let at_once = (max_binding / (self.page_bytes(1) * pages.max(1) as u64)).clamp(1, heads as u64) as usize;
-        (0..heads).step_by(at_once).map(move |first| first..heads.min(first + at_once))
+    /// The size of one head's part of a page.
+    pub fn page_bytes(&self) -> u64 {
+        (PAGE_LEN * self.quads() * QUAD) as u64
     }
 }
 

@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use chaski_gguf::Tensor;
 use chaski_graph::plan::{Placer, Plan};
-use chaski_graph::{Attention, CacheTypes, Graph, Linear, Norm, PAGE_LEN, Reach, Rows, Update};
+use chaski_graph::{Attention, CacheTypes, Graph, Linear, Norm, PAGE_LEN, PageKind, Reach, Rows, Update};
 
 use crate::cache::{Layer, Record};
+use crate::pool::{Pool, head_runs};
 use crate::record::Scratch;
 use crate::tape::row_bytes;
 use crate::weights::{Matrix, RowFormat};
-use crate::{BufferId, Info, Options};
+use crate::{BufferId, Info, Options, Pools};
 
 /// More would need more work-groups than an axis has.
 const MAX_PIECE_ROWS: usize = 1 << 18;
@@ -59,10 +60,8 @@ pub struct Placement {
     max_binding: u64,
     pub next_buffer: BufferId,
     pub pieces: Vec<Piece>,
-    /// The cache's buffers, each with the size of its part of a page.
-    pub caches: Vec<(BufferId, u64)>,
-    /// The size of a page of the widest head.
-    head_page_bytes: u64,
+    /// By [`PageKind`].
+    pub pools: [Pool; 3],
     by_name: HashMap<String, Matrix>,
     /// The buffers that the updates of one adapter and rank share.
     pub update_buffers: Vec<((usize, usize), [BufferId; 2])>,
@@ -77,8 +76,7 @@ impl Placement {
             max_binding: info.max_binding,
             next_buffer: Scratch::END,
             pieces: vec![],
-            caches: vec![],
-            head_page_bytes: 0,
+            pools: PageKind::ALL.map(|kind| Pool { pages: options.pages(kind), ..Pool::default() }),
             by_name: HashMap::new(),
             update_buffers: vec![],
             lender: None,
@@ -87,8 +85,20 @@ impl Placement {
 
     /// The most tokens that the cache can have, since all pages of a head share a binding.
     pub fn max_cache_len(&self) -> usize {
-        let pages = self.max_binding.checked_div(self.head_page_bytes).unwrap_or(u64::MAX);
-        usize::try_from(pages).unwrap_or(usize::MAX).saturating_mul(PAGE_LEN)
+        let follows =
+            |kind| kind == PageKind::Tokens || kind == PageKind::Window && self.options.pools.window_pages.is_none();
+        let pools = PageKind::ALL.into_iter().zip(&self.pools).filter(|&(kind, _)| follows(kind));
+        pools.fold(usize::MAX, |most, (_, pool)| most.min(pool.max_pages(self.max_binding).saturating_mul(PAGE_LEN)))
+    }
+
+    /// Makes room in each page of a kind for `heads` parts of `head_bytes`. Each buffer comes with the heads that it has.
+    fn paged(&mut self, kind: PageKind, heads: usize, head_bytes: u64) -> Vec<(BufferId, Range<usize>)> {
+        let runs = head_runs(heads, head_bytes.saturating_mul(self.options.pages(kind) as u64), self.max_binding);
+        let buffers = Vec::from_iter(runs.map(|heads| (self.buffer(), heads)));
+        let pool = &mut self.pools[kind as usize];
+        pool.head_bytes = pool.head_bytes.max(head_bytes);
+        pool.buffers.extend(buffers.iter().map(|(buffer, heads)| (*buffer, heads.len() as u64 * head_bytes)));
+        buffers
     }
 
     fn buffer(&mut self) -> BufferId {
@@ -171,13 +181,8 @@ impl Placer for Placement {
             return Layer { attention, ..lender };
         }
         let record = Record::new(&attention, self.options.cache_types);
-        self.head_page_bytes = self.head_page_bytes.max(record.page_bytes(1));
-        let buffers = record.head_runs(attention.kv_heads, self.options.pages(), self.max_binding).map(|heads| {
-            let buffer = self.buffer();
-            self.caches.push((buffer, record.page_bytes(heads.len())));
-            (buffer, heads)
-        });
-        let layer = Layer { attention, record, buffers: buffers.collect() };
+        let buffers = self.paged(attention.page_kind(), attention.kv_heads, record.page_bytes());
+        let layer = Layer { attention, record, buffers };
         self.lender = (attention.reach == Reach::Past).then(|| layer.clone());
         layer
     }
@@ -192,6 +197,8 @@ pub struct Footprint {
     pub weight_bytes: u64,
     /// The cache, for each token.
     pub token_bytes: u64,
+    /// The [`Pools`] whose sizes do not follow the cache's.
+    pub pool_bytes: u64,
     /// The activations, for each row of a batch.
     pub row_bytes: u64,
     /// The most tokens that the cache can have, whatever the memory.
@@ -200,14 +207,15 @@ pub struct Footprint {
 
 impl Footprint {
     /// It asks nothing of the device, and reads no weights.
-    pub fn of(graph: &Graph, info: &Info, cache_types: CacheTypes) -> Self {
-        let mut placement = Placement::new(info, Options { cache_types, cache_len: 0, batch_len: 0 });
+    pub fn of(graph: &Graph, info: &Info, cache_types: CacheTypes, pools: Pools) -> Self {
+        let mut placement = Placement::new(info, Options { cache_types, pools, ..Options::default() });
         let plan = Plan::new(graph, &mut placement);
         let per_row = plan.buffers.iter().filter(|slot| matches!(slot.rows, Rows::All | Rows::Given));
         let sizes = per_row.map(|slot| row_bytes(slot.width));
         // A gate goes through scratch space, and so do two sums of updates.
         let scratch_sheets = if placement.update_buffers.is_empty() { 1 } else { 3 };
         let rank_bytes: u64 = placement.update_buffers.iter().map(|&((_, rank), _)| 2 * row_bytes(rank)).sum();
+        let [tokens, window, state] = placement.pools.each_ref().map(Pool::page_bytes);
         Self {
             weight_count: placement
                 .pieces
@@ -215,7 +223,8 @@ impl Footprint {
                 .map(|piece| piece.rows.len() as u64 * piece.tensor.width() as u64)
                 .sum(),
             weight_bytes: placement.pieces.iter().map(Piece::bytes).sum(),
-            token_bytes: placement.caches.iter().map(|(_, page_bytes)| page_bytes / PAGE_LEN as u64).sum(),
+            token_bytes: (tokens + if pools.window_pages.is_none() { window } else { 0 }) / PAGE_LEN as u64,
+            pool_bytes: pools.window_pages.unwrap_or(0) as u64 * window + pools.state_pages as u64 * state,
             row_bytes: sizes.clone().sum::<u64>() + scratch_sheets * sizes.max().unwrap_or(0) + rank_bytes,
             max_cache_len: placement.max_cache_len(),
         }

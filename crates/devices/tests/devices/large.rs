@@ -4,7 +4,7 @@ use std::future::poll_fn;
 
 use chaski_devices::{Gpu, Options};
 use chaski_gguf::Tensor;
-use chaski_graph::{Batch, Builder, CacheTypes, Linear, Share};
+use chaski_graph::{Batch, Builder, Linear, Share};
 use pollster::block_on;
 
 use crate::on_each_api;
@@ -19,7 +19,7 @@ fn a_table_and_logits_of_over_128_mib_are_right(gpu: &'static Gpu) {
     (0..vocab).for_each(|row| values[row * WIDTH + row % WIDTH] = row as f32);
     let (g, table) = (Builder::default(), Tensor::of_values("table", &[WIDTH, vocab], &values));
     let logits = g.linear(g.embed(table.clone()), Linear { weight: table, bias: None });
-    let options = Options { cache_types: CacheTypes::default(), cache_len: 0, batch_len: 0 };
+    let options = Options::default();
     let mut backend = block_on(gpu.load(&g.finish([logits]), options)).unwrap();
 
     let (mut batch, tokens) =

@@ -50,7 +50,7 @@ fn assert_pass(cases: &[Case], device: cases::Device) {
 
 fn under_test(gpu: &'static Gpu) -> cases::Device {
     cases::Device::gpu(gpu.to_string(), move |graph, cache_types, cache_len| async move {
-        gpu.load(&graph, Options { cache_types, cache_len, batch_len: 0 }).await
+        gpu.load(&graph, Options { cache_types, cache_len, ..Options::default() }).await
     })
 }
 
@@ -89,7 +89,7 @@ impl Device for Narrowed {
 /// Each case gets the smallest binding that it is not refused with, so weights, rows and heads are all cut.
 fn ops_pass_when_cut_to_small_bindings(gpu: &'static Gpu) {
     for case in cases::all() {
-        let options = Options { cache_types: case.cache_types, cache_len: case.cache_len(), batch_len: 0 };
+        let options = Options { cache_types: case.cache_types, cache_len: case.cache_len(), ..Options::default() };
         let narrowed =
             |power: u32| Narrowed(gpu.device.clone(), Info { max_binding: 1 << power, ..gpu.info().clone() });
         let runs = |device: &Narrowed| {
@@ -113,7 +113,8 @@ fn ops_pass_when_shared_with_the_cpu(gpu: &'static Gpu) {
             let sides = [Side::Host, Side::Device];
             let division = graph.divide(|value, _| sides[(first + value.index() / 2) % 2]);
             let host = on_cpu(&division.graphs[0], cache_types);
-            let device = gpu.load(&division.graphs[1], Options { cache_types, cache_len, batch_len: 0 }).await?;
+            let device =
+                gpu.load(&division.graphs[1], Options { cache_types, cache_len, ..Options::default() }).await?;
             Ok(Box::new(Relay::new([host, device], division.turns)) as _)
         };
         let cases = Vec::from_iter(cases::all().into_iter().filter(|case| case.op != OpKind::TopK));
@@ -149,7 +150,8 @@ fn a_step_in_parts_is_a_whole_one(gpu: &'static Gpu) {
     let is_cached = |op: &Op| matches!(op, Op::Attention { attention, .. } if attention.reach.is_cached());
     let cases = cases::all().into_iter().filter(|case| !case.graph.nodes().any(|(_, node)| is_cached(&node.op)));
     let load = move |graph: Graph, cache_types, cache_len| async move {
-        Ok(Box::new(InParts(gpu.load(&graph, Options { cache_types, cache_len, batch_len: 0 }).await?, graph)) as _)
+        Ok(Box::new(InParts(gpu.load(&graph, Options { cache_types, cache_len, ..Options::default() }).await?, graph))
+            as _)
     };
     assert_pass(&Vec::from_iter(cases), cases::Device::gpu(gpu.to_string(), load));
 }

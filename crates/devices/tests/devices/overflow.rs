@@ -16,7 +16,7 @@ on_each_api!(an_overflow_stays_in_its_sequence);
 
 fn an_overflow_stays_in_its_sequence(gpu: &'static Gpu) {
     assert_contained(|graph, cache_types| {
-        block_on(gpu.load(graph, Options { cache_types, cache_len: CACHE_LEN, batch_len: 0 })).unwrap()
+        block_on(gpu.load(graph, Options { cache_types, cache_len: CACHE_LEN, ..Options::default() })).unwrap()
     });
 }
 

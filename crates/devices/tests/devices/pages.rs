@@ -38,8 +38,10 @@ fn pages_move_on_openvino() {
 }
 
 fn load(gpu: &Gpu, case: &Case, graph: &Graph) -> Box<dyn Backend> {
-    block_on(gpu.load(graph, Options { cache_types: case.cache_types, cache_len: case.cache_len(), batch_len: 0 }))
-        .unwrap()
+    block_on(
+        gpu.load(graph, Options { cache_types: case.cache_types, cache_len: case.cache_len(), ..Options::default() }),
+    )
+    .unwrap()
 }
 
 /// On the cases that copy pages, with each type for keys and values, and on those with an encoder's memory.

@@ -3,12 +3,13 @@
 use std::future::poll_fn;
 
 use chaski_graph::plan::Plan;
-use chaski_graph::{Backend, Batch, CacheTypes, Error, Graph, Op, PAGE_LEN, Part, Result, Share};
+use chaski_graph::{Backend, Batch, CacheTypes, Error, Graph, Op, PAGE_LEN, PageKind, Part, Result, Share};
 
 use super::Gpu;
 use crate::cache::MAX_HEAD_LEN;
 use crate::placement::{Piece, Placement};
-use crate::{Device, Info};
+use crate::pool::Pool;
+use crate::{Device, Info, Pools};
 
 /// So much of a file is repacked and written at a time.
 const WRITE_BYTES: usize = 4 << 20;
@@ -18,19 +19,25 @@ const IN_FLIGHT_BYTES: usize = 64 << 20;
 const USUAL_TOP_K: usize = 64;
 
 /// How a graph is loaded.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     /// How keys and values are stored.
     pub cache_types: CacheTypes,
     /// The tokens that the cache has room for. It takes its memory at once.
     pub cache_len: usize,
+    /// The other pages, which do so too.
+    pub pools: Pools,
     /// The rows that buffers and kernels are made ready for. A larger step makes its own.
     pub batch_len: usize,
 }
 
 impl Options {
-    pub(crate) fn pages(&self) -> usize {
-        self.cache_len.div_ceil(PAGE_LEN)
+    pub(crate) fn pages(&self, kind: PageKind) -> usize {
+        match (kind, self.pools.window_pages) {
+            (PageKind::Tokens, _) | (PageKind::Window, None) => self.cache_len.div_ceil(PAGE_LEN),
+            (PageKind::Window, Some(pages)) => pages,
+            (PageKind::State, _) => self.pools.state_pages,
+        }
     }
 }
 
@@ -41,17 +48,15 @@ pub async fn load(device: &dyn Device, graph: &Graph, options: Options) -> Resul
     let plan = Plan::new(graph, &mut placement);
     check(graph, &info, &placement, options)?;
 
-    let Placement { next_buffer, pieces, caches, update_buffers, .. } = placement;
+    let Placement { next_buffer, pieces, pools, update_buffers, .. } = placement;
     let adapter_count = update_buffers.iter().map(|((adapter, _), _)| adapter + 1).max().unwrap_or(0);
     let (page_copies, sizes, tape, memo, readback) = Default::default();
-    let (queue, pages) = (device.queue()?, options.pages());
     let mut gpu = Gpu {
-        queue,
+        queue: device.queue()?,
         info,
         plan,
         first_value: next_buffer,
-        caches,
-        pages,
+        pools,
         page_copies,
         sizes,
         tape,
@@ -60,9 +65,9 @@ pub async fn load(device: &dyn Device, graph: &Graph, options: Options) -> Resul
         is_busy: false,
     };
     // Whatever can fail for lack of memory comes before the slow part.
-    gpu.caches
-        .iter()
-        .try_for_each(|&(buffer, page_bytes)| gpu.queue.allocate(buffer, pages.max(1) as u64 * page_bytes))?;
+    for Pool { pages, buffers, .. } in &gpu.pools {
+        buffers.iter().try_for_each(|&(buffer, bytes)| gpu.queue.allocate(buffer, *pages.max(&1) as u64 * bytes))?;
+    }
     pieces.iter().try_for_each(|piece| gpu.queue.allocate(piece.buffer, piece.bytes()))?;
     gpu.rehearse(options.batch_len, &vec![1.0; adapter_count])?;
     gpu.finish().await?;
@@ -84,18 +89,28 @@ fn check(graph: &Graph, info: &Info, placement: &Placement, options: Options) ->
         let (name, most, len) = (&info.name, placement.max_cache_len(), options.cache_len);
         return Err(Error::Device(format!("{name} can address a cache of {most} tokens, but not of {len}; lower -c")));
     }
+    for (kind, what, flags) in
+        [(PageKind::Window, "pages of windows", "-np or -b"), (PageKind::State, "states", "-np or --ctx-checkpoints")]
+    {
+        let (name, pool) = (&info.name, &placement.pools[kind as usize]);
+        let (most, pages) = (pool.max_pages(info.max_binding), pool.pages);
+        if pages > most {
+            return Err(Error::Device(format!("{name} can address {most} {what}, but not {pages}; lower {flags}")));
+        }
+    }
     Ok(())
 }
 
 impl Gpu {
     /// Builds the kernels and makes the buffers for usual steps at the end of a full cache, without running them.
     fn rehearse(&mut self, batch_len: usize, adapters: &[f32]) -> Result<()> {
-        let pages = vec![0; self.pages.max(batch_len)];
+        let cache_pages = self.pools[PageKind::Tokens as usize].pages;
+        let pages = vec![0; cache_pages.max(batch_len)];
         for (rows, best) in [(batch_len, None), (16, None), (4, None), (1, Some(USUAL_TOP_K))] {
             if !(1..=batch_len).contains(&rows) {
                 continue;
             }
-            let (mut batch, past) = (Batch::default(), (self.pages * PAGE_LEN).saturating_sub(rows));
+            let (mut batch, past) = (Batch::default(), (cache_pages * PAGE_LEN).saturating_sub(rows));
             let tokens = &vec![0; rows];
             batch.push(Share { tokens, past, pages: &pages, outputs: 0..1, best, adapters, ..Share::default() });
             batch.positions_mut().fill([0; 4]);

@@ -11,11 +11,12 @@ use chaski_graph::{Backend, Batch, Error, Outputs, PageId, PageKind, Part, Resul
 pub use load::{Options, load};
 
 use crate::placement::Placement;
+use crate::pool::Pool;
 use crate::readback::Readback;
 use crate::record::{Memo, Recorder, Scratch};
 use crate::tape::Tape;
 use crate::weights::QUAD;
-use crate::{Binding, BufferId, Command, Info, Queue};
+use crate::{BufferId, Command, Info, Queue};
 
 struct Gpu {
     queue: Box<dyn Queue>,
@@ -23,11 +24,10 @@ struct Gpu {
     plan: Plan<Placement>,
     /// The plan's buffers are numbered from this one.
     first_value: BufferId,
-    /// The cache's buffers, each with the size of its part of a page.
-    caches: Vec<(BufferId, u64)>,
-    pages: usize,
+    /// By [`PageKind`].
+    pools: [Pool; 3],
     /// They are kept until a submission has succeeded.
-    page_copies: Vec<[PageId; 2]>,
+    page_copies: Vec<(PageKind, PageId, PageId)>,
     /// By buffer, for those that grow.
     sizes: Vec<u64>,
     tape: Tape,
@@ -58,9 +58,9 @@ impl Gpu {
         let tape = &mut self.tape;
         tape.clear();
         // WebGPU cannot copy within a buffer.
-        for pages in &self.page_copies {
-            for &(buffer, bytes) in &self.caches {
-                let [from, to] = pages.map(|page| Binding { buffer, offset: page as u64 * bytes });
+        for &(kind, from, to) in &self.page_copies {
+            let pool = &self.pools[kind as usize];
+            for ((from, bytes), (to, _)) in pool.parts(from).zip(pool.parts(to)) {
                 let between = Scratch::First.id();
                 tape.need(between, bytes);
                 tape.commands.push(Command::Copy { from, to: between.into(), bytes });
@@ -101,8 +101,12 @@ impl Gpu {
 
 impl Backend for Gpu {
     fn submit_part(&mut self, batch: &Batch, part: &Part) -> Result<()> {
-        let mut pages = batch.sequences().iter().flat_map(|sequence| batch.pages(sequence, PageKind::Tokens));
-        assert!(self.caches.is_empty() || pages.all(|&page| page < self.pages), "a page is outside the cache");
+        for sequence in batch.sequences() {
+            let is_held = |kind| batch.pages(sequence, kind).iter().all(|&page| self.pools[kind as usize].has(page));
+            let states = &self.pools[PageKind::State as usize];
+            let has_snapshots = batch.snapshots(sequence).iter().all(|snapshot| states.has(snapshot.page));
+            assert!(PageKind::ALL.into_iter().all(is_held) && has_snapshots, "a page is outside its pool");
+        }
         self.prepare(batch, part)?;
         let Tape { commands, tables, upload, .. } = &self.tape;
         let data = [(BufferId::TABLES, bytemuck::cast_slice(tables)), (BufferId::UPLOAD, bytemuck::cast_slice(upload))];
@@ -127,34 +131,22 @@ impl Backend for Gpu {
     }
 
     fn copy_page(&mut self, kind: PageKind, from: PageId, to: PageId) -> Result<()> {
-        if kind != PageKind::Tokens {
-            return Ok(());
-        }
-        self.page_copies.push([from, to]);
+        self.page_copies.push((kind, from, to));
         Ok(())
     }
 
     #[cfg(not(target_family = "wasm"))]
     fn page_bytes(&self, kind: PageKind) -> Option<usize> {
-        if kind != PageKind::Tokens {
-            return Some(0);
-        }
-        Some(self.caches.iter().map(|&(_, bytes)| bytes as usize).sum())
+        Some(self.pools[kind as usize].page_bytes() as usize)
     }
 
     #[cfg(not(target_family = "wasm"))]
     fn export_page(&mut self, kind: PageKind, page: PageId, bytes: &mut [u8]) -> Result<()> {
-        if kind != PageKind::Tokens {
-            return Ok(());
-        }
-        self.read_page(page, bytes)
+        self.read_page(kind, page, bytes)
     }
 
     #[cfg(not(target_family = "wasm"))]
     fn import_page(&mut self, kind: PageKind, page: PageId, bytes: &[u8]) -> Result<()> {
-        if kind != PageKind::Tokens {
-            return Ok(());
-        }
-        self.write_page(page, bytes)
+        self.write_page(kind, page, bytes)
     }
 }

@@ -2,19 +2,17 @@
 
 use std::task::{Context, Poll, Waker};
 
-use chaski_graph::{PageId, Result};
+use chaski_graph::{PageId, PageKind, Result};
 
 use super::Gpu;
 use crate::{Binding, BufferId, Command};
 
 impl Gpu {
-    /// A page is its part of each of the cache's buffers, in their order.
-    pub(super) fn read_page(&mut self, page: PageId, bytes: &mut [u8]) -> Result<()> {
-        assert!(self.caches.is_empty() || page < self.pages, "the page is outside the cache");
+    /// A page is its part of each of its pool's buffers, in their order.
+    pub(super) fn read_page(&mut self, kind: PageKind, page: PageId, bytes: &mut [u8]) -> Result<()> {
         self.start_tape();
         let mut to = Binding::from(BufferId::READBACK);
-        for &(buffer, bytes) in &self.caches {
-            let from = Binding { buffer, offset: page as u64 * bytes };
+        for (from, bytes) in self.pools[kind as usize].parts(page) {
             self.tape.commands.push(Command::Copy { from, to, bytes });
             to.offset += bytes;
         }
@@ -22,14 +20,13 @@ impl Gpu {
         self.run_tape(bytes)
     }
 
-    pub(super) fn write_page(&mut self, page: PageId, mut bytes: &[u8]) -> Result<()> {
-        assert!(self.caches.is_empty() || page < self.pages, "the page is outside the cache");
+    pub(super) fn write_page(&mut self, kind: PageKind, page: PageId, mut bytes: &[u8]) -> Result<()> {
         // A copy that was asked for earlier may be from this page or to it. And a driver holds on to earlier writes until
         // something is submitted.
         self.start_tape();
         self.run_tape(&mut [])?;
-        self.caches.iter().try_for_each(|&(buffer, len)| {
-            self.queue.write(buffer, page as u64 * len, bytes.split_off(..len as usize).expect("it is a whole page"))
+        self.pools[kind as usize].parts(page).try_for_each(|(Binding { buffer, offset }, len)| {
+            self.queue.write(buffer, offset, bytes.split_off(..len as usize).expect("it is a whole page"))
         })
     }
 

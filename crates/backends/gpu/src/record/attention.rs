@@ -4,10 +4,11 @@
 
 use std::ops::Range;
 
-use chaski_graph::{Attention, Batch, CacheType, CacheTypes, Error, PAGE_LEN, PageKind, Reach, Result, Sequence};
+use chaski_graph::{Attention, Batch, CacheType, CacheTypes, Error, PAGE_LEN, PageKind, Result, Sequence};
 
 use super::{Recorder, Scratch, remembered};
 use crate::cache::{Layer, Record};
+use crate::pool::head_runs;
 use crate::tape::{self, Sheet};
 use crate::{BufferId, Kernel, params};
 
@@ -76,13 +77,13 @@ impl Recorder<'_> {
         out: Sheet,
     ) -> Result<()> {
         let record = Record::new(attention, CacheTypes { keys: CacheType::F32, values: CacheType::F32 });
-        let pages =
-            self.batch.sequences().iter().map(|sequence| page_count(self.batch, sequence, false)).sum::<usize>();
-        if record.page_bytes(1) * pages as u64 > self.max_binding {
-            return Err(Error::OutOfMemory(record.page_bytes(1) * pages as u64));
+        let pages = self.batch.sequences().iter().map(|sequence| page_count(self.batch, sequence, None)).sum::<usize>();
+        let head_bytes = record.page_bytes() * pages as u64;
+        if head_bytes > self.max_binding {
+            return Err(Error::OutOfMemory(head_bytes));
         }
-        for heads in record.head_runs(attention.kv_heads, pages, self.max_binding) {
-            self.tape.need(Scratch::Records.id(), record.page_bytes(heads.len()) * pages as u64);
+        for heads in head_runs(attention.kv_heads, head_bytes, self.max_binding) {
+            self.tape.need(Scratch::Records.id(), heads.len() as u64 * head_bytes);
             let store = Store { attention, record, buffer: Scratch::Records.id(), heads };
             self.append(&store, k, v);
             self.attend(&store, q, attending.start..attending.end.min(q.rows), out);
@@ -91,19 +92,21 @@ impl Recorder<'_> {
     }
 
     /// The table of all sequences' pages, one after the other.
-    fn pages(&mut self, is_cached: bool) -> u32 {
+    fn pages(&mut self, kind: Option<PageKind>) -> u32 {
         let (batch, tape) = (self.batch, &mut *self.tape);
-        remembered(&mut self.memo.pages, is_cached, || match is_cached {
-            true => tape
-                .table(batch.sequences().iter().flat_map(|sequence| batch.pages(sequence, PageKind::Tokens)).copied()),
-            false => tape.table(0..batch.sequences().iter().map(|sequence| page_count(batch, sequence, false)).sum()),
+        remembered(&mut self.memo.pages, kind, || match kind {
+            Some(kind) => {
+                tape.table(batch.sequences().iter().flat_map(|sequence| batch.pages(sequence, kind)).copied())
+            }
+            None => tape.table(0..batch.sequences().iter().map(|sequence| page_count(batch, sequence, None)).sum()),
         })
     }
 
     /// The table of where each of `rows` rows of keys goes, in tokens from the first page.
-    fn places(&mut self, reach: Reach, rows: usize) -> u32 {
-        let (mut pages, batch, tape) = (self.pages(reach.is_cached()) as usize, self.batch, &mut *self.tape);
-        remembered(&mut self.memo.places, reach, || {
+    fn places(&mut self, attention: &Attention, rows: usize) -> u32 {
+        let (reach, kind) = (attention.reach, page_kind(attention));
+        let (mut pages, batch, tape) = (self.pages(kind) as usize, self.batch, &mut *self.tape);
+        remembered(&mut self.memo.places, (reach, kind), || {
             let first = tape.table(std::iter::repeat_n(NOWHERE, rows));
             for sequence in batch.sequences() {
                 for (row, index) in sequence.entries(reach) {
@@ -111,14 +114,14 @@ impl Recorder<'_> {
                     let page = tape.tables[pages + index / PAGE_LEN] as usize;
                     tape.tables[first as usize + row] = (page * PAGE_LEN + index % PAGE_LEN) as u32;
                 }
-                pages += page_count(batch, sequence, reach.is_cached());
+                pages += page_count(batch, sequence, kind);
             }
             first
         })
     }
 
     fn append(&mut self, Store { attention, record, buffer, heads }: &Store, k: Sheet, v: Sheet) {
-        let (places, kernel) = (self.places(attention.reach, k.rows), Kernel::Append(record.types));
+        let (places, kernel) = (self.places(attention, k.rows), Kernel::Append(record.types));
         // A thread stores two runs, whose scales share a word.
         let threads = heads.len() * record.key.runs.max(record.value.runs).div_ceil(2);
         for rows in self.windows(k.rows, k.row_bytes().max(v.row_bytes())) {
@@ -197,8 +200,8 @@ impl Recorder<'_> {
 
     /// Cuts the queries of `rows` into tiles. The kernel counts rows from `first_row`.
     fn tiles(&mut self, Store { attention, record, .. }: &Store, first_row: usize, rows: Range<usize>) -> Tiles {
-        let (is_cached, group) = (attention.reach.is_cached(), attention.heads / attention.kv_heads);
-        let (mut pages, batch, tape) = (self.pages(is_cached) as usize, self.batch, &mut *self.tape);
+        let (kind, group) = (page_kind(attention), attention.heads / attention.kv_heads);
+        let (mut pages, batch, tape) = (self.pages(kind) as usize, self.batch, &mut *self.tape);
         let within =
             |sequence: &Sequence, first: usize| sequence.rows.start.max(first)..sequence.rows.end.min(rows.end);
         remembered(&mut self.memo.tiles, (**attention, first_row), || {
@@ -221,13 +224,18 @@ impl Recorder<'_> {
                 for first in (own.start * group..own.end * group).step_by(queries) {
                     tape.table([first - first_row * group, queries.min(own.end * group - first), pages]);
                 }
-                pages += page_count(batch, sequence, is_cached);
+                pages += page_count(batch, sequence, kind);
             }
             Tiles { table, visible, count: (tape.tables.len() - table as usize) / 3, queries, longest }
         })
     }
 }
 
-fn page_count(batch: &Batch, sequence: &Sequence, is_cached: bool) -> usize {
-    if is_cached { batch.pages(sequence, PageKind::Tokens).len() } else { sequence.rows.len().div_ceil(PAGE_LEN) }
+/// Without one, the pages are in scratch space.
+fn page_kind(attention: &Attention) -> Option<PageKind> {
+    attention.reach.is_cached().then(|| attention.page_kind())
+}
+
+fn page_count(batch: &Batch, sequence: &Sequence, kind: Option<PageKind>) -> usize {
+    kind.map_or(sequence.rows.len().div_ceil(PAGE_LEN), |kind| batch.pages(sequence, kind).len())
 }

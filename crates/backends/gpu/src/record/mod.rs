@@ -10,7 +10,7 @@ mod top_k;
 use std::ops::Range;
 
 use chaski_graph::plan::{Plan, Step, Work};
-use chaski_graph::{Attention, Batch, Output, Part, Reach, Result, Rows, Unary, Value};
+use chaski_graph::{Attention, Batch, Output, PageKind, Part, Reach, Result, Rows, Unary, Value};
 
 use self::attention::Tiles;
 use crate::BufferId;
@@ -46,9 +46,9 @@ impl Scratch {
 pub struct Memo {
     /// By the index of a RoPE.
     angles: Vec<(usize, u32)>,
-    /// By whether they are those of the cache.
-    pages: Vec<(bool, u32)>,
-    places: Vec<(Reach, u32)>,
+    /// By their kind, if they are those of the cache.
+    pages: Vec<(Option<PageKind>, u32)>,
+    places: Vec<((Reach, Option<PageKind>), u32)>,
     /// By layer and first row.
     tiles: Vec<((Attention, usize), Tiles)>,
     /// Which rows' scales were put into which buffer, in order.
