@@ -131,7 +131,7 @@ codes! {
     /// What is applied to a result first.
     Function {
         Identity = "IDENTITY", Scale = "SCALE", SoftCap = "SOFT_CAP", ExactGelu = "EXACT_GELU", Silu = "SILU",
-        Gelu = "GELU", QuickGelu = "QUICK_GELU"
+        Gelu = "GELU", QuickGelu = "QUICK_GELU", Relu = "RELU"
     }
 }
 
@@ -152,6 +152,7 @@ impl Function {
             Some(Unary::Activation(Activation::Silu)) => (Self::Silu, 0.0),
             Some(Unary::Activation(Activation::Gelu)) => (Self::Gelu, 0.0),
             Some(Unary::Activation(Activation::QuickGelu)) => (Self::QuickGelu, 0.0),
+            Some(Unary::Relu) => (Self::Relu, 0.0),
         };
         (function as u32, factor)
     }

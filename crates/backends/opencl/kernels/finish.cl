@@ -12,6 +12,7 @@ float apply(const Params *p, float x) {
     case SILU: return x * sigmoid(x);
     case GELU: return x * sigmoid(1.5957691216f * (x + 0.044715f * x * x * x));
     case QUICK_GELU: return x * sigmoid(1.702f * x);
+    case RELU: return x < 0.0f ? 0.0f : x;
     default: return x;
     }
 }

@@ -27,6 +27,7 @@ fn apply(x: f32) -> f32 {
         case SILU: { return x * sigmoid(x); }
         case GELU: { return x * sigmoid(1.5957691216 * (x + 0.044715 * x * x * x)); }
         case QUICK_GELU: { return x * sigmoid(1.702 * x); }
+        case RELU: { return select(x, 0.0, x < 0.0); }
         default: { return x; }
     }
 }

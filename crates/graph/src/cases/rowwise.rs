@@ -37,6 +37,7 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
         case(OpKind::Unary, "soft cap", &|g, a, _| g.unary(a, Unary::SoftCap(30.0)));
         case(OpKind::Unary, "tanh", &|g, a, _| g.unary(a, Unary::TANH));
         case(OpKind::Unary, "exact gelu", &|g, a, _| g.unary(a, Unary::ExactGelu));
+        case(OpKind::Unary, "relu", &|g, a, _| g.unary(a, Unary::Relu));
         for activation in [Activation::Silu, Activation::Gelu, Activation::QuickGelu] {
             case(OpKind::Unary, &format!("{activation:?}"), &|g, a, _| g.unary(a, Unary::Activation(activation)));
             case(OpKind::Glu, &format!("{activation:?}"), &|g, a, b| g.glu(a, b, activation));

@@ -60,6 +60,7 @@ fn every_variant_of_every_op_has_a_case() {
         Op::Unary { function: Unary::Scale(_), .. },
         Op::Unary { function: Unary::SoftCap(_), .. },
         Op::Unary { function: Unary::ExactGelu, .. },
+        Op::Unary { function: Unary::Relu, .. },
         Op::Unary { function: Unary::Activation(Activation::Silu), .. },
         Op::Unary { function: Unary::Activation(Activation::Gelu), .. },
         Op::Unary { function: Unary::Activation(Activation::QuickGelu), .. },

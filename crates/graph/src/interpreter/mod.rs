@@ -203,6 +203,7 @@ fn apply(function: Unary, x: f64) -> f64 {
         Unary::SoftCap(cap) => f64::from(cap) * (x / f64::from(cap)).tanh(),
         Unary::Sigmoid => sigmoid(x),
         Unary::ExactGelu => 0.5 * x * (1.0 + libm::erf(x / std::f64::consts::SQRT_2)),
+        Unary::Relu => x.clamp(0.0, f64::INFINITY),
         Unary::Activation(activation) => activate(activation, x),
     }
 }

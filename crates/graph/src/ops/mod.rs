@@ -131,6 +131,8 @@ pub enum Unary {
     Sigmoid,
     /// GELU as it is defined, by the error function.
     ExactGelu,
+    /// `max(x, 0)`.
+    Relu,
     /// A gate's function, without the gate.
     Activation(Activation),
 }

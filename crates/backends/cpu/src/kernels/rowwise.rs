@@ -73,6 +73,11 @@ pub fn unary<S: Simd>(function: Unary, x: &[f32], out: &mut [f32]) {
                 *out = math::exact_gelu::<S>(x);
             }
         }
+        Unary::Relu => {
+            for (out, &x) in out.iter_mut().zip(x) {
+                *out = x.clamp(0.0, f32::INFINITY);
+            }
+        }
         Unary::Activation(activation) => {
             let activate = math::activator::<S>(activation);
             for (out, &x) in out.iter_mut().zip(x) {

@@ -21,6 +21,7 @@ pub fn unary(c: &Context) -> Option<Port> {
         Unary::SoftCap(cap) => c.scale(c.op("Tanh", &[c.scale(x, cap.recip())]), cap),
         Unary::Sigmoid => c.op("Sigmoid", &[x]),
         Unary::ExactGelu => c.layer(Kind("Gelu", 7), r#"approximation_mode="ERF""#, &[x]),
+        Unary::Relu => c.op("ReLU", &[x]),
         Unary::Activation(activation) => activate(c, activation, x),
     })
 }
