@@ -7,11 +7,12 @@ use crate::BlockType;
 /// A quantized block with its bit fields spread out. Value `i`, in group `g`, is
 ///
 /// ```text
-/// (scale × group_scales[g]) × (codes[i] − zero) − min × group_mins[g]
+/// step(scale, group_scales[g]) × level(codes[i]) − min × group_mins[g]
 /// ```
 ///
-/// with `zero` and the length of a group from [`BlockType::coding`]. A type with blocks of 32 has one group, whose
-/// scale and minimum are 1. Entries past the type's counts are unused.
+/// with `step`, `level` and the length of a group from [`BlockType::coding`]. Most often a step is the product of the two
+/// scales, and a level is the code less a constant. Scales and minimums that a type does not give its groups are 1.
+/// Entries past the type's counts are unused.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Block {
     /// The factor of every group's scale.
@@ -19,16 +20,16 @@ pub struct Block {
     /// The factor of every group's minimum; zero for a type that has none.
     pub min: f16,
     /// Each group's scale.
-    pub group_scales: [i8; 16],
+    pub group_scales: [i8; 32],
     /// Each group's minimum.
-    pub group_mins: [u8; 16],
+    pub group_mins: [u8; 32],
     /// One unsigned code for each value.
     pub codes: [u8; 256],
 }
 
 impl Default for Block {
     fn default() -> Self {
-        Self { scale: f16::ZERO, min: f16::ZERO, group_scales: [1; 16], group_mins: [1; 16], codes: [0; 256] }
+        Self { scale: f16::ZERO, min: f16::ZERO, group_scales: [1; 32], group_mins: [1; 32], codes: [0; 256] }
     }
 }
 
@@ -42,7 +43,6 @@ impl Block {
         let codes = &mut self.codes[..block_type.block_len()];
         codes.fill(0);
         match block_type {
-            F32 | F16 | BF16 => panic!("{block_type} has no blocks"),
             Q4_0 | Q4_1 | Q5_0 | Q5_1 => {
                 let (header, nibbles) = bytes.split_at(bytes.len() - 16);
                 self.scale = half(0);
@@ -60,8 +60,9 @@ impl Block {
             }
             Q2_K => {
                 (self.scale, self.min) = (half(80), half(82));
-                self.group_scales = std::array::from_fn(|group| (bytes[group] & 15) as i8);
-                self.group_mins = std::array::from_fn(|group| bytes[group] >> 4);
+                for (group, both) in bytes[..16].iter().enumerate() {
+                    (self.group_scales[group], self.group_mins[group]) = ((both & 15) as i8, both >> 4);
+                }
                 spread::<2, 32>(&bytes[16..80], 0, codes);
             }
             Q3_K => {
@@ -69,7 +70,7 @@ impl Block {
                 let mut scales = [0; 16];
                 spread::<4, 8>(&bytes[96..104], 0, &mut scales);
                 spread::<2, 4>(&bytes[104..108], 4, &mut scales);
-                self.group_scales = scales.map(|scale| scale as i8 - 32);
+                self.group_scales[..16].copy_from_slice(&scales.map(|scale| scale as i8 - 32));
                 spread::<2, 32>(&bytes[32..96], 0, codes);
                 spread::<1, 32>(&bytes[..32], 2, codes);
             }
@@ -89,14 +90,15 @@ impl Block {
             }
             Q6_K => {
                 self.scale = half(208);
-                self.group_scales = std::array::from_fn(|group| bytes[192 + group] as i8);
+                self.group_scales.iter_mut().zip(&bytes[192..208]).for_each(|(scale, &byte)| *scale = byte as i8);
                 spread::<4, 64>(&bytes[..128], 0, codes);
                 spread::<2, 32>(&bytes[128..192], 4, codes);
             }
+            _ => self.decode_tabled(block_type, bytes),
         }
     }
 
-    /// Writes one block of a quantized type: the inverse of [`Self::decode`].
+    /// Writes one block of a quantized type that is [writable](BlockType::WRITABLE): the inverse of [`Self::decode`].
     pub fn encode(&self, block_type: BlockType, bytes: &mut [u8]) {
         use BlockType::*;
         let len = block_type.block_bytes();
@@ -106,7 +108,6 @@ impl Block {
         let (scales, mins) = (self.group_scales.map(i8::cast_unsigned), self.group_mins);
         bytes.fill(0);
         match block_type {
-            F32 | F16 | BF16 => panic!("{block_type} has no blocks"),
             Q4_0 | Q4_1 | Q5_0 | Q5_1 => {
                 put(bytes, 0, self.scale);
                 if matches!(block_type, Q4_1 | Q5_1) {
@@ -150,23 +151,24 @@ impl Block {
             }
             Q6_K => {
                 put(bytes, 208, self.scale);
-                bytes[192..208].copy_from_slice(&scales);
+                bytes[192..208].copy_from_slice(&scales[..16]);
                 gather::<4, 64>(codes, 0, &mut bytes[..128]);
                 gather::<2, 32>(codes, 4, &mut bytes[128..192]);
             }
+            _ => panic!("{block_type} has no blocks that can be written"),
         }
     }
 
     /// Writes the block's values.
     pub fn dequantize(&self, block_type: BlockType, values: &mut [f32]) {
         let coding = block_type.coding().expect("only quantized types have blocks");
-        let (scale, min, zero) = (self.scale.to_f32(), self.min.to_f32(), i32::from(coding.zero));
+        let (scale, min) = (self.scale.to_f32(), self.min.to_f32());
         let groups = values.chunks_mut(coding.group_len).zip(self.codes.chunks(coding.group_len));
         for (group, (values, codes)) in groups.enumerate() {
-            let step = scale * f32::from(self.group_scales[group]);
+            let step = coding.scaling.step(scale, self.group_scales[group]);
             let offset = min * f32::from(self.group_mins[group]);
             for (value, &code) in values.iter_mut().zip(codes) {
-                *value = step * (i32::from(code) - zero) as f32 - offset;
+                *value = step * f32::from(coding.level(code)) - offset;
             }
         }
     }
@@ -175,7 +177,7 @@ impl Block {
 /// Adds `BITS`-wide fields to `codes`, at bit `shift`. Each run of `RUN` bytes holds the next `RUN` codes in its lowest
 /// field, the `RUN` after those in the field above, and so on.
 #[inline(always)]
-fn spread<const BITS: usize, const RUN: usize>(packed: &[u8], shift: usize, codes: &mut [u8]) {
+pub(crate) fn spread<const BITS: usize, const RUN: usize>(packed: &[u8], shift: usize, codes: &mut [u8]) {
     // The compiler vectorises only what it knows to overlap nothing, hence the copies.
     for (&run, codes) in packed.as_chunks::<RUN>().0.iter().zip(codes.chunks_exact_mut(RUN * 8 / BITS)) {
         for (field, codes) in codes.as_chunks_mut::<RUN>().0.iter_mut().enumerate() {

@@ -6,6 +6,7 @@ use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use crate::Block;
+use crate::coding::e4m3;
 
 /// A storage type. The discriminant is its number in a GGUF file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -23,44 +24,54 @@ pub enum BlockType {
     Q4_K = 12,
     Q5_K = 13,
     Q6_K = 14,
+    IQ2_XXS = 16,
+    IQ2_XS = 17,
+    IQ3_XXS = 18,
+    IQ1_S = 19,
+    IQ4_NL = 20,
+    IQ3_S = 21,
+    IQ2_S = 22,
+    IQ4_XS = 23,
+    IQ1_M = 29,
     BF16 = 30,
+    TQ1_0 = 34,
+    TQ2_0 = 35,
+    MXFP4 = 39,
+    NVFP4 = 40,
+    Q1_0 = 41,
+    Q2_0 = 42,
+    F8_E4M3 = 43,
 }
 
 /// Types that GGUF defines and chaski cannot read, so that an error can name them.
-#[rustfmt::skip]
-const UNSUPPORTED: [(u32, &str); 23] = [
-    (9, "Q8_1"), (15, "Q8_K"), (16, "IQ2_XXS"), (17, "IQ2_XS"), (18, "IQ3_XXS"), (19, "IQ1_S"), (20, "IQ4_NL"),
-    (21, "IQ3_S"), (22, "IQ2_S"), (23, "IQ4_XS"), (24, "I8"), (25, "I16"), (26, "I32"), (27, "I64"), (28, "F64"),
-    (29, "IQ1_M"), (34, "TQ1_0"), (35, "TQ2_0"), (39, "MXFP4"), (40, "NVFP4"), (41, "Q1_0"), (42, "Q2_0"),
-    (43, "F8_E4M3"),
-];
-
-/// How a quantized type's integers stand for values; see [`Block`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Coding {
-    /// The bits in a code.
-    pub bits: usize,
-    /// The code that stands for zero.
-    pub zero: u8,
-    /// How many codes share a scale.
-    pub group_len: usize,
-    /// Whether each group has a minimum.
-    pub has_min: bool,
-}
+const UNSUPPORTED: [(u32, &str); 7] =
+    [(9, "Q8_1"), (15, "Q8_K"), (24, "I8"), (25, "I16"), (26, "I32"), (27, "I64"), (28, "F64")];
 
 impl BlockType {
     /// Every supported type.
-    pub const ALL: [Self; 13] = {
+    #[rustfmt::skip]
+    pub const ALL: [Self; 29] = {
         use BlockType::*;
-        [F32, F16, BF16, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K]
+        [
+            F32, F16, BF16, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K,
+            IQ4_NL, IQ4_XS, IQ3_S, IQ3_XXS, IQ2_S, IQ2_XS, IQ2_XXS, IQ1_S, IQ1_M,
+            TQ1_0, TQ2_0, Q1_0, Q2_0, MXFP4, NVFP4, F8_E4M3,
+        ]
     };
+
+    /// The types that [`quantize`](Self::quantize) can make. The others are only read.
+    pub const WRITABLE: [Self; 13] = *Self::ALL.first_chunk().expect("they come first");
 
     /// The number of values in a block.
     pub const fn block_len(self) -> usize {
+        use BlockType::*;
         match self {
-            Self::F32 | Self::F16 | Self::BF16 => 1,
-            Self::Q4_0 | Self::Q4_1 | Self::Q5_0 | Self::Q5_1 | Self::Q8_0 => 32,
-            Self::Q2_K | Self::Q3_K | Self::Q4_K | Self::Q5_K | Self::Q6_K => 256,
+            F32 | F16 | BF16 | F8_E4M3 => 1,
+            Q4_0 | Q4_1 | Q5_0 | Q5_1 | Q8_0 | IQ4_NL | MXFP4 => 32,
+            Q2_0 | NVFP4 => 64,
+            Q1_0 => 128,
+            Q2_K | Q3_K | Q4_K | Q5_K | Q6_K | TQ1_0 | TQ2_0 => 256,
+            IQ4_XS | IQ3_S | IQ3_XXS | IQ2_S | IQ2_XS | IQ2_XXS | IQ1_S | IQ1_M => 256,
         }
     }
 
@@ -69,33 +80,28 @@ impl BlockType {
         match self {
             Self::F32 => 4,
             Self::F16 | Self::BF16 => 2,
-            Self::Q4_0 => 18,
+            Self::Q4_0 | Self::IQ4_NL | Self::Q1_0 | Self::Q2_0 => 18,
             Self::Q4_1 => 20,
             Self::Q5_0 => 22,
             Self::Q5_1 => 24,
             Self::Q8_0 => 34,
             Self::Q2_K => 84,
-            Self::Q3_K => 110,
+            Self::Q3_K | Self::IQ3_S => 110,
             Self::Q4_K => 144,
             Self::Q5_K => 176,
             Self::Q6_K => 210,
+            Self::IQ4_XS => 136,
+            Self::IQ3_XXS => 98,
+            Self::IQ2_S => 82,
+            Self::IQ2_XS => 74,
+            Self::IQ2_XXS | Self::TQ2_0 => 66,
+            Self::IQ1_S => 50,
+            Self::IQ1_M => 56,
+            Self::TQ1_0 => 54,
+            Self::MXFP4 => 17,
+            Self::NVFP4 => 36,
+            Self::F8_E4M3 => 1,
         }
-    }
-
-    /// `None` for the float types.
-    pub const fn coding(self) -> Option<Coding> {
-        let (bits, zero, group_len, has_min) = match self {
-            Self::F32 | Self::F16 | Self::BF16 => return None,
-            Self::Q4_0 => (4, 8, 32, false),
-            Self::Q5_0 => (5, 16, 32, false),
-            Self::Q8_0 => (8, 128, 32, false),
-            Self::Q4_1 | Self::Q4_K => (4, 0, 32, true),
-            Self::Q5_1 | Self::Q5_K => (5, 0, 32, true),
-            Self::Q2_K => (2, 0, 16, true),
-            Self::Q3_K => (3, 4, 16, false),
-            Self::Q6_K => (6, 32, 16, false),
-        };
-        Some(Coding { bits, zero, group_len, has_min })
     }
 
     /// The size of `len` values, which make whole blocks.
@@ -110,6 +116,7 @@ impl BlockType {
         match self {
             Self::F32 => values.iter_mut().zip(bytes.as_chunks().0).for_each(|(x, b)| *x = f32::from_le_bytes(*b)),
             Self::BF16 => values.iter_mut().zip(halves).for_each(|(x, b)| *x = bf16::from_le_bytes(*b).to_f32()),
+            Self::F8_E4M3 => values.iter_mut().zip(bytes).for_each(|(x, &byte)| *x = e4m3(byte)),
             Self::F16 => {
                 // The bytes may be unaligned, and only the conversion of whole slices uses vector instructions.
                 let mut aligned = [f16::ZERO; 256];
@@ -128,7 +135,8 @@ impl BlockType {
         }
     }
 
-    /// Turns values into whole blocks. A quantized type takes NaN as zero, and clips to the range of F16.
+    /// Turns values into whole blocks of a [writable](Self::WRITABLE) type. A quantized type takes NaN as zero, and
+    /// clips to the range of F16.
     pub fn quantize(self, values: &[f32], bytes: &mut [u8]) {
         assert!(values.len().is_multiple_of(self.block_len()) && bytes.len() == self.bytes_for(values.len()));
         match self {

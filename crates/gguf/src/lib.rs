@@ -4,6 +4,8 @@
 
 mod block;
 mod block_type;
+mod code_books;
+mod coding;
 mod error;
 #[cfg(not(target_family = "wasm"))]
 mod file;
@@ -11,12 +13,14 @@ mod metadata;
 mod quantize;
 mod read;
 mod source;
+mod tabled;
 mod tensor;
 mod value;
 mod write;
 
 pub use block::Block;
-pub use block_type::{BlockType, Coding};
+pub use block_type::BlockType;
+pub use coding::{Coding, Scaling};
 pub use error::{Error, Result};
 #[cfg(not(target_family = "wasm"))]
 pub use file::MappedFile;

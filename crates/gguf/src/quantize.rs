@@ -30,7 +30,7 @@ impl Block {
             Q3_K => self.search::<16, 16>(coding, (-32.0, 31.0), values),
             Q4_K | Q5_K => self.search::<8, 32>(coding, (0.0, 63.0), values),
             Q6_K => self.search::<16, 16>(coding, (-128.0, 127.0), values),
-            F32 | F16 | BF16 => unreachable!("these have no coding"),
+            _ => panic!("{block_type} is not writable"),
         }
     }
 

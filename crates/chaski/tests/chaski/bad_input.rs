@@ -47,7 +47,7 @@ fn damaged_and_foreign_files() {
     assert_bytes_refused(&patched(4, &[9]), &["version 9"]);
     assert_bytes_refused(&patched(8, &[0xff; 8]), &["tensor count", "past the end"]);
     assert_bytes_refused(&patched(24, &[0x7f; 8]), &["length", "past the end"]);
-    assert_bytes_refused(&patched(type_at, &[20]), &["token_embd.weight", "IQ4_NL"]);
+    assert_bytes_refused(&patched(type_at, &[15]), &["token_embd.weight", "Q8_K"]);
     assert_bytes_refused(&patched(type_at + 4, &[0xff; 8]), &["token_embd.weight", "past the end"]);
 }
 

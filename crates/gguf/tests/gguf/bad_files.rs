@@ -73,7 +73,7 @@ fn impossible_entries_are_named() {
     assert_refused(&patched("final", 0, b"first"), "tensor \"first\" appears twice");
     assert_refused(&patched("first", 5, &[5]), "5 dimensions");
     assert_refused(&patched("first", 9, &[31]), "not whole Q8_0 blocks");
-    assert_refused(&patched("first", 25, &[23]), "unsupported type IQ4_XS");
+    assert_refused(&patched("first", 25, &[15]), "unsupported type Q8_K");
     assert_refused(&patched("first", 25, &[200]), "unsupported type number 200");
 }
 

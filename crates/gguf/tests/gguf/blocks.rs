@@ -3,6 +3,9 @@ use proptest::prelude::*;
 
 use crate::{data, seeded};
 
+/// A prime that an f32 holds exactly.
+const CHECKSUM_MODULUS: i64 = 16_777_213;
+
 fn vector(name: &str) -> Tensor {
     Gguf::open(&data("blocks.gguf")).unwrap().tensor(name).unwrap().clone()
 }
@@ -28,7 +31,7 @@ fn rms_error(a: &[f32], b: &[f32]) -> f32 {
 }
 
 fn quantized_types() -> impl Iterator<Item = BlockType> {
-    BlockType::ALL.into_iter().filter(|block_type| block_type.coding().is_some())
+    BlockType::WRITABLE.into_iter().filter(|block_type| block_type.coding().is_some())
 }
 
 #[test]
@@ -43,10 +46,23 @@ fn random_blocks_dequantize_as_in_python() {
     }
 }
 
+/// Random blocks reach only some of a book's entries.
+#[test]
+fn code_books_are_pythons() {
+    for block_type in BlockType::ALL.into_iter().filter(|block_type| !block_type.code_book().is_empty()) {
+        let coding = block_type.coding().unwrap();
+        let (len, bits) = if coding.bits == 4 { (4, 4) } else { (8, 2) };
+        let codes = block_type.code_book().iter().flat_map(|entry| (0..len).map(move |i| entry >> (i * bits)));
+        let levels = codes.map(|code| coding.level(code as u8 % (1 << bits)));
+        let checksum = levels.fold(0, |sum, level| (sum * 31 + i64::from(level)).rem_euclid(CHECKSUM_MODULUS));
+        assert_eq!(vector(&format!("{block_type}.book")).dequantize().unwrap(), [checksum as f32], "{block_type}");
+    }
+}
+
 #[test]
 fn types_with_a_rounding_rule_give_pythons_bytes() {
     let weights = vector("weights").dequantize().unwrap();
-    for block_type in BlockType::ALL.into_iter().filter(|block_type| block_type.block_len() <= 32) {
+    for block_type in BlockType::WRITABLE.into_iter().filter(|block_type| block_type.block_len() <= 32) {
         assert!(quantize(block_type, &weights) == stored(&vector(&format!("{block_type}.quantized"))), "{block_type}");
     }
 }
@@ -54,7 +70,7 @@ fn types_with_a_rounding_rule_give_pythons_bytes() {
 #[test]
 fn k_types_err_no_more_than_llama_cpps() {
     let weights = vector("weights").dequantize().unwrap();
-    for block_type in BlockType::ALL.into_iter().filter(|block_type| block_type.block_len() == 256) {
+    for block_type in BlockType::WRITABLE.into_iter().filter(|block_type| block_type.block_len() == 256) {
         let ours = rms_error(&round_trip(block_type, &weights), &weights);
         let theirs = rms_error(&vector(&format!("{block_type}.quantized")).dequantize().unwrap(), &weights);
         assert!(ours <= theirs, "{block_type}: {ours} against {theirs}");
@@ -63,7 +79,7 @@ fn k_types_err_no_more_than_llama_cpps() {
 
 #[test]
 fn zeros_stay_zeros_and_constants_stay_close() {
-    for block_type in BlockType::ALL {
+    for block_type in BlockType::WRITABLE {
         assert_eq!(round_trip(block_type, &[0.0; 256]), [0.0; 256], "{block_type}");
         for constant in [-3.0, 0.25] {
             let error = rms_error(&round_trip(block_type, &[constant; 256]), &[constant; 256]);

@@ -34,6 +34,11 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
         ("in Q4_K and Q6_K", Shape { types: [Q4_K, Q4_K, Q6_K], ..quantized }, Activation::Silu),
         ("in Q8_0, Q4_K and F16", Shape { types: [Q8_0, Q4_K, F16], ..quantized }, Activation::Silu),
         ("in Q4_0, joined", Shape { types: [Q4_0; 3], hidden: 96, is_joined: true, ..quantized }, Activation::Gelu),
+        (
+            "in MXFP4, with biases and a limit",
+            Shape { types: [MXFP4; 3], width: 96, hidden: 160, limit: Some(7.0), ..quantized },
+            Activation::QuickGelu,
+        ),
     ] {
         cases.push(experts(random, name, shape, activation));
     }

@@ -21,26 +21,24 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
         cases.push(Case::new(OpKind::Embed, block_type.to_string(), &[ROWS], |g| {
             g.gather_outputs(g.embed(random.matrix(block_type, ROWS, odd_width)))
         }));
-        for (outputs, width) in [(16, block_len), (37, odd_width), (129, 512)] {
+        // The types that are only read get fewer cases: apart from their decoding, back ends treat them as the others.
+        let is_writable = BlockType::WRITABLE.contains(&block_type);
+        let shapes = [(37, odd_width), (16, block_len), (129, 512)];
+        for &(outputs, width) in &shapes[..if is_writable { shapes.len() } else { 1 }] {
             cases.push(Case::new(OpKind::Linear, format!("{block_type} {outputs}x{width}"), &STEPS, |g| {
                 let x = g.gather_outputs(exact_input(g, random, width));
                 g.linear(x, linear(random, block_type, outputs, width, outputs == 37))
             }));
         }
-        cases.extend([one_output, long_rows, many_rows].map(|case| case(random, block_type)));
-        if block_type.coding().is_some() {
-            cases.extend([extremes, faint].map(|case| case(random, block_type)));
+        if is_writable {
+            cases.extend([one_output, long_rows, many_rows, any_input].map(|case| case(random, block_type)));
+            if block_type.coding().is_some() {
+                cases.extend([extremes, faint].map(|case| case(random, block_type)));
+            }
         }
-        let mut case = Case::new(OpKind::Linear, format!("{block_type} of any input"), &STEPS, |g| {
-            let values = [random.values((ROWS - 1) * 512, 3.0), vec![0.0; 512]].concat();
-            let x = g.gather_outputs(g.embed(random.table(512, &values)));
-            g.linear(x, linear(random, block_type, 64, 512, false))
-        });
-        if block_type.coding().is_some() {
-            case.tolerance = INT8_TOLERANCE;
-        }
-        cases.push(case);
     }
+    cases.extend([long_rows, many_rows, any_input, extremes, faint].map(|case| case(random, BlockType::IQ4_XS)));
+    cases.extend([long_rows, faint].map(|case| case(random, BlockType::MXFP4)));
     cases.extend(fused(random));
     cases
 }
@@ -52,6 +50,18 @@ pub fn exact_input(g: &Builder, random: &mut Random, width: usize) -> Value {
 
 pub fn linear(random: &mut Random, block_type: BlockType, outputs: usize, width: usize, bias: bool) -> Linear {
     Linear { weight: random.matrix(block_type, outputs, width), bias: bias.then(|| random.values(outputs, 1.0)) }
+}
+
+fn any_input(random: &mut Random, block_type: BlockType) -> Case {
+    let mut case = Case::new(OpKind::Linear, format!("{block_type} of any input"), &STEPS, |g| {
+        let values = [random.values((ROWS - 1) * 512, 3.0), vec![0.0; 512]].concat();
+        let x = g.gather_outputs(g.embed(random.table(512, &values)));
+        g.linear(x, linear(random, block_type, 64, 512, false))
+    });
+    if block_type.coding().is_some() {
+        case.tolerance = INT8_TOLERANCE;
+    }
+    case
 }
 
 /// As a classifier has. A lone sum may cancel to nearly zero, so its error is measured beside those of others.

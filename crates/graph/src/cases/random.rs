@@ -48,6 +48,8 @@ impl Random {
             BlockType::F32 => floats.flat_map(f32::to_le_bytes).collect(),
             BlockType::F16 => floats.flat_map(|x| f16::from_f32(x).to_le_bytes()).collect(),
             BlockType::BF16 => floats.flat_map(|x| bf16::from_f32(x).to_le_bytes()).collect(),
+            // From the subnormals to 2, in either sign.
+            BlockType::F8_E4M3 => floats.map(|x| (x.abs() * 64.0) as u8 | u8::from(x < 0.0) << 7).collect(),
             _ => return self.blocks(block_type, rows, width, USUAL_SCALE, any_bytes),
         };
         self.tensor(block_type, width, bytes)
@@ -59,7 +61,7 @@ impl Random {
         self.blocks(block_type, BYTES.len(), width, USUAL_SCALE, |row, block, _| block.fill(BYTES[row]))
     }
 
-    /// A quantized matrix whose f16 scales are all subnormal, as many in real Q6_K weights are.
+    /// A quantized matrix whose scales would all be subnormal in F16, as many in real Q6_K weights are.
     pub fn faint_matrix(&mut self, block_type: BlockType, rows: usize, width: usize) -> Tensor {
         self.blocks(block_type, rows, width, f16::MAX_SUBNORMAL.to_f32(), any_bytes)
     }
@@ -75,11 +77,30 @@ impl Random {
         let mut bytes = vec![0; block_type.bytes_for(rows * width)];
         for (index, block) in bytes.chunks_mut(block_type.block_bytes()).enumerate() {
             fill(index * block_type.block_len() / width, block, &mut self.generator);
-            for &at in scale_offsets(block_type) {
-                block[at..at + 2].copy_from_slice(&f16::from_f32(self.values(1, largest_scale)[0]).to_le_bytes());
-            }
+            self.tame_scales(block_type, block, largest_scale);
         }
         self.tensor(block_type, width, bytes)
+    }
+
+    /// Replaces a block's float fields, in which random bytes could be NaN or huge.
+    fn tame_scales(&mut self, block_type: BlockType, block: &mut [u8], largest: f32) {
+        use BlockType::*;
+        let mut half = || f16::from_f32(self.values(1, largest)[0]).to_bits();
+        let offsets: &[usize] = match block_type {
+            Q4_1 | Q5_1 | Q4_K | Q5_K => &[0, 2],
+            Q2_K => &[80, 82],
+            Q3_K | Q6_K | TQ1_0 | TQ2_0 => &[block.len() - 2],
+            IQ1_M => {
+                let scale = half();
+                let tops = block[49..].iter_mut().step_by(2);
+                return tops.zip([0, 4, 8, 12]).for_each(|(byte, at)| *byte = *byte & 15 | ((scale >> at) as u8) << 4);
+            }
+            MXFP4 => return block[0] = (largest.to_bits() >> 23) as u8 - block[0] % 4,
+            // Up to 1/8, subnormals included.
+            NVFP4 => return block[..4].iter_mut().for_each(|scale| *scale %= 32),
+            _ => &[0],
+        };
+        offsets.iter().for_each(|&at| block[at..at + 2].copy_from_slice(&half().to_le_bytes()));
     }
 
     fn next_name(&mut self) -> String {
@@ -97,17 +118,4 @@ impl Random {
 
 fn any_bytes(_: usize, block: &mut [u8], generator: &mut Pcg64) {
     generator.fill_bytes(block);
-}
-
-/// Where a block has f16 fields, in which random bytes could be NaN.
-fn scale_offsets(block_type: BlockType) -> &'static [usize] {
-    use BlockType::*;
-    match block_type {
-        F32 | F16 | BF16 => &[],
-        Q4_0 | Q5_0 | Q8_0 => &[0],
-        Q4_1 | Q5_1 | Q4_K | Q5_K => &[0, 2],
-        Q2_K => &[80, 82],
-        Q3_K => &[108],
-        Q6_K => &[208],
-    }
 }

@@ -93,10 +93,10 @@ impl Layout {
         }
         let (half, lane) = (if row < Line::WORDS { first } else { second }, row % Line::WORDS);
         let mut factors = [0; 32];
-        for (factor, &scale) in factors.iter_mut().zip(&block.group_scales) {
+        for (factor, &scale) in factors.iter_mut().zip(&block.group_scales[..16]) {
             *factor = self.scale_bias.wrapping_add_signed(scale);
         }
-        factors[self.groups..][..16].copy_from_slice(&block.group_mins);
+        factors[self.groups..][..16].copy_from_slice(&block.group_mins[..16]);
         self.factors.pack(&factors, half, lane);
         for (chunk, codes) in block.codes.as_chunks::<CHUNK_LEN>().0[..self.chunks()].iter().enumerate() {
             let mut codes = *codes;
@@ -118,7 +118,7 @@ impl Layout {
             self.factors.unpack(half, lane, &mut factors);
             block.group_scales =
                 std::array::from_fn(|group| factors[group].wrapping_sub(self.scale_bias).cast_signed());
-            block.group_mins.copy_from_slice(&factors[self.groups..][..16]);
+            block.group_mins[..16].copy_from_slice(&factors[self.groups..][..16]);
         }
         for (chunk, codes) in block.codes.as_chunks_mut::<CHUNK_LEN>().0[..self.chunks()].iter_mut().enumerate() {
             self.codes.unpack(&half[self.chunk_start(chunk)..], lane, codes);
@@ -147,6 +147,7 @@ macro_rules! with_format {
                 }
                 $quantized
             })*
+            other => unimplemented!("{other} on the CPU"),
         }
     };
 }

@@ -21,7 +21,7 @@ static GRAPH: LazyLock<Graph> = LazyLock::new(|| {
     let rotations = (0..32).map(|pair| Rotation { frequency: 0.8f32.powi(pair), axis: 0 }).collect();
     let rope = Arc::new(Rope { head_len: 64, pairing: Pairing::Halves, rotations, magnitude: 1.0, growth: None });
     let mut x = g.embed(random.matrix(BlockType::Q4_K, VOCAB, 256));
-    let mut types = BlockType::ALL.into_iter().cycle();
+    let mut types = BlockType::WRITABLE.into_iter().cycle();
     let mut linear =
         |x, rows| g.linear(x, Linear { weight: random.matrix(types.next().unwrap(), rows, 256), bias: None });
     let norm = |x| g.rms_norm(x, Norm { weight: vec![0.05; 256], bias: None, epsilon: 1e-5 });

@@ -87,7 +87,7 @@ mod tests {
             block_type.quantize(values, &mut bytes);
             Tensor::new(TensorInfo::new("table", vec![width, rows], block_type).unwrap(), Arc::new(bytes), 0).unwrap()
         };
-        for block_type in BlockType::ALL {
+        for block_type in BlockType::WRITABLE {
             let original = stored(&values, block_type);
             let changed = |values: &[f32]| first_changed_row(&stored(values, BlockType::BF16), &original).unwrap();
             assert_eq!(changed(&values), None, "{block_type:?}");
