@@ -61,10 +61,19 @@ pub async fn place(graphs: Graphs<'_>, options: &LoadOptions) -> Result<(Placed,
     Ok((placed, Some(draft)))
 }
 
+/// How much of these weights the CPU keeps in memory. The rest runs from the file, which a browser cannot do.
+fn in_memory(weight_bytes: u64) -> u64 {
+    cfg_select! {
+        target_family = "wasm" => weight_bytes,
+        _ => chaski_cpu::repacked_bytes(weight_bytes),
+    }
+}
+
 impl<'a> Placer<'a> {
     fn new(graphs: Graphs<'a>, options: &'a LoadOptions) -> Result<Self> {
-        let (&LoadOptions { cache_types, lock_weights, .. }, isa) = (options, Isa::from_env()?);
-        let cpu = chaski_cpu::Options { threads: Threads::start(options.thread_count()?)?, cache_types, lock_weights };
+        let (&LoadOptions { cache_types, no_repack, lock_weights, .. }, isa) = (options, Isa::from_env()?);
+        let threads = Threads::start(options.thread_count()?)?;
+        let cpu = chaski_cpu::Options { threads, cache_types, repacks: !no_repack, lock_weights };
         Ok(Self { graphs, options, isa, cpu })
     }
 
@@ -90,7 +99,7 @@ impl<'a> Placer<'a> {
             }
         }
         let Graphs { model, encoders, weight_bytes, .. } = self.graphs;
-        let limits = self.limits(model, weight_bytes)?;
+        let limits = self.limits(model, in_memory(weight_bytes))?;
         let (encoders, backend) = (self.on_cpu(encoders)?, self.isa.load(model, self.cpu.clone())?);
         Ok(Placed {
             backend,
@@ -151,8 +160,8 @@ impl<'a> Placer<'a> {
     }
 
     async fn load(&self, gpu: &Gpu, portion: &Portion<'_>, cache_room: usize, on_cpu: &[Graph]) -> Result<Placed> {
-        let wished =
-            self.limits(portion.host_graph(), self.graphs.weight_bytes.saturating_sub(portion.weight_bytes))?;
+        let wished = self
+            .limits(portion.host_graph(), in_memory(self.graphs.weight_bytes.saturating_sub(portion.weight_bytes)))?;
         let (context_len, cache_len) = (wished.context_len, wished.cache_len.max(wished.context_len));
         let batch_len = if self.options.batch_size == 0 { portion.safe_batch_len } else { usize::MAX };
         let limits = Limits {

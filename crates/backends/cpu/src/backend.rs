@@ -18,14 +18,22 @@ pub struct Options {
     pub threads: Threads,
     /// How keys and values are stored.
     pub cache_types: CacheTypes,
-    /// Whether to keep the weights from being swapped out. If the system refuses, that is a warning.
+    /// Whether the weights are repacked at load, as far as memory allows. The others run from their file, more slowly
+    /// and with the same bits. A browser always repacks.
+    pub repacks: bool,
+    /// Whether to keep the repacked weights from being swapped out. If the system refuses, that is a warning.
     pub lock_weights: bool,
 }
 
 impl Options {
-    /// Threads of its own, an F16 cache, and no locking.
+    /// Threads of its own, an F16 cache, repacking and no locking.
     pub fn with_threads(count: usize) -> Result<Self> {
-        Ok(Self { threads: Threads::start(count)?, cache_types: CacheTypes::default(), lock_weights: false })
+        Ok(Self {
+            threads: Threads::start(count)?,
+            cache_types: CacheTypes::default(),
+            repacks: true,
+            lock_weights: false,
+        })
     }
 }
 
@@ -43,11 +51,11 @@ impl<S: Simd> Cpu<S> {
         let mut placement = Placement::new(options.cache_types);
         let plan = Plan::new(graph, &mut placement);
         let (threads, Placement { packer, cache }) = (options.threads, placement);
-        let weights = packer.pack(simd, &mut threads.pool())?;
+        let weights = packer.pack(simd, &mut threads.pool(), options.repacks)?;
         if options.lock_weights
-            && let Err(error) = weights.lock()
+            && let Err(error) = weights.arena.lock()
         {
-            let kib = weights.bytes().div_ceil(1024);
+            let kib = weights.arena.bytes().div_ceil(1024);
             tracing::warn!("the weights could not be locked in memory: {error}; raise `ulimit -l` above {kib} (KiB)");
         }
         let machine = Machine::new(simd, weights, cache, plan.ropes.len());

@@ -11,6 +11,8 @@ mod matrix;
 mod memory;
 mod placement;
 mod pool;
+#[cfg(not(target_family = "wasm"))]
+mod room;
 mod simd;
 mod worker;
 
@@ -18,5 +20,7 @@ pub use backend::Options;
 pub use cache::{cache_bytes_per_token, page_bytes};
 pub use isa::Isa;
 pub use pool::Threads;
+#[cfg(not(target_family = "wasm"))]
+pub use room::{free_memory, repacked_bytes};
 #[cfg(target_family = "wasm")]
 pub use worker::lend_thread;

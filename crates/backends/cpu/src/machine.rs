@@ -4,14 +4,15 @@ use std::mem::take;
 use std::ops::Range;
 
 use chaski_graph::plan::{MAX_RESULTS, Plan, Step, Work};
-use chaski_graph::{Batch, Result, Rows};
+use chaski_graph::{Batch, PageKind, Result, Rows};
 
 use crate::cache::{Cache, TransientSpace};
 use crate::kernels::attention::{self, Source};
 use crate::kernels::linear::{self, Finish, Target};
-use crate::kernels::math;
 use crate::kernels::rowwise::{self, for_rows};
-use crate::memory::{Arena, grown};
+use crate::kernels::{copies, delta, experts, math, route};
+use crate::matrix::Weights;
+use crate::memory::grown;
 use crate::placement::Placement;
 use crate::pool::{Disjoint, Pool};
 use crate::simd::Simd;
@@ -19,13 +20,15 @@ use crate::simd::Simd;
 /// Everything that a step uses besides its inputs and results.
 pub struct Machine<S> {
     simd: S,
-    weights: Arena,
+    weights: Weights,
     pub cache: Cache,
     /// For each of the plan's RoPEs, the angles of each row.
     angles: Vec<Vec<f32>>,
     linear: linear::Workspace,
     transient: TransientSpace,
     attention: attention::Workspace,
+    experts: experts::Workspace,
+    gates: Vec<delta::Gates>,
 }
 
 /// [`for_rows`], with the kernel inlined as vectorising needs.
@@ -43,9 +46,9 @@ macro_rules! each_row {
 }
 
 impl<S: Simd> Machine<S> {
-    pub fn new(simd: S, weights: Arena, cache: Cache, ropes: usize) -> Self {
-        let (linear, transient, attention) = Default::default();
-        Self { simd, weights, cache, angles: vec![Vec::new(); ropes], linear, transient, attention }
+    pub fn new(simd: S, weights: Weights, cache: Cache, ropes: usize) -> Self {
+        let (linear, transient, attention, experts, gates) = Default::default();
+        Self { simd, weights, cache, angles: vec![Vec::new(); ropes], linear, transient, attention, experts, gates }
     }
 
     pub fn compute_angles(&mut self, pool: &mut Pool, plan: &Plan<Placement>, batch: &Batch) -> Result<()> {
@@ -68,6 +71,7 @@ impl<S: Simd> Machine<S> {
     ) -> Result<()> {
         let (simd, weights) = (self.simd, &self.weights);
         let width = step.results.first().map_or(0, |&result| plan.slot(result).width);
+        let input_width = |index: usize| plan.slot(step.inputs[index]).width;
         let mut project = |targets: [Option<Target>; MAX_RESULTS]| {
             let rows = plan.slot(step.inputs[0]).rows;
             linear::project(simd, pool, weights, &mut self.linear, (x, batch, rows), &targets)
@@ -112,16 +116,15 @@ impl<S: Simd> Machine<S> {
             Work::Embed(table, by) => {
                 let index = |row| batch.look_up(*by, row, table.rows);
                 (0..batch.count(Rows::All)).try_for_each(|row| index(row).map(drop))?;
-                each_row!(simd, pool, out, width, |row, out| table.read_row(
-                    weights,
-                    index(row).expect("checked"),
-                    out
-                ));
+                let read = |row, out: &mut [f32]| weights.read_row(table, index(row).expect("checked"), out);
+                copies::for_rows(pool, out, width, &read);
             }
             Work::Input(first) => {
-                each_row!(simd, pool, out, width, |row, out| out.copy_from_slice(&batch.given(row)[*first..][..width]));
+                copies::for_rows(pool, out, width, &|row, out| {
+                    out.copy_from_slice(&batch.given(row)[*first..][..width])
+                });
             }
-            Work::ScatterRows => each_row!(simd, pool, out, width, |row, out| match batch.given_row(row) {
+            Work::ScatterRows => copies::for_rows(pool, out, width, &|row, out| match batch.given_row(row) {
                 Some(given) => out.copy_from_slice(&x[given * width..][..width]),
                 None if y.is_empty() => out.fill(0.0),
                 None => out.copy_from_slice(&y[row * width..][..width]),
@@ -133,16 +136,13 @@ impl<S: Simd> Machine<S> {
                     out
                 ));
             }
-            Work::Concat(1) => {
-                let left = plan.slot(step.inputs[0]).width;
-                each_row!(simd, pool, out, width, |row, out| {
-                    out[..left].copy_from_slice(&x[row * left..][..left]);
-                    out[left..].copy_from_slice(&y[row * (width - left)..][..width - left]);
-                });
+            Work::Slice { heads, first } => {
+                copies::slice(pool, x, [input_width(0) / heads, *first, width / heads], out)
             }
+            Work::Concat(heads) => copies::concat(pool, [x, y], [0, 1].map(|index| input_width(index) / heads), out),
             Work::GatherRows(rows) => {
                 let picks = batch.picks(*rows);
-                each_row!(simd, pool, out, width, |row, out| out.copy_from_slice(&x[picks[row] * width..][..width]));
+                copies::for_rows(pool, out, width, &|row, out| out.copy_from_slice(&x[picks[row] * width..][..width]));
             }
             Work::Norm(kind, norm) => {
                 let len = norm.weight.len();
@@ -162,15 +162,24 @@ impl<S: Simd> Machine<S> {
                     out
                 ));
             }
-            Work::Slice { .. }
-            | Work::Concat(_)
-            | Work::HeadLinear(_)
-            | Work::Mul
-            | Work::Route(_)
-            | Work::Experts(_)
-            | Work::CausalConv(_)
-            | Work::GatedDelta(_) => {
-                return Err(chaski_graph::Error::Unsupported("there is no kernel for this op".to_owned()));
+            Work::Mul => {
+                let len = input_width(1);
+                each_row!(simd, pool, out, width, |row, out| rowwise::product(
+                    &x[row * width..],
+                    &y[row * len..][..len],
+                    out
+                ));
+            }
+            Work::HeadLinear(stack) => {
+                let jobs = &mut self.experts.jobs;
+                jobs.sort(x.len() / stack.first.width, stack.count, &|job| job % stack.count)?;
+                jobs.project((simd, weights), pool, x, (stack, None), out)?;
+            }
+            Work::Route(routing) => route::route(pool, routing, x, out),
+            Work::Experts(mixture) => mixture.run((simd, weights), pool, &mut self.experts, [x, y], out)?,
+            Work::CausalConv(conv) => conv.run(simd, pool, (&mut self.cache[PageKind::State], batch), x, out)?,
+            Work::GatedDelta(rule) => {
+                rule.run(simd, pool, (&mut self.cache[PageKind::State], batch), &mut self.gates, [x, y, z], out)?;
             }
             Work::Send(mailbox) => grown(&mut mailbox.open(), x.len())?.copy_from_slice(x),
             Work::Receive(mailbox) => out.copy_from_slice(&mailbox.open()[..out.len()]),

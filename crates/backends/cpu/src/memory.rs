@@ -108,15 +108,14 @@ impl Arena {
         bytemuck::cast_slice_mut(&mut self.0[index])
     }
 
-    /// Copies lines of one slab to a place in that or another.
-    pub fn copy(&mut self, (from_slab, lines): (usize, Range<usize>), (to_slab, start): (usize, usize)) {
-        match self.0.get_disjoint_mut([from_slab, to_slab]) {
-            Ok([from, to]) => {
-                let (from, to): (&[Line], &mut [Line]) = (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
-                to[start..][..lines.len()].copy_from_slice(&from[lines]);
-            }
-            Err(_) => self.slab_mut(to_slab).copy_within(lines, start),
+    /// Two stretches that do not overlap, each of its slab.
+    pub fn pair(&mut self, [(a_slab, a), (b_slab, b)]: [(usize, Range<usize>); 2]) -> [&mut [Line]; 2] {
+        if a_slab == b_slab {
+            return self.slab_mut(a_slab).get_disjoint_mut([a, b]).expect("they do not overlap");
         }
+        let slabs = self.0.get_disjoint_mut([a_slab, b_slab]).expect("both exist");
+        let [first, second]: [&mut [Line]; 2] = slabs.map(|slab| bytemuck::cast_slice_mut(slab));
+        [&mut first[a], &mut second[b]]
     }
 
     pub fn bytes(&self) -> usize {

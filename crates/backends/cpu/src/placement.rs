@@ -1,13 +1,19 @@
-//! Where a graph's weights and attention layers go in the CPU's memory.
+//! Where a graph's weights, attention layers and states go in the CPU's memory.
 
 use chaski_gguf::Tensor;
 use chaski_graph::plan::Placer;
-use chaski_graph::{Attention, CacheTypes, Linear, Norm, Offsets, Update};
+use chaski_graph::{
+    Attention, CacheTypes, Conv, Delta, Experts, Linear, Norm, Offsets, PageKind, Routing, Stack, Update,
+};
 
 use crate::cache::{Cache, CachedLayer};
 use crate::kernels::adapters;
+use crate::kernels::conv::Convolution;
+use crate::kernels::delta::DeltaRule;
+use crate::kernels::experts::Mixture;
 use crate::kernels::linear::Projection;
-use crate::matrix::{Matrix, Packer};
+use crate::kernels::stacks::{Gate, Stacked};
+use crate::matrix::{Matrix, Packer, Usage};
 
 pub struct Placement {
     pub packer: Packer,
@@ -18,6 +24,14 @@ impl Placement {
     pub fn new(cache_types: CacheTypes) -> Self {
         Self { packer: Packer::default(), cache: Cache::new(cache_types) }
     }
+
+    fn matrix(&mut self, tensor: &Tensor, usage: Usage) -> Matrix {
+        self.packer.place(&Stack::new(tensor.clone(), 1), usage)
+    }
+
+    fn stack(&mut self, stack: &Stack, usage: Usage) -> Stacked {
+        Stacked { first: self.packer.place(stack, usage), count: stack.count, bias: stack.bias.clone() }
+    }
 }
 
 impl Placer for Placement {
@@ -26,36 +40,47 @@ impl Placer for Placement {
     type Norm = Norm;
     type Layer = CachedLayer;
     type Offsets = Offsets;
-    type Heads = ();
-    type Routing = ();
-    type Experts = ();
-    type Conv = ();
-    type Delta = ();
+    type Heads = Stacked;
+    type Routing = Routing;
+    type Experts = Box<Mixture>;
+    type Conv = Convolution;
+    type Delta = DeltaRule;
 
     fn offsets(&mut self, offsets: &Offsets) -> Offsets {
         offsets.clone()
     }
 
-    fn heads(&mut self, _: &chaski_graph::Stack) {}
+    fn heads(&mut self, stack: &Stack) -> Stacked {
+        self.stack(stack, Usage::Whole)
+    }
 
-    fn routing(&mut self, _: &chaski_graph::Routing) {}
+    fn routing(&mut self, routing: &Routing) -> Routing {
+        routing.clone()
+    }
 
-    fn experts(&mut self, _: &chaski_graph::Experts) {}
+    fn experts(&mut self, &Experts { ref gate, ref up, ref down, activation, limit }: &Experts) -> Box<Mixture> {
+        let [stack, up, down] = [gate, up, down].map(|stack| self.stack(stack, Usage::FewMatrices));
+        Box::new(Mixture { gate: Gate { stack, activation, limit }, up, down })
+    }
 
-    fn conv(&mut self, _: &chaski_graph::Conv) {}
+    fn conv(&mut self, conv: &Conv) -> Convolution {
+        Convolution::new(conv, &mut self.cache[PageKind::State])
+    }
 
-    fn delta(&mut self, _: &chaski_graph::Delta) {}
+    fn delta(&mut self, delta: &Delta) -> DeltaRule {
+        DeltaRule::new(delta, &mut self.cache[PageKind::State])
+    }
 
     fn table(&mut self, table: &Tensor) -> Matrix {
-        self.packer.place(table)
+        self.matrix(table, Usage::OneRow)
     }
 
     fn projection(&mut self, linear: &Linear, updates: &[Update]) -> Projection {
-        let matrix = self.packer.place(&linear.weight);
+        let matrix = self.matrix(&linear.weight, Usage::Whole);
         let place = |&Update { adapter, ref down, ref up, factor }| adapters::Update {
             adapter,
-            down: self.packer.place(down),
-            up: self.packer.place(up),
+            down: self.matrix(down, Usage::Whole),
+            up: self.matrix(up, Usage::Whole),
             factor,
         };
         Projection { matrix, bias: linear.bias.clone(), updates: updates.iter().map(place).collect() }

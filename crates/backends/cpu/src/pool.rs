@@ -30,9 +30,11 @@ impl Scratch {
         &mut bytemuck::cast_slice_mut(self.lines(len.div_ceil(Line::WORDS)))[..len]
     }
 
-    /// The same, as one value that fills whole lines.
-    pub fn view<T: bytemuck::Pod>(&mut self) -> &mut T {
-        &mut bytemuck::cast_slice_mut(self.lines(size_of::<T>() / size_of::<Line>()))[0]
+    /// The same, as one value that fills whole lines, and so many further lines.
+    pub fn view<T: bytemuck::Pod>(&mut self, more: usize) -> (&mut T, &mut [Line]) {
+        let len = size_of::<T>() / size_of::<Line>();
+        let (value, lines) = self.lines(len + more).split_at_mut(len);
+        (&mut bytemuck::cast_slice_mut(value)[0], lines)
     }
 }
 

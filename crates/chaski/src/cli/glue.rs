@@ -100,7 +100,7 @@ impl Host for Process {
 
     /// Where the system does not tell, nothing is refused for lack of it.
     fn free_memory(&self) -> usize {
-        memory::free().unwrap_or(usize::MAX)
+        memory::free()
     }
 
     fn device(&self) -> Option<DeviceChoice> {

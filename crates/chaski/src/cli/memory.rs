@@ -9,12 +9,9 @@ pub fn total() -> Result<u64> {
     Ok(system.total_memory())
 }
 
-/// What a container allows counts too. Its cached files can be dropped, so only its processes' own memory is taken.
-pub fn free() -> Result<usize> {
-    let mut system = sysinfo::System::new()?;
-    system.refresh_memory();
-    let in_container = system.cgroup_limits().map_or(u64::MAX, |group| group.total_memory.saturating_sub(group.rss));
-    Ok(system.available_memory().min(in_container).try_into().unwrap_or(usize::MAX))
+/// Within the limits of a container and of `ulimit`.
+pub fn free() -> usize {
+    chaski_cpu::free_memory().try_into().unwrap_or(usize::MAX)
 }
 
 /// Reads a flag's value as bytes.

@@ -30,24 +30,29 @@ impl Pages {
     }
 
     pub fn copy(&mut self, from: PageId, to: PageId) -> Result<()> {
-        // No layer of this back end may have pages of the kind.
-        if self.page_lines == 0 {
-            return Ok(());
+        if let (from, Some(to)) = self.pair(from, to)? {
+            to.copy_from_slice(from);
         }
-        self.make_room_for(from.max(to))?;
-        let ((from_slab, from), (to_slab, to)) = (self.place(from), self.place(to));
-        self.arena.copy((from_slab, from), (to_slab, to.start));
         Ok(())
     }
 
-    /// A page's memory, which is made if it must be.
     pub fn bytes_of(&mut self, page: PageId) -> Result<&mut [u8]> {
+        Ok(bytemuck::cast_slice_mut(self.pair(page, page)?.0))
+    }
+
+    /// The memory of a page, and of another unless that is the same. It is made if it must be.
+    pub fn pair(&mut self, page: PageId, other: PageId) -> Result<(&mut [Line], Option<&mut [Line]>)> {
+        // No layer of this back end may have pages of the kind.
         if self.page_lines == 0 {
-            return Ok(&mut []);
+            return Ok((&mut [], None));
         }
-        self.make_room_for(page)?;
-        let (slab, lines) = self.place(page);
-        Ok(bytemuck::cast_slice_mut(&mut self.slab_mut(slab)[lines]))
+        self.make_room_for(page.max(other))?;
+        let [(slab, lines), second] = [page, other].map(|page| self.place(page));
+        if page == other {
+            return Ok((&mut self.slab_mut(slab)[lines], None));
+        }
+        let [page, other] = self.arena.pair([(slab, lines), second]);
+        Ok((page, Some(other)))
     }
 
     /// A page, which is empty if it lies past all that were used.

@@ -7,9 +7,9 @@ use chaski_graph::{Batch, Result, Rows};
 
 use super::Products;
 use super::floats::FloatProduct;
-use super::linear::{Inputs, Space};
-use crate::matrix::{Matrix, PANEL_ROWS};
-use crate::memory::{Arena, grown};
+use super::linear::{Inputs, Space, Unpacking};
+use crate::matrix::{Matrix, PANEL_ROWS, Weights};
+use crate::memory::{Line, grown};
 use crate::pool::{Disjoint, Pool};
 use crate::simd::Simd;
 
@@ -66,8 +66,8 @@ impl Lowered {
             if scales.iter().all(|&scale| scale == 0.0) {
                 return;
             }
-            let Space { unpacked, products, .. } = scratch.view();
-            inputs.multiply(&update.down, panel, rows.clone(), unpacked, products);
+            let (Space { unpacked, products, .. }, spare) = scratch.view(inputs.weights.spare_lines);
+            inputs.multiply(&update.down, panel, rows.clone(), &mut Unpacking { unpacked, spare }, products);
             for ((row, products), scale) in rows.zip(products).zip(scales) {
                 // SAFETY: these rows of this panel belong to this task alone.
                 let out = unsafe { all.slice(row * count + column..row * count + column + 1) };
@@ -80,16 +80,16 @@ impl Lowered {
     /// Adds a panel of an update to the sums of those `rows` that use it.
     pub fn add<S: Simd>(
         &self,
-        (simd, arena): (S, &Arena),
+        (simd, weights): (S, &Weights),
         update: &Update,
-        panel: usize,
+        (panel, spare): (usize, &mut [Line]),
         rows: Range<usize>,
         sums: &mut [Products],
     ) {
         let Some(index) = self.updates.iter().position(|used| used == update) else { return };
         let (count, column) = (self.panels.len(), self.panels.partition_point(|&(of, _)| of < index));
         let scales = &self.scales[index * (self.scales.len() / self.updates.len())..][rows.clone()];
-        let ([panel, ..], mut done) = (update.up.panel(arena, panel), 0);
+        let ([panel, ..], mut done) = (weights.panel(simd, &update.up, panel, spare), 0);
         for run in scales.chunk_by(|a, b| (*a == 0.0) == (*b == 0.0)) {
             if run[0] != 0.0 {
                 let inputs = self.products[(rows.start + done) * count + column..].as_flattened();

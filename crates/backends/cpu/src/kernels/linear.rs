@@ -14,8 +14,8 @@ use super::math;
 use super::quantized::{InputBlock, Unpacked, few_rows, multiply_few, multiply_rows};
 use super::rounded::{BAND_ROWS, Bands, Form, Rounded};
 use super::rowwise;
-use crate::matrix::{Format, Matrix, PANEL_ROWS, with_format};
-use crate::memory::{Arena, Line};
+use crate::matrix::{Format, Matrix, PANEL_ROWS, Weights, with_format};
+use crate::memory::Line;
 use crate::pool::{Disjoint, Pool};
 use crate::simd::{Floats, Simd};
 
@@ -105,15 +105,21 @@ pub enum Finish<'a> {
 pub struct Space {
     pub unpacked: Unpacked,
     pub products: [Products; BAND_ROWS],
-    gates: [Products; BAND_ROWS],
-    activated: [Products; BAND_ROWS],
+    pub gates: [Products; BAND_ROWS],
+    pub activated: [Products; BAND_ROWS],
+}
+
+/// Where a task prepares weights: a record, and a panel that was not repacked.
+pub struct Unpacking<'a> {
+    pub unpacked: &'a mut Unpacked,
+    pub spare: &'a mut [Line],
 }
 
 /// Projects `x`, which has these rows of the batch, for each target.
 pub fn project<S: Simd>(
     simd: S,
     pool: &mut Pool,
-    arena: &Arena,
+    weights: &Weights,
     Workspace { rounded, lowered }: &mut Workspace,
     (x, batch, rows): (&[f32], &Batch, Rows),
     targets: &[Option<Target>; MAX_RESULTS],
@@ -123,25 +129,26 @@ pub fn project<S: Simd>(
     let has_few_rows = x.rows <= few_rows::<S>();
     let projections = || targets().flat_map(Target::projections);
     lowered.choose(projections().flat_map(|projection| &projection.updates), batch, rows);
-    for form in [Form::Short, Form::Wide, Form::Long] {
+    for form in Form::ROUNDED {
         let mut matrices = projections().map(|projection| &projection.matrix).chain(lowered.matrices());
         if matrices.any(|matrix| Form::of::<S>(matrix.block_type, has_few_rows) == form) {
-            rounded.round(simd, pool, x, form)?;
+            rounded.round(simd, pool, x, &[], form)?;
         }
     }
-    let inputs = Inputs { simd, arena, x, has_few_rows, rounded };
+    let inputs = Inputs { simd, weights, x, has_few_rows, rounded };
     lowered.compute(pool, &inputs)?;
     let all_panels: usize = targets().map(|target| target.projection.matrix.panels()).sum();
 
     pool.run(x.count() * all_panels, &|task, scratch| {
         let (rows, (target, panel)) = (x.band(task / all_panels), locate(targets(), task % all_panels));
-        let Space { unpacked, products, gates, activated } = scratch.view();
+        let (Space { unpacked, products, gates, activated }, spare) = scratch.view(weights.spare_lines);
+        let space = &mut Unpacking { unpacked, spare };
         if rows.len() > 1 {
             target.prefetch(simd, rows.clone(), panel);
         }
-        inputs.project(target.projection, lowered, panel, rows.clone(), unpacked, products);
+        inputs.project(target.projection, lowered, panel, rows.clone(), space, products);
         if let Finish::Gate(gate, _) = target.finish {
-            inputs.project(gate, lowered, panel, rows.clone(), unpacked, gates);
+            inputs.project(gate, lowered, panel, rows.clone(), space, gates);
         }
         simd.vectorize(
             #[inline(always)]
@@ -171,12 +178,18 @@ fn locate<'a>(targets: impl Iterator<Item = &'a Target<'a>>, mut panel: usize) -
     unreachable!("tasks name only panels that exist")
 }
 
+pub fn add_bias(bias: &[f32], rows: &mut [Products]) {
+    for products in rows {
+        products.iter_mut().zip(bias).for_each(|(product, bias)| *product += bias);
+    }
+}
+
 pub struct Inputs<'a, S> {
-    simd: S,
-    arena: &'a Arena,
+    pub simd: S,
+    pub weights: &'a Weights,
     pub x: Bands<'a>,
-    has_few_rows: bool,
-    rounded: &'a Rounded,
+    pub has_few_rows: bool,
+    pub rounded: &'a Rounded,
 }
 
 impl<S: Simd> Inputs<'_, S> {
@@ -187,17 +200,15 @@ impl<S: Simd> Inputs<'_, S> {
         lowered: &Lowered,
         panel: usize,
         rows: Range<usize>,
-        space: &mut Unpacked,
+        space: &mut Unpacking,
         out: &mut [Products],
     ) {
         self.multiply(matrix, panel, rows.clone(), space, out);
         if let Some(bias) = bias {
-            for products in &mut out[..rows.len()] {
-                products.iter_mut().zip(&bias[panel * PANEL_ROWS..]).for_each(|(product, bias)| *product += bias);
-            }
+            add_bias(&bias[panel * PANEL_ROWS..], &mut out[..rows.len()]);
         }
         for update in updates {
-            lowered.add((self.simd, self.arena), update, panel, rows.clone(), out);
+            lowered.add((self.simd, self.weights), update, (panel, space.spare), rows.clone(), out);
         }
     }
 
@@ -207,11 +218,11 @@ impl<S: Simd> Inputs<'_, S> {
         matrix: &Matrix,
         panel: usize,
         rows: Range<usize>,
-        space: &mut Unpacked,
+        Unpacking { unpacked: space, spare }: &mut Unpacking,
         out: &mut [Products],
     ) {
         let (simd, Rounded { short, wide, long }) = (self.simd, self.rounded);
-        let (lines, out) = (matrix.panel(self.arena, panel), &mut out[..rows.len()]);
+        let (lines, out) = (self.weights.panel(simd, matrix, panel, spare), &mut out[..rows.len()]);
         with_format!(matrix.block_type,
             float => self.float_product(lines[0], rows).write_as(simd, matrix.block_type, out),
             F => if const { matches!(Form::of::<S>(F::LAYOUT.block_type, true), Form::Long) } {

@@ -5,12 +5,19 @@
 
 pub mod adapters;
 pub mod attention;
+pub mod conv;
+pub mod copies;
+pub mod delta;
+pub mod experts;
 mod floats;
 pub mod linear;
 pub mod math;
 mod quantized;
 pub mod rounded;
+pub mod route;
 pub mod rowwise;
+mod scan;
+pub mod stacks;
 
 /// One input row's products with a panel.
 type Products = [f32; crate::matrix::PANEL_ROWS];

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bytemuck::Zeroable;
 use chaski_gguf::BlockType;
 use chaski_graph::Result;
 
@@ -41,6 +42,21 @@ impl<'a> Bands<'a> {
     }
 }
 
+/// Where a row is among bands.
+#[derive(Clone, Copy, Zeroable)]
+pub struct Seat {
+    band_start: usize,
+    band_len: usize,
+    row: usize,
+}
+
+impl Seat {
+    #[inline(always)]
+    pub fn new(band: &Range<usize>, row: usize) -> Self {
+        Self { band_start: band.start, band_len: band.len(), row: row - band.start }
+    }
+}
+
 /// How inputs are given to a kernel.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
@@ -51,6 +67,8 @@ pub enum Form {
 }
 
 impl Form {
+    pub const ROUNDED: [Self; 3] = [Self::Short, Self::Wide, Self::Long];
+
     /// For weights of this type, and few input rows or more.
     pub const fn of<S: Simd>(block_type: BlockType, has_few_rows: bool) -> Self {
         match block_type.block_len() {
@@ -72,20 +90,26 @@ pub struct Rounded {
 }
 
 impl Rounded {
-    /// Makes one form of the inputs.
-    pub fn round<S: Simd>(&mut self, simd: S, pool: &mut Pool, x: Bands, form: Form) -> Result<()> {
+    /// Makes one form of the inputs. If there are `seats`, each row goes to as many of them, and not to its own band.
+    pub fn round<S: Simd>(&mut self, simd: S, pool: &mut Pool, x: Bands, seats: &[Seat], form: Form) -> Result<()> {
         match form {
             Form::Floats => Ok(()),
-            Form::Short => round(simd, pool, x, &mut self.short),
-            Form::Wide => round(simd, pool, x, &mut self.wide),
-            Form::Long => round(simd, pool, x, &mut self.long),
+            Form::Short => round(simd, pool, x, seats, &mut self.short),
+            Form::Wide => round(simd, pool, x, seats, &mut self.wide),
+            Form::Long => round(simd, pool, x, seats, &mut self.long),
         }
     }
 }
 
-fn round<S: Simd, B: InputBlock>(simd: S, pool: &mut Pool, x: Bands, blocks: &mut Vec<B>) -> Result<()> {
-    let row_blocks = x.width / B::LEN;
-    let blocks = Disjoint::new(grown(blocks, x.rows * row_blocks)?);
+fn round<S: Simd, B: InputBlock>(
+    simd: S,
+    pool: &mut Pool,
+    x: Bands,
+    seats: &[Seat],
+    blocks: &mut Vec<B>,
+) -> Result<()> {
+    let (row_blocks, copies) = (x.width / B::LEN, seats.len() / x.rows.max(1));
+    let blocks = Disjoint::new(grown(blocks, x.rows.max(seats.len()) * row_blocks)?);
     // With fewer rows, threads would write to the same lines.
     let task_rows = TASK_LEN.div_ceil(x.width).next_multiple_of(4);
     let band_tasks = x.rows.min(BAND_ROWS).div_ceil(task_rows);
@@ -95,12 +119,15 @@ fn round<S: Simd, B: InputBlock>(simd: S, pool: &mut Pool, x: Bands, blocks: &mu
             #[inline(always)]
             || {
                 for row in band.clone().skip(task % band_tasks * task_rows).take(task_rows) {
-                    let first = band.start * row_blocks + (row - band.start);
+                    let own = [Seat::new(&band, row)];
+                    let seats = if copies == 0 { &own } else { &seats[row * copies..][..copies] };
                     for (index, values) in x.values[row * x.width..][..x.width].chunks_exact(B::LEN).enumerate() {
-                        let place = first + index * band.len();
-                        // SAFETY: each block of each row has a place of its own, and this row is this task's alone.
-                        let block = unsafe { &mut blocks.slice(place..place + 1)[0] };
-                        *block = B::new(simd, values);
+                        let block = B::new(simd, values);
+                        for seat in seats {
+                            let place = seat.band_start * row_blocks + index * seat.band_len + seat.row;
+                            // SAFETY: each block of each seat has a place of its own, and its row is this task's alone.
+                            unsafe { blocks.slice(place..place + 1)[0] = block };
+                        }
                     }
                 }
             },

@@ -37,6 +37,20 @@ pub fn sum(a: &[f32], b: &[f32], out: &mut [f32]) {
     }
 }
 
+/// `b` is as wide, or one value.
+#[inline(always)]
+pub fn product(a: &[f32], b: &[f32], out: &mut [f32]) {
+    if let &[factor] = b {
+        for (out, a) in out.iter_mut().zip(a) {
+            *out = a * factor;
+        }
+    } else {
+        for ((out, a), b) in out.iter_mut().zip(a).zip(b) {
+            *out = a * b;
+        }
+    }
+}
+
 /// The mean of some rows.
 #[inline(always)]
 pub fn mean(rows: &[f32], out: &mut [f32]) {

@@ -5,32 +5,25 @@
 
 mod layout;
 mod planes;
+mod weights;
 
-use std::collections::HashMap;
 use std::hint::black_box;
-use std::sync::OnceLock;
+use std::ops::Range;
 
 use bytemuck::Pod;
-use chaski_gguf::{Block, BlockType, Tensor};
-use chaski_graph::Result;
+use chaski_gguf::{Block, BlockType};
 use half::{bf16, f16};
 pub(crate) use layout::with_format;
 pub use layout::{CHUNK_LEN, Format, Layout};
 pub use planes::Planes;
+pub use weights::{Packer, Usage, Weights};
 
-use crate::memory::{Arena, Line};
-use crate::pool::Pool;
+use crate::memory::Line;
 use crate::simd::Simd;
 
 pub const PANEL_ROWS: usize = 2 * Line::WORDS;
 
-/// A thread repacks this much of a file before it lets go of those pages.
-const REPACK_BYTES: usize = 1 << 20;
-
-/// A slab of the [`Arena`] takes no further matrix that would bring it past this: 1 GiB.
-const SLAB_LINES: usize = 1 << 24;
-
-/// A matrix's shape, and its place in the [`Arena`].
+/// A matrix's shape, and which of the [`Weights`] it is.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Matrix {
     pub block_type: BlockType,
@@ -38,32 +31,42 @@ pub struct Matrix {
     pub width: usize,
     /// The sizes of a panel's parts.
     part_lines: [usize; 3],
-    slab: usize,
-    start: usize,
+    /// Its stack, and its index there.
+    held: usize,
+    member: usize,
 }
 
 impl Matrix {
+    fn new(block_type: BlockType, rows: usize, width: usize, held: usize) -> Self {
+        let part_lines = with_format!(block_type,
+            float => [block_type.bytes_for(width) * PANEL_ROWS / size_of::<Line>(), 0, 0],
+            F => F::LAYOUT.part_lines().map(|lines| lines * (width / block_type.block_len()))
+        );
+        Self { block_type, rows, width, part_lines, held, member: 0 }
+    }
+
+    /// Another matrix of the same stack.
+    pub fn member(self, member: usize) -> Self {
+        Self { member, ..self }
+    }
+
     /// The number of panels. The last is filled up with zeros.
     pub fn panels(&self) -> usize {
         self.rows.div_ceil(PANEL_ROWS)
     }
 
-    /// The headers, first halves and second halves of a panel's records. Floats are all in the first part.
+    /// Where in its stack's lines the parts of a panel are.
     #[inline]
-    pub fn panel<'a>(&self, arena: &'a Arena, index: usize) -> [&'a [Line]; 3] {
+    fn parts(&self, index: usize) -> [Range<usize>; 3] {
         let ([header, half, _], panels) = (self.part_lines, self.panels());
-        let (headers, halves) = arena.slab(self.slab)[self.start..].split_at(panels * header);
-        [
-            &headers[index * header..][..header],
-            &halves[index * half..][..half],
-            &halves[(panels + index) * half..][..half],
-        ]
+        let headers = self.member * self.lines();
+        let halves = headers + panels * header;
+        let part = |first: usize, index: usize, len: usize| first + index * len..first + (index + 1) * len;
+        [part(headers, index, header), part(halves, index, half), part(halves, panels + index, half)]
     }
 
-    /// Writes the values of one row.
-    pub fn read_row(&self, arena: &Arena, row: usize, values: &mut [f32]) {
-        assert!(row < self.rows);
-        let (panel, row) = (self.panel(arena, row / PANEL_ROWS), row % PANEL_ROWS);
+    /// Writes the values of one row of a panel.
+    fn read_row(&self, panel: [&[Line]; 3], row: usize, values: &mut [f32]) {
         with_format!(self.block_type,
             float => match self.block_type {
                 BlockType::F32 => read_floats(panel[0], row, values, |value: f32| value),
@@ -81,15 +84,11 @@ impl Matrix {
     }
 
     fn lines(&self) -> usize {
-        self.panels() * self.part_lines.iter().sum::<usize>()
+        self.panels() * self.panel_lines()
     }
 
-    /// All panels, to be filled.
-    fn panels_mut<'a>(&self, arena: &'a mut Arena) -> Vec<[&'a mut [Line]; 3]> {
-        let mut rest = &mut arena.slab_mut(self.slab)[self.start..];
-        let mut parts = self.part_lines.map(|len| (rest.split_off_mut(..self.panels() * len).expect("placed"), len));
-        let next = |(lines, len): &mut (&'a mut [Line], usize)| lines.split_off_mut(..*len).expect("placed");
-        (0..self.panels()).map(|_| parts.each_mut().map(next)).collect()
+    fn panel_lines(&self) -> usize {
+        self.part_lines.iter().sum()
     }
 
     /// Fills a panel from up to 32 rows as the file has them.
@@ -145,59 +144,5 @@ fn pack_blocks<F: Format>(rows: &[u8], width: usize, [headers, firsts, seconds]:
             block.decode(block_type, &bytes[index * block_type.block_bytes()..]);
             F::LAYOUT.pack(&block, record, row);
         }
-    }
-}
-
-/// Gives each tensor a place, and then repacks them all into one arena.
-#[derive(Default)]
-pub struct Packer {
-    placed: Vec<(Tensor, Matrix)>,
-    by_name: HashMap<String, Matrix>,
-    slab_lines: Vec<usize>,
-}
-
-impl Packer {
-    /// A tensor that is used twice, as tied embeddings are, is held once.
-    pub fn place(&mut self, tensor: &Tensor) -> Matrix {
-        *self.by_name.entry(tensor.name().to_owned()).or_insert_with(|| {
-            let (block_type, rows, width) = (tensor.block_type(), tensor.rows(), tensor.width());
-            let part_lines = with_format!(block_type,
-                float => [block_type.bytes_for(width) * PANEL_ROWS / size_of::<Line>(), 0, 0],
-                F => F::LAYOUT.part_lines().map(|lines| lines * (width / block_type.block_len()))
-            );
-            let mut matrix = Matrix { block_type, rows, width, part_lines, slab: 0, start: 0 };
-            let lines = matrix.lines();
-            if self.slab_lines.last().is_none_or(|used| used + lines > SLAB_LINES) {
-                self.slab_lines.push(0);
-            }
-            matrix.slab = self.slab_lines.len() - 1;
-            matrix.start = self.slab_lines[matrix.slab];
-            self.slab_lines[matrix.slab] += lines;
-            self.placed.push((tensor.clone(), matrix));
-            matrix
-        })
-    }
-
-    pub fn pack<S: Simd>(self, simd: S, pool: &mut Pool) -> Result<Arena> {
-        let mut arena = Arena::new(&self.slab_lines)?;
-        for (tensor, matrix) in self.placed {
-            let panel_bytes = PANEL_ROWS * tensor.row_bytes();
-            let panels_at_once = REPACK_BYTES.div_ceil(panel_bytes);
-            let rows_at_once = panels_at_once * PANEL_ROWS;
-            let failure = OnceLock::new();
-            pool.for_chunks(&mut matrix.panels_mut(&mut arena), panels_at_once, |index, panels| {
-                let rows = index * rows_at_once..matrix.rows.min((index + 1) * rows_at_once);
-                match tensor.read_rows(rows.clone()) {
-                    Ok(bytes) => (bytes.chunks(panel_bytes).zip(panels))
-                        .for_each(|(rows, panel)| matrix.pack_panel(simd, rows, panel)),
-                    Err(error) => _ = failure.set(error),
-                }
-                tensor.release_rows(rows);
-            });
-            // The system maps more than is asked for, so some pages came back after their release.
-            tensor.release_rows(0..matrix.rows);
-            failure.into_inner().map_or(Ok(()), Err)?;
-        }
-        Ok(arena)
     }
 }

@@ -12,8 +12,8 @@ use chaski_graph::{
 };
 use proptest::prelude::*;
 
-const VOCAB: usize = 45;
-const LEN: usize = 300;
+pub const VOCAB: usize = 45;
+pub const LEN: usize = 300;
 
 /// Two layers, one with a window, that use every block type between them.
 static GRAPH: LazyLock<Graph> = LazyLock::new(|| {
@@ -42,12 +42,12 @@ static GRAPH: LazyLock<Graph> = LazyLock::new(|| {
     g.finish([logits])
 });
 
-fn tokens(sequence: usize) -> Vec<Token> {
+pub fn tokens(sequence: usize) -> Vec<Token> {
     (0..LEN).map(|index| ((index * index / 7 + 11 * sequence) % VOCAB) as Token).collect()
 }
 
 /// The bits of every row's output for two sequences, which advance by each pair of `steps` in turn.
-fn feed(backend: &mut dyn Backend, steps: &[[usize; 2]]) -> [Vec<u32>; 2] {
+pub fn feed(backend: &mut dyn Backend, steps: &[[usize; 2]]) -> [Vec<u32>; 2] {
     let mut outputs = [Vec::new(), Vec::new()];
     for step in steps.iter().cycle() {
         let pasts = outputs.each_ref().map(|bits| bits.len() / VOCAB);
@@ -60,7 +60,7 @@ fn feed(backend: &mut dyn Backend, steps: &[[usize; 2]]) -> [Vec<u32>; 2] {
             let pages = Vec::from_iter((0..LEN.div_ceil(PAGE_LEN)).map(|page| 2 * page + sequence));
             let (past, rows) = (pasts[sequence], rows[sequence]);
             let tokens = &tokens(sequence)[past..][..rows];
-            batch.push(Share { tokens, past, pages: &pages, outputs: 0..rows, ..Share::default() });
+            batch.push(Share { tokens, past, pages: &pages, state: sequence, outputs: 0..rows, ..Share::default() });
         }
         backend.submit(&batch).unwrap();
         assert!(backend.outputs().logits.iter().all(|value| value.is_finite()));

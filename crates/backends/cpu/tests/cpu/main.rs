@@ -3,6 +3,7 @@
 mod adapters;
 mod decoder;
 mod encoder;
+mod hybrid;
 
 use chaski_cpu::{Isa, Options};
 use chaski_graph::OpKind;
@@ -34,6 +35,17 @@ fn a_step_in_parts_gives_the_bits_of_a_whole_one() {
         let load = || Isa::available()[0].load(&case.graph, options.clone()).unwrap();
         let [parts, whole] = [1, u64::MAX].map(|budget| block_on(case.run_in_parts(&mut *load(), budget)).unwrap());
         assert!(parts == whole, "{} {}", case.op, case.name);
+    }
+}
+
+#[test]
+fn weights_that_stay_in_their_file_give_the_bits_of_repacked_ones() {
+    let has_weights = [OpKind::Embed, OpKind::Linear, OpKind::HeadLinear, OpKind::Experts];
+    let options = Options::with_threads(2).unwrap();
+    for case in cases::all().into_iter().filter(|case| has_weights.contains(&case.op)) {
+        let load = |repacks| Isa::available()[0].load(&case.graph, Options { repacks, ..options.clone() }).unwrap();
+        let [repacked, mapped] = [true, false].map(|repacks| block_on(case.run(&mut *load(repacks))).unwrap());
+        assert!(repacked == mapped, "{} {}", case.op, case.name);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The flags that say how the server loads its model.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use chaski_api::{CacheMemory, DraftOptions, LoadOptions, RopeOptions, StateOptions, typed_value};
 use chaski_gguf::Value;
 use chaski_graph::{CacheType, CacheTypes, Pooling};
@@ -129,9 +129,7 @@ impl Flags {
             parallel: self.parallel.and_then(non_negative).filter(|&count| count > 0).unwrap_or(DEFAULT_PARALLEL),
             cache_memory: match self.kv_memory {
                 Some(bytes) => CacheMemory::Bytes(bytes),
-                None => CacheMemory::Within(
-                    memory::free().context("cannot tell how much memory is free; give --kv-memory")?,
-                ),
+                None => CacheMemory::Within(memory::free()),
             },
             cache_types: CacheTypes { keys: self.cache_type_k, values: self.cache_type_v },
             states: StateOptions {
