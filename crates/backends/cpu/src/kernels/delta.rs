@@ -165,23 +165,23 @@ fn correct<S: Simd>(
     for first_lane in (0..PANEL_ROWS / (vectors::<S>() * S::LANES)).map(|part| part * vectors::<S>() * S::LANES) {
         let lane = |vector: usize| first_lane + vector * S::LANES;
         let [mut corrections, mut for_query, mut for_next] = [[simd.splat(0.0); 2]; 3];
-        unroll!(for vector in 0..{ vectors::<S>() } {
+        for vector in 0..vectors::<S>() {
             let held = simd.load(&recalled[lane(vector)..]) * simd.splat(kept * key_scale);
             corrections[vector] = (simd.load(&values[lane(vector)..]) - held) * simd.splat(rate * key_scale);
-        });
+        }
         for (((column, &query), &key), &next_key) in state.iter_mut().zip(query).zip(key).zip(next_key) {
-            unroll!(for vector in 0..{ vectors::<S>() } {
+            for vector in 0..vectors::<S>() {
                 let old = simd.load(&column[lane(vector)..]);
                 let new = old.mul_add(simd.splat(kept), corrections[vector] * simd.splat(key));
                 new.store(&mut column[lane(vector)..]);
                 for_query[vector] = new.mul_add(simd.splat(query), for_query[vector]);
                 for_next[vector] = new.mul_add(simd.splat(next_key), for_next[vector]);
-            });
+            }
         }
-        unroll!(for vector in 0..{ vectors::<S>() } {
+        for vector in 0..vectors::<S>() {
             for_next[vector].store(&mut recalled[lane(vector)..]);
             (for_query[vector] * simd.splat(query_scale)).store(&mut results[lane(vector)..]);
-        });
+        }
     }
 }
 
