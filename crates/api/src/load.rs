@@ -118,7 +118,8 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
     options.check_adapters_and_drafts()?;
     let gguf = options.overridden(gguf);
     let adapters = Vec::from_iter(options.adapters.iter().map(|adapter| Gguf::clone(&adapter.file.gguf)));
-    let mut model = Model::with_adapters(&gguf, &adapters).map_err(|cause| match cause {
+    let context_len = Some(options.context_size).filter(|&size| size > 0);
+    let mut model = Model::with_options(&gguf, &adapters, context_len).map_err(|cause| match cause {
         chaski_models::Error::Adapter { index, cause } => options.adapters[index].file.blame(Error::Model(*cause)),
         cause => cause.into(),
     })?;
@@ -154,7 +155,10 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
     };
     let (placed, draft) = place(graphs, options).await?;
     #[cfg(not(target_family = "wasm"))]
-    let archive = options.archive(&files, &placed.arithmetic, placed.backend.page_bytes(PageKind::Tokens));
+    let archive = {
+        let arithmetic = format!("{}{}", placed.arithmetic, if model.has_long_rope { " long RoPE" } else { "" });
+        options.archive(&files, &arithmetic, placed.backend.page_bytes(PageKind::Tokens))
+    };
     #[cfg(target_family = "wasm")]
     let archive = None;
     let Placed { backend, encoders: backends, limits, device, .. } = placed;

@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use chaski_gguf::{Gguf, Tensor};
 use chaski_graph::{Builder, Linear, Update, Value};
 
+use crate::reader::Weights;
 use crate::transformer::EMBEDDINGS;
 use crate::{Error, Result};
 
 const HALVES: [&str; 2] = [".lora_a", ".lora_b"];
 /// An embedding's update takes memory for the square of its rank.
 const MAX_EMBEDDING_RANK: usize = 4096;
-const FUSED: &str = "_qkv.weight";
 
 /// An adapter whose tensors come in pairs.
 pub struct Adapter<'a> {
@@ -51,27 +51,28 @@ impl<'a> Adapter<'a> {
     }
 
     /// Gives its updates to the projections that were built from `model`. Each other pair must find its weight.
-    pub fn adapt_projections(&self, g: &Builder, model: &Gguf) -> Result<()> {
+    pub fn adapt_projections(&self, g: &Builder, model: &Weights) -> Result<()> {
         let mut used = HashSet::new();
-        let mut fused_parts = ["_q.weight", "_k.weight", "_v.weight"].into_iter().cycle();
         for (projection, weight) in g.projections() {
             let (origin, rows) = weight.origin();
-            let Some(whole) = model.tensor(origin) else { continue };
-            // A head is adapted under its own name, even if it is tied. A part of a fused matrix goes by either name.
+            let Ok(all_rows) = model.rows(origin) else { continue };
+            // A head is adapted under its own name, even if it is tied. A part of a joined matrix goes by either name.
             let name = if origin == EMBEDDINGS { "output.weight" } else { origin };
-            let part = name.strip_suffix(FUSED).and_then(|stem| Some(format!("{stem}{}", fused_parts.next()?)));
-            let part = part.as_deref().map(|name| (name, rows.len(), 0..rows.len()));
-            for (name, outputs, rows) in [(name, whole.rows(), rows)].into_iter().chain(part) {
+            let part = (!model.has(weight.name())).then(|| (weight.name(), rows.len(), 0..rows.len()));
+            for (name, outputs, rows) in [(name, all_rows, rows)].into_iter().chain(part) {
                 let Some([a, b]) = self.pair(name) else { continue };
                 self.check_shapes(name, [a, b], [[weight.width(), a.rows()], [a.rows(), outputs]])?;
-                g.adapt(projection, self.update(self.own(a), &b.slice_rows(rows))?);
+                let mut update = self.update(self.own(a), &b.slice_rows(rows))?;
+                // The weight's scale comes after the update, which it is not meant for.
+                update.factor /= model.scale(origin.trim_end_matches(".weight"))?.unwrap_or(1.0);
+                g.adapt(projection, update);
                 used.insert(a.name());
             }
         }
         let unused = self.gguf.tensors().filter(|tensor| !used.contains(tensor.name()));
         let mut weights = unused.filter_map(|tensor| tensor.name().strip_suffix(HALVES[0]));
-        let Some(name) = weights.find(|&name| name != EMBEDDINGS) else { return Ok(()) };
-        let why = if model.tensor(name).is_some() { "which cannot be adapted" } else { "which the model lacks" };
+        let Some(name) = weights.find(|&name| name != EMBEDDINGS && !model.ignores(name)) else { return Ok(()) };
+        let why = if model.has(name) { "which cannot be adapted" } else { "which the model lacks" };
         Err(self.blame(Error::AdapterMisfit(format!("it adapts {name:?}, {why}"))))
     }
 

@@ -3,6 +3,7 @@
 use chaski_graph::{Builder, Lookup, Unary, Value};
 
 use crate::Result;
+use crate::projection::Project;
 use crate::transformer::Transformer;
 
 pub fn build(g: &Builder, model: &Transformer) -> Result<Value> {
@@ -14,12 +15,12 @@ pub fn build(g: &Builder, model: &Transformer) -> Result<Value> {
     x = g.layer_norm(x, model.norm("token_embd_norm")?);
 
     for w in model.layers() {
-        let [q, k, v] = w.qkv()?.map(|weights| g.linear(x, weights));
-        let [residual, a] = w.keep_needed_rows(g, [x, g.attention(q, k, v, model.attention)]);
-        x = g.layer_norm(g.add(residual, g.linear(a, w.output()?)), w.norm("attn_output_norm")?);
+        let [q, k, v] = w.qkv()?.map(|weights| g.project(x, weights));
+        let [residual, a] = w.keep_needed_rows(g, [x, g.attention(q, k, v, w.attention)]);
+        x = g.layer_norm(g.add(residual, g.project(a, w.output()?)), w.norm("attn_output_norm")?);
 
-        let h = g.unary(g.linear(x, w.up()?), Unary::ExactGelu);
-        x = g.layer_norm(g.add(x, g.linear(h, w.down()?)), w.norm("layer_output_norm")?);
+        let h = g.unary(g.project(x, w.up()?), Unary::ExactGelu);
+        x = g.layer_norm(g.add(x, g.project(h, w.down()?)), w.norm("layer_output_norm")?);
     }
     Ok(x)
 }

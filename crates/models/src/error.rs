@@ -38,6 +38,8 @@ pub enum Error {
     MissingTensor(String),
     #[error("tensor {name:?} has the shape {found:?} instead of {expected:?}; download or convert the model again")]
     Shape { name: String, expected: Vec<usize>, found: Vec<usize> },
+    #[error("tensor {name:?} must hold {rule}; download or convert the model again")]
+    Values { name: String, rule: &'static str },
     #[error("metadata key {key:?} is {value}, but must be {rule}; download or convert the model again")]
     Setting { key: String, value: String, rule: String },
 }

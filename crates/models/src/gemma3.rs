@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use chaski_graph::{Activation, Attention, Builder, Pairing, Unary, Value};
 
+use crate::projection::Project;
 use crate::transformer::Transformer;
 use crate::{Result, rope};
 
@@ -14,7 +15,7 @@ const LAYERS_OF_27B: usize = 62;
 
 pub fn build(g: &Builder, model: &Transformer) -> Result<Value> {
     let global_rope = Arc::new(rope::scaled(model, Pairing::Halves)?);
-    let local_rope = Arc::new(rope::unscaled(model, "rope.freq_base_swa", Pairing::Halves)?);
+    let local_rope = Arc::new(rope::local(model, model.attention.key_len)?);
     let scale = query_scale(model)?;
 
     let mut x = model.media(g, 0, Some(g.unary(model.embed(g)?, Unary::Scale((model.width as f32).sqrt()))));
@@ -23,16 +24,15 @@ pub fn build(g: &Builder, model: &Transformer) -> Result<Value> {
         let rope = if window.is_some() { &local_rope } else { &global_rope };
 
         let h = g.rms_norm(x, w.norm("attn_norm")?);
-        let [q, k, v] = w.qkv()?.map(|weights| g.linear(h, weights));
+        let [q, k, v] = w.qkv()?.map(|weights| g.project(h, weights));
         let q = g.rope(g.rms_norm(q, w.head_norm("attn_q_norm")?), rope);
         let k = g.rope(g.rms_norm(k, w.head_norm("attn_k_norm")?), rope);
-        let a = g.attention(q, k, v, Attention { window, scale, ..model.attention });
+        let a = g.attention(q, k, v, Attention { window, scale, ..w.attention });
         let [residual, a] = w.keep_needed_rows(g, [x, a]);
-        x = g.add(residual, g.rms_norm(g.linear(a, w.output()?), w.norm("post_attention_norm")?));
+        x = g.add(residual, g.rms_norm(g.project(a, w.output()?), w.norm("post_attention_norm")?));
 
-        let h = g.rms_norm(x, w.norm("ffn_norm")?);
-        let h = g.glu(g.linear(h, w.gate()?), g.linear(h, w.up()?), Activation::Gelu);
-        x = g.add(x, g.rms_norm(g.linear(h, w.down()?), w.norm("post_ffw_norm")?));
+        let h = w.dense(g, g.rms_norm(x, w.norm("ffn_norm")?), Activation::Gelu)?;
+        x = g.add(x, g.rms_norm(h, w.norm("post_ffw_norm")?));
     }
     Ok(g.rms_norm(x, model.norm("output_norm")?))
 }

@@ -1,8 +1,10 @@
-//! From the final hidden states to logits.
+//! From the final hidden states to logits and embeddings.
 
 use chaski_graph::{Builder, Linear, Output, Unary, Value};
 
 use crate::Result;
+use crate::projection::Project;
+use crate::reader::outputs_of;
 use crate::transformer::{EMBEDDINGS, Family, Transformer};
 
 const LABELS: &str = "classifier.output_labels";
@@ -23,7 +25,7 @@ pub enum Logits {
 /// Adds whichever head the file has, on the rows that want logits.
 pub fn build(g: &Builder, model: &Transformer, hidden: Value) -> Result<(Logits, Option<Value>)> {
     let x = || g.gather_wanting(hidden, Output::Logits);
-    Ok(if model.weights.has(POOLER) || model.weights.has(CLASSIFIER) {
+    Ok(if model.weights.has(POOLER) || model.weights.has(CLASSIFIER) && !classifier_embeds(model)? {
         // Nothing is left to use a classifier's vocabulary projection, if it has kept one.
         model.weights.ignore("output.weight");
         let (labels, logits) = classifier(g, model, x())?;
@@ -35,11 +37,26 @@ pub fn build(g: &Builder, model: &Transformer, hidden: Value) -> Result<(Logits,
     })
 }
 
+/// The rows that want embeddings, through the file's projection of them if it has one, and their width.
+pub fn embeddings(g: &Builder, model: &Transformer, hidden: Value) -> Result<(Value, usize)> {
+    let x = g.gather_wanting(hidden, Output::Embeddings);
+    let name = if classifier_embeds(model)? { "cls.output" } else { "dense_2" };
+    let Ok(rows) = model.weights.rows(&format!("{name}.weight")) else { return Ok((x, model.width)) };
+    Ok((g.project(x, model.weights.projection(name, model.width, rows.max(1))?), rows))
+}
+
+/// Some embedders keep their projection under the classifier's name, and give its width instead of labels.
+fn classifier_embeds(model: &Transformer) -> Result<bool> {
+    let has_width = model.settings.optional_size("embedding_length_out")?.is_some();
+    Ok(has_width && model.weights.has(CLASSIFIER) && model.settings.optional::<&[String]>(LABELS)?.is_none())
+}
+
 /// The output projection, which is the embedding table if the file has no other.
 fn vocabulary(g: &Builder, model: &Transformer, x: Value) -> Result<Value> {
     let name = if model.weights.has("output.weight") { "output.weight" } else { EMBEDDINGS };
     let weight = model.weights.matrix(name, model.vocab_size, model.width)?;
-    let logits = g.linear(x, Linear { weight, bias: model.weights.optional_vector("output.bias", model.vocab_size)? });
+    let linear = Linear { weight, bias: model.weights.optional_vector("output.bias", model.vocab_size)? };
+    let logits = g.project(x, model.weights.scaled(name.trim_end_matches(".weight"), linear)?);
     Ok(model.settings.enabled("final_logit_softcapping")?.map_or(logits, |cap| g.unary(logits, Unary::SoftCap(cap))))
 }
 
@@ -58,10 +75,9 @@ fn classifier(g: &Builder, model: &Transformer, mut x: Value) -> Result<(Vec<Str
         x = g.linear(x, weights.linear("cls.output", width, count)?);
     } else {
         // The pooler's first outputs are then the scores.
-        let Linear { weight, bias } = weights.linear("cls", width, weights.rows(POOLER)?.max(1))?;
-        count = names.map_or(1, <[_]>::len).clamp(1, weight.rows());
-        let first = Linear { weight: weight.slice_rows(0..count), bias: bias.map(|bias| bias[..count].to_vec()) };
-        x = g.unary(g.linear(x, first), Unary::TANH);
+        let pooler = weights.linear("cls", width, weights.rows(POOLER)?.max(1))?;
+        count = names.map_or(1, <[_]>::len).clamp(1, pooler.weight.rows());
+        x = g.unary(g.linear(x, outputs_of(&pooler, 0..count)), Unary::TANH);
     }
     let labels = names.map_or_else(|| (0..count).map(|index| format!("LABEL_{index}")).collect(), <[_]>::to_vec);
     model.settings.require(LABELS, labels.len() == count, &format!("a name for each of the head's {count} outputs"))?;

@@ -4,14 +4,26 @@
 
 mod adapter;
 mod bert;
+mod deepseek2;
 mod error;
+mod feed_forward;
 mod gemma3;
+mod gemma4;
+mod gpt_oss;
 mod head;
+mod layer;
+mod lfm2;
 mod llama;
 mod media;
+mod mistral3;
+mod phi3;
+mod projection;
 mod qwen;
+mod qwen35;
 mod reader;
 mod rope;
+mod settings;
+mod stack;
 mod transformer;
 mod whisper;
 
@@ -22,21 +34,34 @@ pub use head::Logits;
 pub use media::{ImageTokens, Listener, MAX_IMAGE_TOKENS, Piece, Placeholder, Projector};
 
 use crate::adapter::{Adapter, is_adapter};
-use crate::reader::{Settings, Weights};
+use crate::reader::Weights;
+use crate::settings::Settings;
 use crate::transformer::{Family, Transformer};
 
 /// Adds an architecture's nodes, and returns the final hidden states of the rows that ask for output.
 type Architecture = fn(&Builder, &Transformer) -> Result<Value>;
 
 /// By their name in `general.architecture`.
-const ARCHITECTURES: [(&str, Family, Architecture); 8] = [
+const ARCHITECTURES: [(&str, Family, Architecture); 20] = [
     ("bert", Family::Encoder, bert::build),
+    ("deepseek2", Family::Decoder, deepseek2::build),
     ("gemma3", Family::Decoder, gemma3::build),
+    ("gemma4", Family::Decoder, gemma4::build),
+    ("gpt-oss", Family::Decoder, gpt_oss::build),
+    ("lfm2", Family::Decoder, lfm2::build),
+    ("lfm2moe", Family::Decoder, lfm2::build),
     ("llama", Family::Decoder, llama::build),
+    ("mistral3", Family::Decoder, mistral3::build),
+    ("mistral4", Family::Decoder, deepseek2::build),
+    ("phi3", Family::Decoder, phi3::build),
     ("qwen2", Family::Decoder, qwen::qwen2),
     ("qwen2vl", Family::Decoder, qwen::qwen2_vl),
     ("qwen3", Family::Decoder, qwen::qwen3),
+    ("qwen35", Family::Decoder, qwen35::build),
+    ("qwen35moe", Family::Decoder, qwen35::build),
+    ("qwen3moe", Family::Decoder, qwen::qwen3),
     ("qwen3vl", Family::Decoder, qwen::qwen3_vl),
+    ("qwen3vlmoe", Family::Decoder, qwen::qwen3_vl),
     ("whisper", Family::Transcriber, whisper::build),
 ];
 
@@ -55,6 +80,9 @@ pub struct Model {
     pub position_limit: Option<usize>,
     /// The width of an embedding.
     pub embedding_len: usize,
+    /// Whether the context that it is loaded for has chosen LongRoPE's long factors. Its keys then differ from those with
+    /// the short ones.
+    pub has_long_rope: bool,
     /// What its logits score.
     pub logits: Logits,
     /// An encoder has no cache, and takes each sequence whole.
@@ -68,12 +96,12 @@ pub struct Model {
 impl Model {
     /// Builds the graph of the file's architecture.
     pub fn new(gguf: &Gguf) -> Result<Self> {
-        Self::with_adapters(gguf, &[])
+        Self::with_options(gguf, &[], None)
     }
 
     /// The same with LoRA adapters, which a batch's scales name by their place here. A fault of one is an
-    /// [`Error::Adapter`].
-    pub fn with_adapters(gguf: &Gguf, adapters: &[Gguf]) -> Result<Self> {
+    /// [`Error::Adapter`]. `context_len` is the longest sequence that it is loaded for, if that is not its own.
+    pub fn with_options(gguf: &Gguf, adapters: &[Gguf], context_len: Option<usize>) -> Result<Self> {
         if is_adapter(gguf) {
             return Err(Error::OnlyAdapter);
         }
@@ -89,19 +117,24 @@ impl Model {
         if gguf.tensors().len() == 0 {
             return Err(Error::NoWeights);
         }
+        // Such a file has no tensor that would give it away.
+        if gguf.metadata.value("prism.hadamard.version").is_some() {
+            return Err(Error::Unsupported("a file whose weights are folded with a Hadamard transform".to_owned()));
+        }
         let adapters = adapters.iter().enumerate().map(|(index, adapter)| Adapter::new(index, adapter, name));
         let adapters = adapters.collect::<Result<Vec<_>>>()?;
-        let model = Transformer::new(family, Settings::new(&gguf.metadata, name), Weights::new(gguf), &adapters)?;
+        let settings = Settings::new(&gguf.metadata, name);
+        let model = Transformer::new(family, settings, Weights::new(gguf), &adapters, context_len)?;
         let g = Builder::default();
         let hidden = build(&g, &model)?;
-        let embeddings = g.gather_wanting(hidden, Output::Embeddings);
+        let (embeddings, embedding_len) = head::embeddings(&g, &model, hidden)?;
         let (logits, scores) = head::build(&g, &model, hidden)?;
         let speech = (family == Family::Transcriber)
             .then(|| media::whisper_encoder(&gguf.metadata, &model.weights, model.width))
             .transpose()?;
         let memory_len = speech.as_ref().map_or(0, |(_, listener)| listener.memory_len());
         model.weights.check_all_used()?;
-        adapters.iter().try_for_each(|adapter| adapter.adapt_projections(&g, gguf))?;
+        adapters.iter().try_for_each(|adapter| adapter.adapt_projections(&g, &model.weights))?;
         let graph = g.finish(scores.into_iter().chain([embeddings]));
         let position_limit = graph.position_limit().map(|limit| memory_len + limit);
         Ok(Self {
@@ -110,7 +143,8 @@ impl Model {
             vocab_size: model.vocab_size,
             context_len: (memory_len + model.context_len).min(position_limit.unwrap_or(usize::MAX)),
             position_limit,
-            embedding_len: model.width,
+            embedding_len,
+            has_long_rope: rope::is_long(&model)?,
             logits,
             is_encoder: family == Family::Encoder,
             pooling: pooling(&model.settings)?,

@@ -1,12 +1,16 @@
-//! What transformers share in GGUF: their sizes, and the names and shapes of their weights.
+//! What transformers share in GGUF: their sizes, their embeddings and their norms.
 
-use chaski_graph::{Attention, Builder, Linear, Lookup, Norm, Reach, Value};
+use chaski_graph::{Attention, Builder, Lookup, Norm, Reach, Value};
 
 use crate::adapter::Adapter;
-use crate::reader::{Settings, Weights};
+use crate::layer::Layer;
+use crate::reader::Weights;
+use crate::settings::{ByLayer, Settings};
 use crate::{Error, Result};
 
 pub const EMBEDDINGS: &str = "token_embd.weight";
+pub const KV_HEADS: &str = "attention.head_count_kv";
+const HEADS: &str = "attention.head_count";
 
 /// The families of architectures.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,22 +27,30 @@ pub struct Transformer<'a> {
     pub family: Family,
     pub settings: Settings<'a>,
     pub weights: Weights<'a>,
+    /// Without those that only predict further tokens.
     pub layer_count: usize,
     pub width: usize,
     pub vocab_size: usize,
+    /// The longest sequence that it was made for.
     pub context_len: usize,
-    /// The attention of a layer without a window.
+    /// The longest that it is loaded for.
+    pub loaded_context_len: usize,
+    /// That of the first layer, without a window. Other layers may differ in their numbers of heads.
     pub attention: Attention,
+    pub epsilon: f32,
     adapters: &'a [Adapter<'a>],
-    hidden_width: usize,
-    epsilon: f32,
+    heads: ByLayer,
+    kv_heads: ByLayer,
 }
 
 impl<'a> Transformer<'a> {
-    pub fn new(family: Family, settings: Settings<'a>, weights: Weights<'a>, adapters: &'a [Adapter]) -> Result<Self> {
-        if settings.optional("expert_count")?.is_some_and(|count: u32| count > 0) {
-            return Err(Error::Unsupported("a mixture of experts".to_owned()));
-        }
+    pub fn new(
+        family: Family,
+        settings: Settings<'a>,
+        weights: Weights<'a>,
+        adapters: &'a [Adapter],
+        loaded_context_len: Option<usize>,
+    ) -> Result<Self> {
         let (causal, epsilon_key, other_way) = match family {
             Family::Encoder => (false, "attention.layer_norm_epsilon", "an encoder that attends only to the past"),
             Family::Decoder => (true, "attention.layer_norm_rms_epsilon", "a decoder that attends both ways"),
@@ -47,35 +59,38 @@ impl<'a> Transformer<'a> {
         if settings.optional("attention.causal")? == Some(!causal) {
             return Err(Error::Unsupported(other_way.to_owned()));
         }
-        let width = settings.size("embedding_length", None)?;
-        let heads = settings.size("attention.head_count", None)?;
-        let kv_heads = settings.size("attention.head_count_kv", Some(heads))?;
-        settings.require("attention.head_count_kv", heads.is_multiple_of(kv_heads), "a divisor of the head count")?;
-        let key_len = settings.size("attention.key_length", Some(width / heads))?;
-        let value_len = settings.size("attention.value_length", Some(width / heads))?;
+        let (layer_count, width) = (layer_count(&settings, &weights)?, settings.size("embedding_length", None)?);
+        let [heads, kv_heads] = head_counts(&settings, layer_count)?;
+        let key_len = settings.size("attention.key_length", Some(width / heads.of(0)))?;
+        let value_len = settings.size("attention.value_length", Some(width / heads.of(0)))?;
         let reach = if causal { Reach::Past } else { Reach::Sequence };
-        let mut attention = Attention { reach, ..Attention::causal(heads, kv_heads, key_len, value_len) };
+        let mut attention = Attention { reach, ..Attention::causal(heads.of(0), kv_heads.of(0), key_len, value_len) };
         attention.scale = settings.enabled("attention.scale")?.unwrap_or(attention.scale);
-        let model = Self {
+        let context_len = settings.size("context_length", None)?;
+        Ok(Self {
             family,
-            layer_count: settings.size("block_count", None)?,
+            layer_count,
             width,
             vocab_size: weights.rows(EMBEDDINGS)?.max(1),
-            context_len: settings.size("context_length", None)?,
+            context_len,
+            loaded_context_len: loaded_context_len.unwrap_or(context_len),
             attention,
-            hidden_width: settings.size("feed_forward_length", None)?,
             epsilon: settings.positive(epsilon_key, None)?,
             settings,
             weights,
             adapters,
-        };
-        // RoPE's table is sized by the head length, so a tensor has to vouch for that number first.
-        model.layer(0).qkv()?;
-        Ok(model)
+            heads,
+            kv_heads,
+        })
     }
 
     pub fn layers(&self) -> impl Iterator<Item = Layer<'_, 'a>> {
         (0..self.layer_count).map(|index| self.layer(index))
+    }
+
+    pub fn layer(&self, index: usize) -> Layer<'_, 'a> {
+        let attention = Attention { heads: self.heads.of(index), kv_heads: self.kv_heads.of(index), ..self.attention };
+        Layer { model: self, index, attention }
     }
 
     pub fn embed(&self, g: &Builder) -> Result<Value> {
@@ -98,92 +113,29 @@ impl<'a> Transformer<'a> {
         self.norm_of_len(name, self.width)
     }
 
-    fn layer(&self, index: usize) -> Layer<'_, 'a> {
-        Layer { model: self, index }
-    }
-
-    fn norm_of_len(&self, name: &str, len: usize) -> Result<Norm> {
+    pub fn norm_of_len(&self, name: &str, len: usize) -> Result<Norm> {
         let vector = |part: &str| self.weights.vector(&format!("{name}.{part}"), len);
         let bias = (self.family != Family::Decoder).then(|| vector("bias")).transpose()?;
         Ok(Norm { weight: vector("weight")?, bias, epsilon: self.epsilon })
     }
 }
 
-/// The weights of one layer.
-pub struct Layer<'d, 'a> {
-    model: &'d Transformer<'a>,
-    index: usize,
+/// The last of a file's layers may be heads that predict further tokens. Nothing runs those.
+fn layer_count(settings: &Settings, weights: &Weights) -> Result<usize> {
+    const PREDICTING: &str = "nextn_predict_layers";
+    let (all, predicting) = (settings.size("block_count", None)?, settings.optional_size(PREDICTING)?.unwrap_or(0));
+    settings.require(PREDICTING, predicting < all, "less than the block count")?;
+    weights.ignore_layers(all - predicting..all);
+    Ok(all - predicting)
 }
 
-impl Layer<'_, '_> {
-    /// A norm over the model's width.
-    pub fn norm(&self, name: &str) -> Result<Norm> {
-        self.model.norm(&self.full(name))
+/// The numbers of query heads, and of key heads.
+fn head_counts(settings: &Settings, layer_count: usize) -> Result<[ByLayer; 2]> {
+    let heads = settings.by_layer(HEADS, None, layer_count)?;
+    let kv_heads = settings.by_layer(KV_HEADS, Some(&heads), layer_count)?;
+    for index in 0..heads.listed().max(kv_heads.listed()) {
+        let (heads, kv_heads) = (settings.check_size(HEADS, heads.of(index))?, kv_heads.of(index));
+        settings.require(KV_HEADS, kv_heads == 0 || heads.is_multiple_of(kv_heads), "a divisor of the head count")?;
     }
-
-    /// A norm over each query or key head.
-    pub fn head_norm(&self, name: &str) -> Result<Norm> {
-        self.model.norm_of_len(&self.full(name), self.model.attention.key_len)
-    }
-
-    /// The projections to queries, keys and values.
-    pub fn qkv(&self) -> Result<[Linear; 3]> {
-        self.named_qkv("attn")
-    }
-
-    pub fn named_qkv(&self, attention: &str) -> Result<[Linear; 3]> {
-        let Attention { heads, kv_heads, key_len, value_len, .. } = self.model.attention;
-        let widths =
-            [heads.saturating_mul(key_len), kv_heads.saturating_mul(key_len), kv_heads.saturating_mul(value_len)];
-        self.model.weights.qkv(&self.full(attention), self.model.width, widths)
-    }
-
-    pub fn output(&self) -> Result<Linear> {
-        self.named_output("attn")
-    }
-
-    pub fn named_output(&self, attention: &str) -> Result<Linear> {
-        let Attention { heads, value_len, .. } = self.model.attention;
-        self.linear(&format!("{attention}_output"), heads.saturating_mul(value_len), self.model.width)
-    }
-
-    pub fn gate(&self) -> Result<Linear> {
-        self.linear("ffn_gate", self.model.width, self.model.hidden_width)
-    }
-
-    pub fn up(&self) -> Result<Linear> {
-        self.linear("ffn_up", self.model.width, self.model.hidden_width)
-    }
-
-    pub fn down(&self) -> Result<Linear> {
-        self.linear("ffn_down", self.model.hidden_width, self.model.width)
-    }
-
-    /// The layer's sliding window. The file lists the layers that have one, or gives a period whose last layer has
-    /// none; `default_period` stands in where it does neither.
-    pub fn window(&self, default_period: Option<usize>) -> Result<Option<usize>> {
-        const PATTERN: &str = "attention.sliding_window_pattern";
-        let settings = &self.model.settings;
-        let slides = match settings.optional::<Vec<bool>>(PATTERN) {
-            Ok(Some(layers)) => {
-                settings.require(PATTERN, layers.len() == self.model.layer_count, "one flag for each layer")?;
-                layers[self.index]
-            }
-            _ => settings.optional(PATTERN)?.or(default_period).is_some_and(|n| !(self.index + 1).is_multiple_of(n)),
-        };
-        Ok(settings.optional("attention.sliding_window")?.filter(|&window| slides && window > 0))
-    }
-
-    /// After the last attention, rows no longer affect each other, so those that ask for no output are dropped.
-    pub fn keep_needed_rows<const N: usize>(&self, g: &Builder, values: [Value; N]) -> [Value; N] {
-        if self.index + 1 == self.model.layer_count { values.map(|x| g.gather_outputs(x)) } else { values }
-    }
-
-    fn linear(&self, name: &str, inputs: usize, outputs: usize) -> Result<Linear> {
-        self.model.weights.linear(&self.full(name), inputs, outputs)
-    }
-
-    fn full(&self, name: &str) -> String {
-        format!("blk.{}.{name}", self.index)
-    }
+    Ok([heads, kv_heads])
 }

@@ -63,7 +63,7 @@ fn models_that_cannot_run() {
         |metadata, _| metadata.set("llama.attention.head_count_kv", 3u32),
         &["head_count_kv", "divisor"],
     );
-    assert_edit_refused(|metadata, _| metadata.set("llama.attention.head_count_kv", vec![2u32, 1]), &["layers differ"]);
+    assert_edit_refused(|metadata, _| metadata.set("llama.attention.head_count_kv", vec![2u32, 1]), &["blk.1.attn_k"]);
     assert_edit_refused(|metadata, _| metadata.set("llama.expert_count", 8u32), &["experts"]);
     assert_edit_refused(|metadata, _| metadata.set("llama.rope.scaling.type", "longrope"), &["longrope"]);
     let without = |tensors: &mut Tensors, name: &str| tensors.retain(|(info, _)| info.name() != name);

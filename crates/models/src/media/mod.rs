@@ -30,14 +30,14 @@ pub const MAX_IMAGE_TOKENS: usize = 1 << 16;
 /// Builds a vision encoder.
 type Sight = fn(&Tower, ImageTokens) -> Result<(Graph, Box<dyn Eye>)>;
 
-/// By `clip.projector_type`, with the architecture of the model that each goes with.
-const FAMILIES: [(&str, &str, Sight, Placeholder); 6] = [
-    ("gemma3", "gemma3", gemma3::build, gemma3::PLACEHOLDER),
-    ("idefics3", "llama", idefics3::build, idefics3::PLACEHOLDER),
-    ("qwen2vl_merger", "qwen2vl", qwen_vl::qwen2, qwen_vl::PLACEHOLDER),
-    ("qwen2.5vl_merger", "qwen2vl", qwen_vl::qwen2_5, qwen_vl::PLACEHOLDER),
-    (omni::NAME, "qwen2vl", qwen_vl::qwen2_5, omni::IMAGE_PLACEHOLDER),
-    ("qwen3vl_merger", "qwen3vl", qwen_vl::qwen3, qwen_vl::PLACEHOLDER),
+/// By `clip.projector_type`, with the architectures of the models that each goes with.
+const FAMILIES: [(&str, &[&str], Sight, Placeholder); 6] = [
+    ("gemma3", &["gemma3"], gemma3::build, gemma3::PLACEHOLDER),
+    ("idefics3", &["llama"], idefics3::build, idefics3::PLACEHOLDER),
+    ("qwen2vl_merger", &["qwen2vl"], qwen_vl::qwen2, qwen_vl::PLACEHOLDER),
+    ("qwen2.5vl_merger", &["qwen2vl"], qwen_vl::qwen2_5, qwen_vl::PLACEHOLDER),
+    (omni::NAME, &["qwen2vl"], qwen_vl::qwen2_5, omni::IMAGE_PLACEHOLDER),
+    ("qwen3vl_merger", &["qwen3vl", "qwen3vlmoe", "qwen35", "qwen35moe"], qwen_vl::qwen3, qwen_vl::PLACEHOLDER),
 ];
 
 /// A part of what takes a placeholder's place in a prompt.
@@ -87,13 +87,13 @@ impl Projector {
         let (metadata, weights) = (&gguf.metadata, Weights::new(gguf));
         let keys = ["clip.projector_type", "clip.vision.projector_type", "clip.audio.projector_type"];
         let name: &str = keys.iter().find_map(|key| metadata.optional(key).transpose()).ok_or(Error::NoProjector)??;
-        let (_, architecture, sight, placeholder) =
+        let (_, architectures, sight, placeholder) =
             FAMILIES.into_iter().find(|(known, ..)| *known == name).ok_or_else(|| Error::ProjectorType {
                 name: name.to_owned(),
                 known: FAMILIES.map(|(known, ..)| known).join(", "),
             })?;
-        if architecture != model.architecture {
-            let found = model.architecture;
+        if !architectures.contains(&model.architecture) {
+            let (architecture, found) = (architectures.join(" or "), model.architecture);
             return Err(Error::Misfit(format!(
                 "it is for the architecture {architecture}, and the model's is {found}"
             )));

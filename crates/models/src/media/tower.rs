@@ -7,7 +7,8 @@ use chaski_graph::{Activation, Attention, Builder, Linear, Norm, NormKind, Reach
 use chaski_media::Modality;
 
 use crate::Result;
-use crate::reader::{Settings, Weights};
+use crate::reader::Weights;
+use crate::settings::Settings;
 
 /// A vision encoder's table of learned positions.
 pub const IMAGE_POSITIONS: &str = "v.position_embd.weight";

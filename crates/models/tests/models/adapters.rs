@@ -21,7 +21,8 @@ fn adapter() -> File {
 
 /// The last row's logits for each list of scales, all from one step.
 fn logits(model: File, adapters: Vec<File>, tokens: &[Token], scales: &[&[f32]]) -> Vec<Vec<f32>> {
-    let model = Model::with_adapters(&model.gguf(), &Vec::from_iter(adapters.into_iter().map(File::gguf))).unwrap();
+    let model =
+        Model::with_options(&model.gguf(), &Vec::from_iter(adapters.into_iter().map(File::gguf)), None).unwrap();
     let (mut batch, outputs) = (Batch::default(), tokens.len() - 1..tokens.len());
     for (index, adapters) in scales.iter().enumerate() {
         let pages = &[2 * index, 2 * index + 1];
@@ -171,7 +172,7 @@ fn what_does_not_fit_is_refused_with_its_place_and_cause() {
         (with_pair("output_norm.weight", [[64, 8], [8, 1]]), "cannot be adapted"),
         (with_pair("token_embd.weight", [[8, 1000], [8, 64]]), "shapes"),
     ] {
-        let error = Model::with_adapters(&llama().gguf(), &[adapter().gguf(), bad.gguf()]).unwrap_err();
+        let error = Model::with_options(&llama().gguf(), &[adapter().gguf(), bad.gguf()], None).unwrap_err();
         assert!(
             matches!(error, Error::Adapter { index: 1, .. }) && error.to_string().contains(cause),
             "{cause}: {error}"

@@ -1,6 +1,7 @@
 //! What files make of models and projectors, on edited copies of the tiny ones.
 
 mod adapters;
+mod families;
 mod projectors;
 mod text;
 

@@ -100,7 +100,8 @@ fn other_shapes_compute_what_peft_does() {
     for folder in cases {
         let mut expected: Value = serde_json::from_slice(&fs::read(folder.join("expected.json")).unwrap()).unwrap();
         let base = fixture("..").join(expected["base"].as_str().unwrap()).join("model.gguf");
-        let model = Model::with_adapters(&Gguf::open(&base).unwrap(), &[imported(&folder, &base).unwrap()]).unwrap();
+        let model =
+            Model::with_options(&Gguf::open(&base).unwrap(), &[imported(&folder, &base).unwrap()], None).unwrap();
 
         let tokens: Vec<Token> = serde_json::from_value(expected["tokens"].take()).unwrap();
         let (mut batch, outputs) = (Batch::default(), tokens.len() - 1..tokens.len());
