@@ -2,20 +2,23 @@
 
 use chaski_cpu::{Isa, Options, Threads};
 use chaski_devices::{Api, DeviceChoice, Gpu, HAS_GPUS, Kind};
-use chaski_graph::cases::{self, Device, Tally};
+use chaski_graph::cases::{self, Case, Device, Tally};
 use chaski_graph::{OpKind, UnknownChoice};
 use chaski_openvino::Mode;
 
 use crate::LoadOptions;
 
 /// llama.cpp's names for the ops that ours do the work of.
-const GGML_OPS: [(OpKind, &[&str]); 7] = [
+const GGML_OPS: [(OpKind, &[&str]); 10] = [
     (OpKind::Embed, &["GET_ROWS"]),
     (OpKind::Linear, &["MUL_MAT"]),
     (OpKind::Norm, &["RMS_NORM"]),
-    (OpKind::Unary, &["SCALE", "TANH", "SILU", "GELU", "GELU_ERF", "GELU_QUICK"]),
+    (OpKind::Unary, &["SCALE", "TANH", "SILU", "GELU", "GELU_ERF", "GELU_QUICK", "SIGMOID"]),
     (OpKind::Glu, &["SWIGLU", "GEGLU", "GEGLU_QUICK"]),
     (OpKind::Attention, &["FLASH_ATTN_EXT", "SOFT_MAX"]),
+    (OpKind::Experts, &["MUL_MAT_ID", "ADD_ID", "SWIGLU_OAI"]),
+    (OpKind::CausalConv, &["SSM_CONV"]),
+    (OpKind::GatedDelta, &["GATED_DELTA_NET"]),
     (OpKind::TopK, &["ARGSORT"]),
 ];
 
@@ -133,8 +136,9 @@ fn devices(name: Option<&str>, threads: &Threads) -> Result<Vec<Device>, OpTestE
 }
 
 fn gpu(gpu: &'static Gpu) -> Option<Device> {
-    let load = move |graph, cache_types, cache_len| async move {
-        gpu.load(&graph, chaski_devices::Options { cache_types, cache_len, ..Default::default() }).await
+    let load = move |graph, case: &Case| {
+        let options = chaski_devices::Options::for_case(case);
+        async move { gpu.load(&graph, options).await }
     };
     HAS_GPUS.then(|| Device::gpu(gpu.name.to_string(), load))
 }

@@ -1,7 +1,7 @@
 //! Decides how much of a model a GPU takes, and loads it so.
 
 use chaski_gpu::{Footprint, Kind, Options, Pools};
-use chaski_graph::{Backend, CacheTypes, Division, Graph, PAGE_LEN, Relay, Result, Side};
+use chaski_graph::{Backend, CacheTypes, Division, Graph, Node, Op, PAGE_LEN, Relay, Result, Side};
 
 use crate::Gpu;
 
@@ -27,6 +27,8 @@ pub struct Demand<'a> {
     pub cache_types: CacheTypes,
     /// Whether the cache, with any recurrent state, stays on the CPU.
     pub keeps_cache: bool,
+    /// In so many of the first layers, the experts stay on the CPU.
+    pub cpu_expert_layers: usize,
     /// The tokens that the cache must at least have room for.
     pub cache_len: usize,
     /// The pages of windows and of states that go with that.
@@ -39,6 +41,10 @@ pub struct Demand<'a> {
 pub struct Portion<'a> {
     /// How many layers.
     pub layers: usize,
+    /// How many of those leave their experts on the CPU.
+    pub layers_without_experts: usize,
+    /// Its place among the portions that [`fitting`](Self::fitting) tries, from one for the smallest.
+    pub size: usize,
     /// The weights that it holds, encoders' included.
     pub weight_bytes: u64,
     /// The most tokens that its cache may have.
@@ -56,10 +62,19 @@ impl<'a> Portion<'a> {
     pub fn of(gpu: &'a Gpu, demand: Demand<'a>, layers: usize) -> Self {
         let starts = demand.graph.layer_starts();
         let first = starts.len().checked_sub(layers).filter(|&kept| kept > 0).map_or(0, |kept| starts[kept]);
+        let first_experts = starts.get(demand.cpu_expert_layers).copied().unwrap_or(usize::MAX);
+        let leaves_experts =
+            |index, node: &Node| demand.cpu_expert_layers > 0 && index < first_experts && is_experts(node);
         let division = demand.graph.divide(|value, node| {
-            let is_cache = node.op.page_kind().is_some();
-            if value.index() < first || is_cache && demand.keeps_cache { Side::Host } else { Side::Device }
+            let is_kept = demand.keeps_cache && node.op.page_kind().is_some();
+            if value.index() < first || is_kept || leaves_experts(value.index(), node) {
+                Side::Host
+            } else {
+                Side::Device
+            }
         });
+        let nodes = demand.graph.nodes().skip(first);
+        let layers_without_experts = nodes.filter(|(value, node)| leaves_experts(value.index(), node)).count();
 
         let (info, footprint) =
             (gpu.info(), |graph| Footprint::of(graph, gpu.info(), demand.cache_types, demand.pools));
@@ -79,6 +94,8 @@ impl<'a> Portion<'a> {
         Self {
             safe_batch_len: safe_rows.try_into().ok().filter(|_| info.kind == Kind::Integrated).unwrap_or(usize::MAX),
             layers: layers.min(starts.len()),
+            layers_without_experts,
+            size: layers,
             weight_bytes,
             cache_room: (tokens.min(own.max_cache_len) / PAGE_LEN * PAGE_LEN).max(least),
             fits: left.is_some_and(|left| left >= least as u64 * own.token_bytes),
@@ -88,11 +105,20 @@ impl<'a> Portion<'a> {
         }
     }
 
-    /// The most layers that fit, up to `most`, if any do.
+    /// The largest portion that fits, up to a [`size`](Self::size) of `most`, if any does.
+    ///
+    /// A row reads few of the experts, so they gain least from the room that they take. They go to the GPU only once all
+    /// layers have, and from the last layer on.
     pub fn fitting(gpu: &'a Gpu, demand: Demand<'a>, most: usize) -> Option<Self> {
-        let counts = Vec::from_iter(1..=most.min(demand.graph.layer_starts().len().max(1)));
-        let layers = counts.partition_point(|&layers| Self::of(gpu, demand, layers).fits);
-        (layers > 0).then(|| Self::of(gpu, demand, layers))
+        let all = demand.graph.layer_starts().len().max(1);
+        let has_experts = demand.graph.nodes().any(|(_, node)| is_experts(node));
+        let with_experts = if has_experts { all.saturating_sub(demand.cpu_expert_layers) } else { 0 };
+        let of_size = |size: usize| {
+            let demand = Demand { cpu_expert_layers: all - size.saturating_sub(all), ..demand };
+            Self { size, ..Self::of(gpu, demand, size.min(all)) }
+        };
+        let size = Vec::from_iter(1..=most.min(all + with_experts)).partition_point(|&size| of_size(size).fits);
+        (size > 0).then(|| of_size(size))
     }
 
     /// The model as the CPU is to load it.
@@ -119,4 +145,8 @@ impl<'a> Portion<'a> {
         }
         Ok((backend, encoders))
     }
+}
+
+fn is_experts(node: &Node) -> bool {
+    matches!(node.op, Op::Experts { .. })
 }

@@ -2,6 +2,8 @@
 
 mod draft;
 #[cfg(test)]
+mod expert_tests;
+#[cfg(test)]
 mod mock;
 #[cfg(not(target_family = "wasm"))]
 mod openvino;
@@ -138,8 +140,17 @@ impl<'a> Placer<'a> {
             _ => limits.context_len.min(LEAST_GPU_CONTEXT),
         };
         let (cache_types, batch_len) = (self.options.cache_types, limits.batch_len.min(limits.context_len));
-        let (keeps_cache, pools) = (offload.keeps_cache, Pools::default());
-        let demand = Demand { graph: model, encoders: on_gpu, cache_types, keeps_cache, cache_len, pools, batch_len };
+        let (Offload { keeps_cache, cpu_expert_layers, .. }, pools) = (offload, Pools::default());
+        let demand = Demand {
+            graph: model,
+            encoders: on_gpu,
+            cache_types,
+            keeps_cache,
+            cpu_expert_layers,
+            cache_len,
+            pools,
+            batch_len,
+        };
         let portion = |most| match offload.layers {
             Some(Layers::Count(layers)) => Some(Portion::of(gpu, demand, layers)),
             _ => Portion::fitting(gpu, demand, most),
@@ -152,7 +163,7 @@ impl<'a> Placer<'a> {
             let outcome = self.load(gpu, &portion, room, on_cpu).await;
             match matches!(outcome, Err(Error::Backend(chaski_graph::Error::DeviceFull(_)))) {
                 true if room > cache_len => room = cache_len,
-                true if offload.layers == Some(Layers::Fitting) => most = portion.layers * 3 / 4,
+                true if offload.layers == Some(Layers::Fitting) => most = portion.size * 3 / 4,
                 _ => return outcome,
             }
         }
@@ -180,13 +191,14 @@ impl<'a> Placer<'a> {
             all if portion.layers < all => format!("{gpu} for {} of {all} layers", portion.layers),
             _ => gpu.to_string(),
         };
-        let kept = match (self.options.offload.keeps_cache, !on_cpu.is_empty()) {
-            (true, true) => ", without the cache and the projector",
-            (true, false) => ", without the cache",
-            (false, true) => ", without the projector",
-            (false, false) => "",
-        };
-        let (device, info) = (share + kept, gpu.info());
+        let experts = format!("the experts of {} of its layers", portion.layers_without_experts);
+        let kept = [
+            self.options.offload.keeps_cache.then_some("the cache"),
+            (!on_cpu.is_empty()).then_some("the projector"),
+            (portion.layers_without_experts > 0).then_some(&experts),
+        ];
+        let kept = Vec::from_iter(kept.into_iter().flatten()).join(" and ");
+        let (device, info) = (if kept.is_empty() { share } else { format!("{share}, without {kept}") }, gpu.info());
         let arithmetic = format!("{device} {} {} {} {}", info.driver, info.has_subgroups, info.max_binding, self.isa);
         Ok(Placed { backend, encoders, limits, device, arithmetic })
     }

@@ -2,8 +2,9 @@
 
 use crate::{Kernel, PARAM_WORDS};
 
-/// The most buffers that a kernel reads, besides the tables.
-pub const MAX_INPUTS: usize = 4;
+/// The most buffers that a kernel reads, besides the tables. With those, the output and the state, they are the eight
+/// that WebGPU grants.
+pub const MAX_INPUTS: usize = 5;
 
 /// Names a buffer of a queue. The numbers are dense.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,8 +17,10 @@ impl BufferId {
     pub const UPLOAD: Self = Self(1);
     /// Rows on their way back. It is only copied to.
     pub const READBACK: Self = Self(2);
+    /// Stands in for the state of a kernel that has none.
+    pub const NO_STATE: Self = Self(3);
     /// The first of those that hold something within one step of the plan.
-    pub(crate) const SCRATCH: Self = Self(3);
+    pub(crate) const SCRATCH: Self = Self(4);
 
     /// The number, for use as an index.
     pub fn index(self) -> usize {
@@ -40,17 +43,19 @@ impl From<BufferId> for Binding {
     }
 }
 
-/// One run of a kernel. Its arguments are the parameters, the output, the tables, and then the inputs.
+/// One run of a kernel. Its arguments are the parameters, the output, the tables, the inputs, and any state.
 #[derive(Clone, Copy, Debug)]
 pub struct Dispatch {
     /// What runs.
     pub kernel: Kernel,
     /// The words of its [`Recipe::params`](crate::Recipe::params).
     pub params: [u32; PARAM_WORDS],
-    /// The one buffer that it writes, which is none of the inputs.
+    /// Where its results go, which is none of the inputs.
     pub out: Binding,
     /// As many as the kernel takes.
     pub inputs: [Option<Binding>; MAX_INPUTS],
+    /// The pages that a recurrent kernel both reads and writes.
+    pub state: Option<BufferId>,
     /// The number of work-groups on each axis, from 1 to 65535.
     pub groups: [u32; 3],
 }
@@ -58,6 +63,7 @@ pub struct Dispatch {
 /// Something that a queue does. Sizes are above zero, and sizes and offsets are multiples of 4.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "each variant's line describes its fields")]
+#[allow(clippy::large_enum_variant, reason = "nearly all commands are dispatches")]
 pub enum Command {
     /// Runs a kernel.
     Dispatch(Dispatch),

@@ -9,6 +9,12 @@ use crate::params::{self, Combine, Field, Function};
 pub const MAT_VEC_OUTPUTS: usize = 8;
 /// The same for [`Kernel::MatMul`].
 pub const MAT_MUL_OUTPUTS: usize = 64;
+/// The runs of queries that a work-group of [`Kernel::Attention`] holds. Four latent queries of 576 fit.
+pub const QUERY_RUNS: usize = 72;
+/// The most experts that local memory has room for. A power of two.
+pub const MAX_EXPERTS: usize = 1024;
+/// The same for a key of [`Kernel::Delta`].
+pub const MAX_DELTA_KEY_LEN: usize = 512;
 
 /// A kernel, with all that is fixed when it is built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +32,10 @@ pub enum Kernel {
     Append(CacheTypes),
     Attention { types: CacheTypes, queries: u8 },
     MergeSplits,
+    Route,
+    SortChoices,
+    Conv,
+    Delta,
     TopK { merges: bool },
 }
 
@@ -49,7 +59,7 @@ impl Kernel {
     pub fn threads(self) -> u32 {
         match self {
             Self::MatMul { .. } => 128,
-            Self::Norm { is_wide: true } | Self::TopK { .. } => 256,
+            Self::Norm { is_wide: true } | Self::TopK { .. } | Self::Route | Self::SortChoices => 256,
             _ => 64,
         }
     }
@@ -64,8 +74,9 @@ impl Kernel {
             aliases: vec![],
             files: vec!["common".to_owned()],
         };
+        let routed = |name, params| recipe(name, params).with("MAX_EXPERTS", MAX_EXPERTS as u32);
         let linear =
-            |name, block_type| recipe(name, params::Linear::FIELDS).reading("dequantize", block_type).finishing();
+            |name, block_type| routed(name, params::Linear::FIELDS).reading("dequantize", block_type).finishing();
         let mut recipe = match self {
             Self::Embed(block_type) => recipe("embed", params::Embed::FIELDS).reading("dequantize", block_type),
             Self::MatVec(block_type) => linear("mat_vec", block_type).using("linear").using(&collective("sum")),
@@ -89,11 +100,19 @@ impl Kernel {
                 .reading("key_run", types.keys.block_type())
                 .reading("value_run", types.values.block_type())
                 .with("QUERIES", queries.into())
+                .with("QUERY_RUNS", QUERY_RUNS as u32)
                 .with("PAGE_LEN", PAGE_LEN as u32),
             Self::MergeSplits => recipe("merge_splits", params::MergeSplits::FIELDS),
-            Self::TopK { merges } => {
-                recipe("top_k", params::TopK::FIELDS).using(&collective("scan")).with("MERGES", merges.into())
+            Self::Route => routed("route", params::Route::FIELDS).using("order"),
+            Self::SortChoices => routed("sort_choices", params::SortChoices::FIELDS).using(&collective("scan")),
+            Self::Conv => recipe("conv", params::Conv::FIELDS).using("segments").applying(),
+            Self::Delta => {
+                recipe("delta", params::Delta::FIELDS).using("segments").with("MAX_KEY_LEN", MAX_DELTA_KEY_LEN as u32)
             }
+            Self::TopK { merges } => recipe("top_k", params::TopK::FIELDS)
+                .using("order")
+                .using(&collective("scan"))
+                .with("MERGES", merges.into()),
         };
         recipe.files.push(recipe.name.to_owned());
         recipe
@@ -119,9 +138,14 @@ impl Recipe {
         self.using("blocks").using(&format!("blocks/{name}"))
     }
 
+    fn applying(mut self) -> Self {
+        self.constants.extend(Function::CONSTANTS);
+        self.using("apply")
+    }
+
     fn finishing(mut self) -> Self {
-        self.constants.extend(Function::CONSTANTS.iter().chain(Combine::CONSTANTS));
-        self.using("finish")
+        self.constants.extend(Combine::CONSTANTS);
+        self.applying().using("finish")
     }
 }
 
@@ -130,6 +154,7 @@ impl Recipe {
 macro_rules! kernel_file {
     ($path:expr, $extension:literal) => {
         $crate::kernel_file!($path, $extension:
+            "apply" "conv" "delta" "order" "route" "segments" "sort_choices"
             "append" "attention" "blocks" "common" "embed" "finish" "hadamard" "join" "linear" "map" "mat_mul" "mat_vec"
             "merge_splits" "norm" "pool" "rope" "rounding" "scan_plain" "scan_subgroup" "sum_plain" "sum_subgroup" "top_k"
             "blocks/f32" "blocks/f16" "blocks/bf16" "blocks/q4_0" "blocks/q4_1" "blocks/q5_0" "blocks/q5_1" "blocks/q8_0"

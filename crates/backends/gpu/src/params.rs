@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use chaski_graph::{Activation, Unary};
 
 /// The size that every kernel's parameters are filled up to.
-pub const PARAM_WORDS: usize = 20;
+pub const PARAM_WORDS: usize = 24;
 
 /// A parameter of one word.
 #[derive(Clone, Copy, Debug)]
@@ -47,9 +47,22 @@ params! {
     }
     Linear {
         rows: u32,
-        /// The outputs that this piece of the matrix makes.
+        /// The matrices of the stack that this piece has, and the rows from one to the next.
+        first_matrix: u32,
+        matrices: u32,
+        matrix_rows: u32,
+        /// The outputs of each that it makes, of `width` in all, and the row of the first.
         first_output: u32,
         outputs: u32,
+        width: u32,
+        first_weight: u32,
+        /// The runs from one row of `x` to the next.
+        x_runs: u32,
+        /// With experts, how many a route has. A row is then one of those choices, and `sharing` of them read one of `x`.
+        chosen: u32,
+        sharing: u32,
+        /// That of the experts, unless it is below zero.
+        limit: f32,
         runs: u32,
         row_quads: u32,
         rests: u32,
@@ -59,7 +72,7 @@ params! {
         factor: f32,
         combine: u32,
     }
-    Map { width: u32, stride: u32, function: u32, factor: f32, combine: u32 }
+    Map { width: u32, stride: u32, function: u32, factor: f32, combine: u32, has_one_column: u32 }
     Norm { len: u32, stride: u32, centers: u32, has_bias: u32, epsilon: f32 }
     Rope {
         width: u32,
@@ -70,9 +83,55 @@ params! {
         /// The table of each row's cosines and sines.
         angles: u32,
     }
-    /// Each `count` rows of `x` go side by side into one row, from `first_column` on.
-    Join { count: u32, x_width: u32, x_stride: u32, first_column: u32, stride: u32 }
-    Pool { count: u32, width: u32, stride: u32 }
+    /// In `x` and in the result, a row's stretches start at a first column and are a step apart.
+    Join { count: u32, len: u32, x_first: u32, x_step: u32, x_stride: u32, first: u32, step: u32, stride: u32 }
+    /// Without a route, its stride is zero.
+    Pool { count: u32, width: u32, stride: u32, route_stride: u32 }
+    Route {
+        count: u32,
+        x_stride: u32,
+        is_softmax: u32,
+        /// Zero if the choice is free.
+        groups: u32,
+        open_groups: u32,
+        judged_by: u32,
+        chosen: u32,
+        normalizes: u32,
+        least_sum: f32,
+        stride: u32,
+    }
+    /// `rows` counts the choices of all routes.
+    SortChoices { rows: u32, chosen: u32, route_stride: u32, count: u32, tile_rows: u32, slots: u32 }
+    Conv {
+        /// The table with four words for each sequence: its first row, its end, its page, and whether it has a past.
+        segments: u32,
+        /// The table of the page that takes a snapshot after each row.
+        snapshots: u32,
+        width: u32,
+        stride: u32,
+        taps: u32,
+        chunk_rows: u32,
+        function: u32,
+        factor: f32,
+    }
+    Delta {
+        segments: u32,
+        snapshots: u32,
+        /// The value heads that this buffer of the state has.
+        first_head: u32,
+        heads: u32,
+        key_heads: u32,
+        value_heads: u32,
+        key_len: u32,
+        value_len: u32,
+        /// The threads that share a column of the state.
+        lanes: u32,
+        qkv_stride: u32,
+        rate_stride: u32,
+        stride: u32,
+        epsilon: f32,
+        scale: f32,
+    }
     Rotate { len: u32, stride: u32, scale: f32 }
     Append {
         /// The table of each row's place in the cache.
@@ -92,7 +151,7 @@ params! {
     Attention {
         /// The table with three words for each work-group: its first query, how many it has, and its table of pages.
         tiles: u32,
-        /// The table of the indices that each row sees, as start and end.
+        /// The table of the indices that each row sees, as start and end, each followed by its own.
         visible: u32,
         first_head: u32,
         heads: u32,
@@ -109,6 +168,9 @@ params! {
         value_rests: u32,
         splits: u32,
         scale: f32,
+        has_sinks: u32,
+        /// The number of a head's terms by distance, which may be zero.
+        distances: u32,
     }
     MergeSplits { first_column: u32, columns: u32, value_len: u32, width: u32, stride: u32, split_stride: u32, splits: u32 }
     /// A row of candidates holds their values, and from its middle on their indices.
@@ -131,7 +193,7 @@ codes! {
     /// What is applied to a result first.
     Function {
         Identity = "IDENTITY", Scale = "SCALE", SoftCap = "SOFT_CAP", ExactGelu = "EXACT_GELU", Silu = "SILU",
-        Gelu = "GELU", QuickGelu = "QUICK_GELU", Relu = "RELU"
+        Gelu = "GELU", QuickGelu = "QUICK_GELU", Relu = "RELU", Sigmoid = "SIGMOID"
     }
 }
 
@@ -147,7 +209,7 @@ impl Function {
             None => (Self::Identity, 0.0),
             Some(Unary::Scale(factor)) => (Self::Scale, factor),
             Some(Unary::SoftCap(cap)) => (Self::SoftCap, cap),
-            Some(Unary::Sigmoid) => unimplemented!(),
+            Some(Unary::Sigmoid) => (Self::Sigmoid, 0.0),
             Some(Unary::ExactGelu) => (Self::ExactGelu, 0.0),
             Some(Unary::Activation(Activation::Silu)) => (Self::Silu, 0.0),
             Some(Unary::Activation(Activation::Gelu)) => (Self::Gelu, 0.0),

@@ -1,45 +1,27 @@
-//! Gives a graph's weights and cache their buffers, and says how much memory that takes.
+//! Gives a graph's weights and pages their buffers.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
 use chaski_gguf::Tensor;
-use chaski_graph::plan::{Placer, Plan};
-use chaski_graph::{Attention, CacheTypes, Graph, Linear, Norm, PAGE_LEN, PageKind, Reach, Rows, Update};
+use chaski_graph::plan::Placer;
+use chaski_graph::{
+    Attention, Conv, Delta, Experts, Linear, Norm, Offsets, PAGE_LEN, PageKind, Reach, Routing, Stack, Update,
+};
 
 use crate::cache::{Layer, Record};
+use crate::placed::{
+    PlacedConv, PlacedDelta, PlacedExperts, PlacedNorm, PlacedOffsets, PlacedRouting, PlacedStack, PlacedUpdate,
+    Projection,
+};
 use crate::pool::{Pool, head_runs};
 use crate::record::Scratch;
 use crate::tape::row_bytes;
-use crate::weights::{Matrix, RowFormat};
-use crate::{BufferId, Info, Options, Pools};
+use crate::weights::{Matrix, RUN_LEN, RowFormat};
+use crate::{BufferId, Info, Kernel, Options};
 
-/// More would need more work-groups than an axis has.
+/// More rows of one matrix would need more work-groups than an axis has.
 const MAX_PIECE_ROWS: usize = 1 << 18;
-
-pub struct Projection {
-    pub matrix: Matrix,
-    pub bias: Option<BufferId>,
-    pub updates: Vec<PlacedUpdate>,
-}
-
-pub struct PlacedUpdate {
-    pub adapter: usize,
-    pub down: Matrix,
-    pub up: Matrix,
-    pub factor: f32,
-    /// For the rows' scales.
-    pub scales: BufferId,
-    /// For the rows at the update's rank. Scratch space would not keep the zeros behind them.
-    pub lowered: BufferId,
-}
-
-pub struct PlacedNorm {
-    pub weight: BufferId,
-    pub bias: Option<BufferId>,
-    pub len: usize,
-    pub epsilon: f32,
-}
 
 /// Some rows of a tensor, and the buffer that they are to fill.
 pub struct Piece {
@@ -62,7 +44,8 @@ pub struct Placement {
     pub pieces: Vec<Piece>,
     /// By [`PageKind`].
     pub pools: [Pool; 3],
-    by_name: HashMap<String, Matrix>,
+    /// By name and number of matrices.
+    by_name: HashMap<(String, usize), Matrix>,
     /// The buffers that the updates of one adapter and rank share.
     pub update_buffers: Vec<((usize, usize), [BufferId; 2])>,
     /// The latest layer, unless it holds a memory or lends its place to one.
@@ -106,19 +89,41 @@ impl Placement {
         BufferId(self.next_buffer.0 - 1)
     }
 
-    fn matrix(&mut self, tensor: &Tensor) -> Matrix {
+    /// The rows of `tensor` are `count` equal runs, and a piece has whole ones if it can.
+    fn matrix(&mut self, tensor: &Tensor, count: usize) -> Matrix {
         let (format, rows) = (RowFormat::new(tensor.block_type(), tensor.width()), tensor.rows());
-        let at_once = (self.max_binding / format.bytes() as u64).clamp(1, MAX_PIECE_ROWS as u64) as usize;
-        let piece = |first: usize| {
-            let (buffer, rows) = (self.buffer(), first..rows.min(first + at_once));
-            self.pieces.push(Piece { buffer, tensor: tensor.clone(), rows: rows.clone(), format });
-            (buffer, rows)
-        };
-        Matrix { format, rows, pieces: (0..rows).step_by(at_once).map(piece).collect() }
+        let (run, fitting) =
+            ((rows / count).max(1), (self.max_binding / format.bytes() as u64).min(rows as u64) as usize);
+        let most = fitting.clamp(1, MAX_PIECE_ROWS);
+        let at_once = if run <= most { fitting.max(1) / run * run } else { most };
+        let (mut pieces, mut first) = (Vec::new(), 0);
+        while first < rows {
+            let end = rows.min(first + at_once).min((first + 1).next_multiple_of(run.max(at_once)));
+            let buffer = self.buffer();
+            self.pieces.push(Piece { buffer, tensor: tensor.clone(), rows: first..end, format });
+            pieces.push((buffer, first..end));
+            first = end;
+        }
+        Matrix { format, rows, pieces }
+    }
+
+    /// A tensor that is used twice, as tied embeddings are, is held once.
+    fn shared(&mut self, tensor: &Tensor, count: usize) -> Matrix {
+        let key = (tensor.name().to_owned(), count);
+        self.by_name.get(&key).cloned().unwrap_or_else(|| {
+            let matrix = self.matrix(tensor, count);
+            self.by_name.insert(key, matrix.clone());
+            matrix
+        })
     }
 
     fn vector(&mut self, values: &[f32]) -> BufferId {
-        self.matrix(&Tensor::of_values("", &[values.len()], values)).pieces[0].0
+        self.matrix(&Tensor::of_values("", &[values.len()], values), 1).pieces[0].0
+    }
+
+    fn single(&mut self, weight: &Tensor, bias: Option<&[f32]>) -> PlacedStack {
+        let (matrix, bias) = (self.shared(weight, 1), bias.map(|bias| self.vector(bias)));
+        PlacedStack { matrix, count: 1, rows: 0..weight.rows(), bias }
     }
 
     fn update(&mut self, &Update { adapter, ref down, ref up, factor }: &Update) -> PlacedUpdate {
@@ -129,7 +134,8 @@ impl Placement {
             self.update_buffers.push((key, buffers));
             buffers
         });
-        PlacedUpdate { adapter, down: self.table(down), up: self.table(up), factor, scales, lowered }
+        let [down, up] = [down, up].map(|weight| self.single(weight, None));
+        PlacedUpdate { adapter, down, up, factor, scales, lowered }
     }
 }
 
@@ -138,37 +144,20 @@ impl Placer for Placement {
     type Projection = Projection;
     type Norm = PlacedNorm;
     type Layer = Layer;
-    type Offsets = ();
-    type Heads = ();
-    type Routing = ();
-    type Experts = ();
-    type Conv = ();
-    type Delta = ();
+    type Offsets = PlacedOffsets;
+    type Heads = PlacedStack;
+    type Routing = PlacedRouting;
+    type Experts = PlacedExperts;
+    type Conv = PlacedConv;
+    type Delta = PlacedDelta;
 
-    fn offsets(&mut self, _: &chaski_graph::Offsets) {}
-
-    fn heads(&mut self, _: &chaski_graph::Stack) {}
-
-    fn routing(&mut self, _: &chaski_graph::Routing) {}
-
-    fn experts(&mut self, _: &chaski_graph::Experts) {}
-
-    fn conv(&mut self, _: &chaski_graph::Conv) {}
-
-    fn delta(&mut self, _: &chaski_graph::Delta) {}
-
-    /// A tensor that is used twice, as tied embeddings are, is held once.
     fn table(&mut self, table: &Tensor) -> Matrix {
-        self.by_name.get(table.name()).cloned().unwrap_or_else(|| {
-            let matrix = self.matrix(table);
-            self.by_name.insert(table.name().to_owned(), matrix.clone());
-            matrix
-        })
+        self.shared(table, 1)
     }
 
     fn projection(&mut self, Linear { weight, bias }: &Linear, updates: &[Update]) -> Projection {
-        let (matrix, bias) = (self.table(weight), bias.as_ref().map(|bias| self.vector(bias)));
-        Projection { matrix, bias, updates: updates.iter().map(|update| self.update(update)).collect() }
+        let weights = self.single(weight, bias.as_deref());
+        Projection { weights, updates: updates.iter().map(|update| self.update(update)).collect() }
     }
 
     fn norm(&mut self, Norm { weight, bias, epsilon }: &Norm) -> PlacedNorm {
@@ -180,53 +169,43 @@ impl Placer for Placement {
         if let Some(lender) = self.lender.take().filter(|lender| attention.can_share_cache(&lender.attention)) {
             return Layer { attention, ..lender };
         }
-        let record = Record::new(&attention, self.options.cache_types);
+        let record = Record::new(&attention, self.options.cache_types.of(&attention));
         let buffers = self.paged(attention.page_kind(), attention.kv_heads, record.page_bytes());
         let layer = Layer { attention, record, buffers };
         self.lender = (attention.reach == Reach::Past).then(|| layer.clone());
         layer
     }
-}
 
-/// The memory that a graph's own nodes take on a device.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Footprint {
-    /// The number of weights.
-    pub weight_count: u64,
-    /// Their size.
-    pub weight_bytes: u64,
-    /// The cache, for each token.
-    pub token_bytes: u64,
-    /// The [`Pools`] whose sizes do not follow the cache's.
-    pub pool_bytes: u64,
-    /// The activations, for each row of a batch.
-    pub row_bytes: u64,
-    /// The most tokens that the cache can have, whatever the memory.
-    pub max_cache_len: usize,
-}
-
-impl Footprint {
-    /// It asks nothing of the device, and reads no weights.
-    pub fn of(graph: &Graph, info: &Info, cache_types: CacheTypes, pools: Pools) -> Self {
-        let mut placement = Placement::new(info, Options { cache_types, pools, ..Options::default() });
-        let plan = Plan::new(graph, &mut placement);
-        let per_row = plan.buffers.iter().filter(|slot| matches!(slot.rows, Rows::All | Rows::Given));
-        let sizes = per_row.map(|slot| row_bytes(slot.width));
-        // A gate goes through scratch space, and so do two sums of updates.
-        let scratch_sheets = if placement.update_buffers.is_empty() { 1 } else { 3 };
-        let rank_bytes: u64 = placement.update_buffers.iter().map(|&((_, rank), _)| 2 * row_bytes(rank)).sum();
-        let [tokens, window, state] = placement.pools.each_ref().map(Pool::page_bytes);
-        Self {
-            weight_count: placement
-                .pieces
-                .iter()
-                .map(|piece| piece.rows.len() as u64 * piece.tensor.width() as u64)
-                .sum(),
-            weight_bytes: placement.pieces.iter().map(Piece::bytes).sum(),
-            token_bytes: (tokens + if pools.window_pages.is_none() { window } else { 0 }) / PAGE_LEN as u64,
-            pool_bytes: pools.window_pages.unwrap_or(0) as u64 * window + pools.state_pages as u64 * state,
-            row_bytes: sizes.clone().sum::<u64>() + scratch_sheets * sizes.max().unwrap_or(0) + rank_bytes,
-            max_cache_len: placement.max_cache_len(),
+    fn offsets(&mut self, Offsets { sinks, by_distance }: &Offsets) -> PlacedOffsets {
+        PlacedOffsets {
+            sinks: sinks.as_ref().map(|sinks| self.vector(sinks)),
+            by_distance: by_distance.as_ref().map(|bias| (self.vector(&bias.terms), 2 * bias.farthest + 1)),
         }
+    }
+
+    fn heads(&mut self, Stack { tensor, count, rows, bias }: &Stack) -> PlacedStack {
+        let (matrix, bias) = (self.shared(tensor, *count), bias.as_ref().map(|bias| self.vector(bias)));
+        PlacedStack { matrix, count: *count, rows: rows.clone(), bias }
+    }
+
+    fn routing(&mut self, routing: &Routing) -> PlacedRouting {
+        let bias = self.vector(routing.bias.as_ref().unwrap_or(&vec![0.0; routing.factors.len()]));
+        PlacedRouting { routing: routing.clone(), bias, factors: self.vector(&routing.factors) }
+    }
+
+    fn experts(&mut self, &Experts { ref gate, ref up, ref down, activation, limit }: &Experts) -> PlacedExperts {
+        PlacedExperts { gate: self.heads(gate), up: self.heads(up), down: self.heads(down), activation, limit }
+    }
+
+    fn conv(&mut self, &Conv { taps, ref weights, activation }: &Conv) -> PlacedConv {
+        let state = self.paged(PageKind::State, 1, (taps - 1) as u64 * row_bytes(weights.len() / taps))[0].0;
+        PlacedConv { taps, weights: self.vector(weights), activation, state }
+    }
+
+    fn delta(&mut self, delta: &Delta) -> PlacedDelta {
+        let threads = PlacedDelta::lanes_and_groups(delta).1 as u64 * u64::from(Kernel::Delta.threads());
+        let states = self.paged(PageKind::State, delta.value_heads, threads * row_bytes(RUN_LEN));
+        let terms = self.vector(&[&delta.decay_factors[..], &delta.decay_biases].concat());
+        PlacedDelta { delta: delta.clone(), terms, states }
     }
 }

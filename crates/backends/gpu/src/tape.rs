@@ -24,6 +24,8 @@ pub struct Sheet {
     pub buffer: BufferId,
     pub rows: usize,
     pub width: usize,
+    /// The row of the buffer that it starts at.
+    first: usize,
 }
 
 impl Sheet {
@@ -38,7 +40,12 @@ impl Sheet {
 
     /// The buffer from this row on.
     pub fn at(&self, row: usize) -> Binding {
-        Binding { buffer: self.buffer, offset: row as u64 * self.row_bytes() }
+        Binding { buffer: self.buffer, offset: (self.first + row) as u64 * self.row_bytes() }
+    }
+
+    /// Some of its rows.
+    pub fn window(self, rows: &Range<usize>) -> Self {
+        Self { first: self.first + rows.start, rows: rows.len(), ..self }
     }
 }
 
@@ -72,7 +79,7 @@ impl Tape {
     /// A sheet, for which the buffer will be large enough.
     pub fn sheet(&mut self, buffer: BufferId, rows: usize, width: usize) -> Sheet {
         self.need(buffer, rows as u64 * row_bytes(width));
-        Sheet { buffer, rows, width }
+        Sheet { buffer, rows, width, first: 0 }
     }
 
     /// Adds a table, and returns its first word.
@@ -83,11 +90,24 @@ impl Tape {
     }
 
     pub fn dispatch(&mut self, kernel: Kernel, params: impl Pod, out: Binding, inputs: &[Binding], groups: [usize; 3]) {
+        self.dispatch_on(None, kernel, params, out, inputs, groups);
+    }
+
+    /// The same, for a kernel that may have a state.
+    pub fn dispatch_on(
+        &mut self,
+        state: Option<BufferId>,
+        kernel: Kernel,
+        params: impl Pod,
+        out: Binding,
+        inputs: &[Binding],
+        groups: [usize; 3],
+    ) {
         let (mut words, bytes) = ([0; PARAM_WORDS], bytemuck::bytes_of(&params));
         bytemuck::bytes_of_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
         let inputs: [_; MAX_INPUTS] = std::array::from_fn(|index| inputs.get(index).copied());
         let groups = groups.map(|count| count as u32);
-        self.commands.push(Command::Dispatch(Dispatch { kernel, params: words, out, inputs, groups }));
+        self.commands.push(Command::Dispatch(Dispatch { kernel, params: words, out, inputs, state, groups }));
     }
 
     /// Copies `rows` rows as wide as those of `to`.
@@ -98,6 +118,12 @@ impl Tape {
                 to: to.at(rows.start),
                 bytes: rows.len() as u64 * to.row_bytes(),
             });
+        }
+    }
+
+    pub fn zero(&mut self, sheet: Sheet) {
+        if sheet.rows > 0 {
+            self.commands.push(Command::Clear { to: sheet.at(0), bytes: sheet.rows as u64 * sheet.row_bytes() });
         }
     }
 

@@ -1,8 +1,6 @@
 // Stores keys (in the first layer of work-groups) and values (in the second) as records of the cache.
 // A thread stores two runs of one head.
 
-#define NOWHERE 0xffffffffu
-
 // The first value of the greatest magnitude.
 float extreme(const float *run) {
     float found = 0;

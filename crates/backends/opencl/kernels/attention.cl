@@ -8,7 +8,7 @@
 
 typedef struct {
     // The queries, and at the end each thread's sums.
-    Run runs[THREADS];
+    Run runs[QUERY_RUNS];
     // Each thread's highest score, and its weights' total beside that score.
     float2 softmaxes[THREADS];
     float scores[QUERIES][THREADS + 1];
@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     uint first, count, key_head;
     global const uint *pages, *visible;
+    global const float *sinks, *by_distance;
 } Tile;
 
 // A query's row and head. Past the tile's end it is the last one's.
@@ -26,8 +27,9 @@ uint2 locate(const Params *p, Tile tile, uint query) {
     return (uint2)(index / p->group, (p->first_head + tile.key_head) * p->group + index % p->group);
 }
 
-uint2 visible(const Params *p, Tile tile, uint query) {
-    return vload2(locate(p, tile, query).x, tile.visible);
+// The indices that a query sees, and its own.
+uint3 visible(const Params *p, Tile tile, uint query) {
+    return vload3(locate(p, tile, query).x, tile.visible);
 }
 
 void load_queries(const Params *p, Tile tile, global const float *queries, local Board *board) {
@@ -55,40 +57,47 @@ void score_key(const Params *p, Tile tile, global const uint4 *quads, uint key, 
     }
     #pragma unroll
     for (uint query = 0; query < QUERIES; query++) {
-        uint2 seen = visible(p, tile, query);
+        uint3 seen = visible(p, tile, query);
+        if (p->distances) {
+            uint distance = min(sub_sat(key + p->distances / 2, seen.z), p->distances - 1);
+            sums[query] += tile.by_distance[locate(p, tile, query).y * p->distances + distance];
+        }
         board->scores[query][thread] = seen.x <= key && key < min(seen.y, end) ? sums[query] : HIDDEN;
     }
 }
 
-// Merges the lanes. With several splits it also notes how much weight this one has.
+// Merges the lanes, and in the first split the sink. With several splits it also notes how much weight this one has.
 void store_results(const Params *p, Tile tile, uint lanes, local const Board *board, global float *out) {
     uint value_runs = div_ceil(p->value_len, 32), lane_threads = QUERIES * value_runs;
     for (uint i = get_local_id(0); i < tile.count * p->value_len; i += THREADS) {
         uint column = i % p->value_len, first = i / p->value_len * value_runs + column / 32;
-        float highest = HIDDEN, total = 0, sum = 0;
+        uint2 query = locate(p, tile, i / p->value_len);
+        float sink = p->has_sinks && get_group_id(2) == 0 ? tile.sinks[query.y] : HIDDEN, highest = sink;
         for (uint lane = 0; lane < lanes; lane++) {
             highest = fmax(highest, board->softmaxes[first + lane * lane_threads].x);
         }
+        float total = exp(sink - highest), sum = 0;
         for (uint lane = 0; lane < lanes; lane++) {
             uint thread = first + lane * lane_threads;
             float share = exp(board->softmaxes[thread].x - highest);
             total += share * board->softmaxes[thread].y;
             sum += share * ((local const float *)board->runs)[32 * thread + column % 32];
         }
-        uint2 query = locate(p, tile, i / p->value_len);
         uint row = (query.x * p->splits + get_group_id(2)) * p->stride;
-        // The highest score alone brings the total to one, if there is any.
-        out[row + query.y * p->value_len + column] = sum / fmax(total, 1);
+        out[row + query.y * p->value_len + column] = sum / total;
         if (p->splits > 1 && column == 0) {
-            out[row + p->width + query.y] = highest + log(fmax(total, 1));
+            out[row + p->width + query.y] = highest + log(total);
         }
     }
 }
 
-KERNEL attention(Params p, OUTPUT(float) out, INPUT(uint) tables, INPUT(uint4) quads, INPUT(float) queries) {
+KERNEL attention(
+    Params p, OUTPUT(float) out, INPUT(uint) tables, INPUT(uint4) quads, INPUT(float) queries, INPUT(float) sinks,
+    INPUT(float) by_distance
+) {
     local Board board;
     uint3 entry = vload3(get_group_id(0), tables + p.tiles);
-    Tile tile = {entry.x, entry.y, get_group_id(1), tables + entry.z, tables + p.visible};
+    Tile tile = {entry.x, entry.y, get_group_id(1), tables + entry.z, tables + p.visible, sinks, by_distance};
     uint2 seen = (uint2)(visible(&p, tile, 0).x, visible(&p, tile, QUERIES - 1).y);
     uint split_len = div_ceil(seen.y - seen.x, p.splits * THREADS) * THREADS;
     uint start = seen.x + get_group_id(2) * split_len, end = min(start + split_len, seen.y);

@@ -15,6 +15,7 @@
 #define KERNEL kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) SUBGROUP_SIZE void
 #define INPUT(type) global const type *restrict
 #define OUTPUT(type) global type *restrict
+#define NOWHERE 0xffffffffu
 
 uint div_ceil(uint a, uint b) {
     return (a + b - 1) / b;
@@ -22,4 +23,8 @@ uint div_ceil(uint a, uint b) {
 
 void sync(void) {
     barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+float sigmoid(float x) {
+    return 1 / (1 + exp(-x));
 }

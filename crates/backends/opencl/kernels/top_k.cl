@@ -1,8 +1,6 @@
 // Radix selection of the best values in one tile of a row. They are written in the order that they came in, so ties go
 // to the lowest index. With MERGES, the row is the candidates that its tiles gave.
 
-#define SIGN 0x80000000u
-
 typedef struct {
     // A bucket for each thread, the highest first.
     uint histogram[THREADS];
@@ -15,11 +13,6 @@ typedef struct {
 typedef struct {
     uint prefix, mask, ties;
 } Threshold;
-
-// An integer that sorts as the float does, with -0 as 0 and NaN lowest.
-uint key_of(uint bits) {
-    return (bits & ~SIGN) > 0x7f800000u ? 0 : bits > SIGN ? ~bits : bits | SIGN;
-}
 
 void load_four(global const uint4 *row, uint at, uint *four) {
     vstore4(row[at / 4], 0, four);

@@ -65,10 +65,9 @@ impl OpenClQueue {
         }
     }
 
-    fn dispatch(&mut self, &Dispatch { kernel, params, out, inputs, groups }: &Dispatch) -> opencl3::Result<()> {
-        for (index, binding) in
-            (1..).zip([out, BufferId::TABLES.into()].into_iter().chain(inputs.into_iter().flatten()))
-        {
+    fn dispatch(&mut self, &Dispatch { kernel, params, out, inputs, state, groups }: &Dispatch) -> opencl3::Result<()> {
+        let bindings = [out, BufferId::TABLES.into()].into_iter().chain(inputs.into_iter().flatten());
+        for (index, binding) in (1..).zip(bindings.chain(state.map(Binding::from))) {
             let memory = self.memory(binding)?;
             // SAFETY: every argument of a kernel after the first is a buffer.
             unsafe { self.kernels[&kernel].set_arg(index, &memory)? };

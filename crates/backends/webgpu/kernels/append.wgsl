@@ -5,8 +5,6 @@
 @group(0) @binding(3) var<storage> keys: array<f32>;
 @group(0) @binding(4) var<storage> values: array<f32>;
 
-const NOWHERE = 0xffffffffu;
-
 var<private> run: array<f32, 32>;
 
 fn read_run(is_value: bool, row: u32, head: u32, index: u32) {

@@ -5,12 +5,14 @@
 
 @group(0) @binding(1) var<storage, read_write> out: array<f32>;
 @group(0) @binding(4) var<storage> queries: array<f32>;
+@group(0) @binding(5) var<storage> sinks: array<f32>;
+@group(0) @binding(6) var<storage> by_distance: array<f32>;
 
 // The score of a key that a query does not see.
 const HIDDEN = -3e38;
 
 // The queries, and at the end each thread's sums.
-var<workgroup> runs: array<Run, THREADS>;
+var<workgroup> runs: array<Run, QUERY_RUNS>;
 var<workgroup> scores: array<array<f32, THREADS + 1>, QUERIES>;
 var<workgroup> records: array<u32, THREADS>;
 // Each thread's highest score, and its weights' total beside that score.
@@ -29,9 +31,10 @@ fn locate(tile: Tile, query: u32) -> vec2u {
     return vec2(index / p.group, (p.first_head + tile.key_head) * p.group + index % p.group);
 }
 
-fn visible(tile: Tile, query: u32) -> vec2u {
-    let at = p.visible + 2 * locate(tile, query).x;
-    return vec2(tables[at], tables[at + 1]);
+// The indices that a query sees, and its own.
+fn visible(tile: Tile, query: u32) -> vec3u {
+    let at = p.visible + 3 * locate(tile, query).x;
+    return vec3(tables[at], tables[at + 1], tables[at + 2]);
 }
 
 fn load_queries(tile: Tile, thread: u32) {
@@ -63,22 +66,31 @@ fn score_key(tile: Tile, key: u32, end: u32, thread: u32) {
     }
     for (var query = 0u; query < QUERIES; query++) {
         let seen = visible(tile, query);
+        if p.distances != 0 {
+            let distance = min(max(key + p.distances / 2, seen.z) - seen.z, p.distances - 1);
+            sums[query] += by_distance[locate(tile, query).y * p.distances + distance];
+        }
         scores[query][thread] = select(HIDDEN, sums[query], seen.x <= key && key < min(seen.y, end));
     }
 }
 
-// Merges the lanes. With several splits it also notes how much weight this one has.
+// Merges the lanes, and in the first split the sink. With several splits it also notes how much weight this one has.
 fn store_results(tile: Tile, lanes: u32, split: u32, thread: u32) {
     let value_runs = div_ceil(p.value_len, 32);
     let lane_threads = QUERIES * value_runs;
     for (var i = thread; i < tile.count * p.value_len; i += THREADS) {
         let column = i % p.value_len;
         let first = i / p.value_len * value_runs + column / 32;
-        var highest = HIDDEN;
+        let query = locate(tile, i / p.value_len);
+        var sink = HIDDEN;
+        if p.has_sinks != 0 && split == 0 {
+            sink = sinks[query.y];
+        }
+        var highest = sink;
         for (var lane = 0u; lane < lanes; lane++) {
             highest = max(highest, softmaxes[first + lane * lane_threads].x);
         }
-        var total = 0.0;
+        var total = exp(max(sink - highest, -100));
         var sum = 0.0;
         for (var lane = 0u; lane < lanes; lane++) {
             let holder = first + lane * lane_threads;
@@ -86,12 +98,10 @@ fn store_results(tile: Tile, lanes: u32, split: u32, thread: u32) {
             total += share * softmaxes[holder].y;
             sum += share * runs[holder][column % 32 / 4][column % 4];
         }
-        let query = locate(tile, i / p.value_len);
         let row = (query.x * p.splits + split) * p.stride;
-        // The highest score alone brings the total to one, if there is any.
-        out[row + query.y * p.value_len + column] = sum / max(total, 1);
+        out[row + query.y * p.value_len + column] = sum / total;
         if p.splits > 1 && column == 0 {
-            out[row + p.width + query.y] = highest + log(max(total, 1));
+            out[row + p.width + query.y] = highest + log(total);
         }
     }
 }

@@ -3,6 +3,8 @@
 @group(0) @binding(0) var<uniform> p: Params;
 @group(0) @binding(2) var<storage> tables: array<u32>;
 
+const NOWHERE = 0xffffffffu;
+
 // A browser takes the whole struct to differ between threads, so a kernel with barriers in a loop that depends on its
 // group takes the two apart.
 struct Place {
@@ -17,4 +19,8 @@ fn column_of(place: Place) -> u32 {
 
 fn div_ceil(a: u32, b: u32) -> u32 {
     return (a + b - 1) / b;
+}
+
+fn sigmoid(x: f32) -> f32 {
+    return 1 / (1 + exp(min(-x, 80)));
 }

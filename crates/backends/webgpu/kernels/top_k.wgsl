@@ -4,8 +4,6 @@
 @group(0) @binding(1) var<storage, read_write> out: array<u32>;
 @group(0) @binding(3) var<storage> x: array<vec4u>;
 
-const SIGN = 0x80000000u;
-
 // A bucket for each thread, the highest first.
 var<workgroup> histogram: array<atomic<u32>, THREADS>;
 // The bucket of the last key that is wanted, the number of keys before it, and its size.
@@ -16,12 +14,6 @@ struct Threshold {
     prefix: u32,
     mask: u32,
     ties: u32,
-}
-
-// Integers that sort as the floats do, with -0 as 0 and NaN lowest.
-fn keys_of(bits: vec4u) -> vec4u {
-    let keys = select(bits | vec4(SIGN), ~bits, bits > vec4(SIGN));
-    return select(keys, vec4u(), (bits & vec4(~SIGN)) > vec4(0x7f800000u));
 }
 
 fn is_before(first: u32, end: u32) -> vec4u {

@@ -10,11 +10,11 @@ use std::task::{Context, Poll};
 use chaski_gpu::{Binding, BufferId, Command, Device, Info, Kernel, Kind, Queue};
 use chaski_graph::{Error, Result};
 
-use crate::bindings::{lay_out_params, storage};
+use crate::bindings::{STORAGE_BINDINGS, lay_out_params, storage};
 use crate::source::source;
 
 /// The numbers in a command.
-const COMMAND_LEN: usize = 17;
+const COMMAND_LEN: usize = 5 + 2 * STORAGE_BINDINGS;
 
 mod imports {
     #[link(wasm_import_module = "gpu")]

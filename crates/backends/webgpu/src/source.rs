@@ -2,8 +2,8 @@
 
 use chaski_gpu::{Field, Recipe, kernel_file};
 
-/// Its bindings are the parameters, the output, the tables and the inputs. If it uses subgroups, a browser needs
-/// `enable subgroups;` before it, which `wgpu` does not parse.
+/// Its bindings are the parameters, the output, the tables, the inputs and the state. If it uses subgroups, a browser
+/// needs `enable subgroups;` before it, which `wgpu` does not parse.
 pub fn source(recipe: &Recipe) -> String {
     let constants = recipe.constants.iter().map(|(name, value)| format!("const {name} = {value}u;\n"));
     let aliases = (recipe.aliases.iter()).map(|(alias, function)| {

@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use chaski_gguf::Gguf;
+use chaski_graph::Op;
 use chaski_models::Model;
 use serde_json::Value;
 
@@ -11,14 +12,23 @@ use crate::common::{Output, Sandbox, model, output_of};
 
 pub const APIS: [&str; 2] = ["opencl", "webgpu"];
 
-/// The flags that put all of a model's layers, and half of them, on each API. Each comes with what the log then says.
+/// The flags that put all of a model's layers on each API, half of them, and all but any experts. Each comes with what the
+/// log then says.
 pub fn placements(path: &str) -> Vec<(String, [String; 2])> {
-    let all = Model::new(&Gguf::open(path.as_ref()).unwrap()).unwrap().graph.layer_starts().len();
-    let shares = [(all, "),".to_owned()), (all / 2, format!(") for {} of {all} layers,", all / 2))];
+    let graph = Model::new(&Gguf::open(path.as_ref()).unwrap()).unwrap().graph;
+    let all = graph.layer_starts().len();
+    let mut shares = vec![
+        (all.to_string(), "),".to_owned()),
+        ((all / 2).to_string(), format!(") for {} of {all} layers,", all / 2)),
+    ];
+    let mixtures = graph.nodes().filter(|(_, node)| matches!(node.op, Op::Experts { .. })).count();
+    if mixtures > 0 {
+        shares.push(("all --cpu-moe".to_owned(), format!("), without the experts of {mixtures} of its layers,")));
+    }
     let on = |api| {
-        shares
-            .clone()
-            .map(|(layers, share)| (format!("--device {api} -ngl {layers}"), [format!(" on {api}:0 ("), share]))
+        let placement =
+            move |(layers, share)| (format!("--device {api} -ngl {layers}"), [format!(" on {api}:0 ("), share]);
+        shares.iter().cloned().map(placement)
     };
     APIS.into_iter().flat_map(on).collect()
 }

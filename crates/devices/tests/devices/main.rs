@@ -12,7 +12,7 @@ use chaski_devices::{Api, Gpu, Info, Options};
 use chaski_gpu::{Device, Queue};
 use chaski_graph::cases::{self, Case};
 use chaski_graph::{
-    Backend, Batch, CacheTypes, Error, Graph, Op, OpKind, Outputs, PageId, PageKind, Part, Relay, Result, Side,
+    Backend, Batch, CacheTypes, Error, Graph, OpKind, Outputs, PageId, PageKind, Part, Relay, Result, Side,
 };
 use chaski_openvino::{Mode, Settings, Target};
 use pollster::block_on;
@@ -48,10 +48,13 @@ fn assert_pass(cases: &[Case], device: cases::Device) {
     assert_eq!(tally.passed, cases.len(), "{table}");
 }
 
+/// A device whose back ends `load` makes, with room for the pages of each case.
+fn loaded_by(gpu: &Gpu, load: impl Fn(Graph, Options) -> Result<Box<dyn Backend>> + 'static) -> cases::Device {
+    cases::Device::gpu(gpu.to_string(), move |graph, case| std::future::ready(load(graph, Options::for_case(case))))
+}
+
 fn under_test(gpu: &'static Gpu) -> cases::Device {
-    cases::Device::gpu(gpu.to_string(), move |graph, cache_types, cache_len| async move {
-        gpu.load(&graph, Options { cache_types, cache_len, ..Options::default() }).await
-    })
+    loaded_by(gpu, |graph, options| block_on(gpu.load(&graph, options)))
 }
 
 fn on_cpu(graph: &Graph, cache_types: CacheTypes) -> Box<dyn Backend> {
@@ -89,7 +92,7 @@ impl Device for Narrowed {
 /// Each case gets the smallest binding that it is not refused with, so weights, rows and heads are all cut.
 fn ops_pass_when_cut_to_small_bindings(gpu: &'static Gpu) {
     for case in cases::all() {
-        let options = Options { cache_types: case.cache_types, cache_len: case.cache_len(), ..Options::default() };
+        let options = Options::for_case(&case);
         let narrowed =
             |power: u32| Narrowed(gpu.device.clone(), Info { max_binding: 1 << power, ..gpu.info().clone() });
         let runs = |device: &Narrowed| {
@@ -97,28 +100,26 @@ fn ops_pass_when_cut_to_small_bindings(gpu: &'static Gpu) {
                 block_on(async { case.run(&mut *chaski_gpu::load(device, &case.graph, options).await?).await });
             !matches!(outcome, Err(Error::Device(_) | Error::OutOfMemory(_)))
         };
-        let device = Arc::new((12..32).map(narrowed).find(runs).unwrap());
-        let load = move |graph: Graph, _, _| {
-            let device = device.clone();
-            async move { chaski_gpu::load(&*device, &graph, options).await }
-        };
-        assert_pass(&[case], cases::Device::gpu(gpu.to_string(), load));
+        let device = (12..32).map(narrowed).find(runs).unwrap();
+        assert_pass(
+            &[case],
+            loaded_by(gpu, move |graph, options| block_on(chaski_gpu::load(&device, &graph, options))),
+        );
     }
 }
 
 /// The sides change after every second node, and then the other way round.
 fn ops_pass_when_shared_with_the_cpu(gpu: &'static Gpu) {
     for first in [0, 1] {
-        let load = move |graph: Graph, cache_types, cache_len| async move {
+        let load = move |graph: Graph, options: Options| {
             let sides = [Side::Host, Side::Device];
             let division = graph.divide(|value, _| sides[(first + value.index() / 2) % 2]);
-            let host = on_cpu(&division.graphs[0], cache_types);
-            let device =
-                gpu.load(&division.graphs[1], Options { cache_types, cache_len, ..Options::default() }).await?;
+            let host = on_cpu(&division.graphs[0], options.cache_types);
+            let device = block_on(gpu.load(&division.graphs[1], options))?;
             Ok(Box::new(Relay::new([host, device], division.turns)) as _)
         };
         let cases = Vec::from_iter(cases::all().into_iter().filter(|case| case.op != OpKind::TopK));
-        assert_pass(&cases, cases::Device::gpu(gpu.to_string(), load));
+        assert_pass(&cases, loaded_by(gpu, load));
     }
 }
 
@@ -147,11 +148,8 @@ impl Backend for InParts {
 
 /// Only encoders are run in parts, and they have no cache.
 fn a_step_in_parts_is_a_whole_one(gpu: &'static Gpu) {
-    let is_cached = |op: &Op| matches!(op, Op::Attention { attention, .. } if attention.reach.is_cached());
-    let cases = cases::all().into_iter().filter(|case| !case.graph.nodes().any(|(_, node)| is_cached(&node.op)));
-    let load = move |graph: Graph, cache_types, cache_len| async move {
-        Ok(Box::new(InParts(gpu.load(&graph, Options { cache_types, cache_len, ..Options::default() }).await?, graph))
-            as _)
-    };
-    assert_pass(&Vec::from_iter(cases), cases::Device::gpu(gpu.to_string(), load));
+    let cases =
+        cases::all().into_iter().filter(|case| case.graph.nodes().all(|(_, node)| node.op.page_kind().is_none()));
+    let load = |graph: Graph, options| Ok(Box::new(InParts(block_on(gpu.load(&graph, options))?, graph)) as _);
+    assert_pass(&Vec::from_iter(cases), loaded_by(gpu, load));
 }

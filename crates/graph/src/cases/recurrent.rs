@@ -25,7 +25,8 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
             conv(g, random, x, (width, taps), activation)
         }));
     }
-    for shape in [[1, 1, 3, 5], [2, 4, 32, 32], [2, 6, 21, 70], [1, 2, 128, 128]] {
+    // A first row is a multiple of the query times the key. With one long head, that can cancel to rounding errors.
+    for shape in [[1, 1, 3, 5], [2, 4, 32, 32], [2, 6, 21, 70], [2, 2, 128, 128]] {
         let [key_heads, value_heads, key_len, value_len] = shape;
         let name = format!("{key_heads} keys of {key_len}, {value_heads} values of {value_len}");
         cases.push(case(OpKind::GatedDelta, name, |g| delta(g, random, shape, false)));

@@ -34,12 +34,12 @@ impl Device {
         Self { name, selects_best: false, load: Box::new(load) }
     }
 
-    /// A GPU, which takes its time to load and does select. `load` also gets the tokens that the cache must hold.
-    pub fn gpu<F>(name: String, load: impl Fn(Graph, CacheTypes, usize) -> F + 'static) -> Self
+    /// A GPU, which takes its time to load and does select. `load` gets the case's graph, and the case for its sizes.
+    pub fn gpu<F>(name: String, load: impl Fn(Graph, &Case) -> F + 'static) -> Self
     where
         F: Future<Output = Result<Box<dyn Backend>>> + 'static,
     {
-        let load = move |case: &Case| Box::pin(load(case.graph.clone(), case.cache_types, case.cache_len())) as Loading;
+        let load = move |case: &Case| Box::pin(load(case.graph.clone(), case)) as Loading;
         Self { name, selects_best: true, load: Box::new(load) }
     }
 }

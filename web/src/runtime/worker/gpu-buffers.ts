@@ -1,7 +1,7 @@
 // One back end's buffers on the GPU, and the command buffer that is made of its commands.
 
-/** As in `browser.rs`: a kind, four numbers, and six bindings of buffer and offset. */
-const COMMAND_LENGTH = 17;
+/** As in `browser.rs`: a kind, four numbers, and eight bindings of buffer and offset. */
+const COMMAND_LENGTH = 21;
 const enum Kind {
   Dispatch,
   Copy,

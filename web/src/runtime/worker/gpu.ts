@@ -17,8 +17,8 @@ const enum Status {
 const [COMPUTE_STAGE, MAP_READ] = [0x4, 0x1];
 /** A lack of memory is popped first, since it makes what follows invalid. */
 const SCOPES = ["validation", "internal", "out-of-memory"] as const;
-/** The parameters, the output, and five that are only read. */
-const BINDINGS = ["uniform", "storage", ...Array<"read-only-storage">(5).fill("read-only-storage")] as const;
+/** The parameters, the output, six that are only read, and the state. */
+const BINDINGS = ["uniform", "storage", ...Array<"read-only-storage">(6).fill("read-only-storage"), "storage"] as const;
 
 export class Gpu {
   readonly #adapter: GPUAdapter;

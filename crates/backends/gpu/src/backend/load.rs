@@ -2,11 +2,13 @@
 
 use std::future::poll_fn;
 
+use chaski_graph::cases::Case;
 use chaski_graph::plan::Plan;
 use chaski_graph::{Backend, Batch, CacheTypes, Error, Graph, Op, PAGE_LEN, PageKind, Part, Result, Share};
 
 use super::Gpu;
 use crate::cache::MAX_HEAD_LEN;
+use crate::kernel::{MAX_DELTA_KEY_LEN, MAX_EXPERTS};
 use crate::placement::{Piece, Placement};
 use crate::pool::Pool;
 use crate::{Device, Info, Pools};
@@ -32,6 +34,13 @@ pub struct Options {
 }
 
 impl Options {
+    /// With just the pages that a case names.
+    pub fn for_case(case: &Case) -> Self {
+        let [window_pages, state_pages] = [PageKind::Window, PageKind::State].map(|kind| case.page_count(kind));
+        let pools = Pools { window_pages: Some(window_pages), state_pages };
+        Self { cache_types: case.cache_types, cache_len: case.cache_len(), pools, batch_len: 0 }
+    }
+
     pub(crate) fn pages(&self, kind: PageKind) -> usize {
         match (kind, self.pools.window_pages) {
             (PageKind::Tokens, _) | (PageKind::Window, None) => self.cache_len.div_ceil(PAGE_LEN),
@@ -76,14 +85,21 @@ pub async fn load(device: &dyn Device, graph: &Graph, options: Options) -> Resul
 }
 
 fn check(graph: &Graph, info: &Info, placement: &Placement, options: Options) -> Result<()> {
-    let head_lens = graph.nodes().filter_map(|(_, node)| match &node.op {
-        Op::Attention { attention, .. } if node.role.is_own() => Some(attention.key_len.max(attention.value_len)),
-        _ => None,
-    });
-    if let Some(len) = head_lens.max().filter(|&len| len > MAX_HEAD_LEN) {
-        return Err(Error::Unsupported(format!(
-            "the model has attention heads of {len} values, and a GPU takes at most {MAX_HEAD_LEN}; use another --device"
-        )));
+    for (_, node) in graph.nodes().filter(|(_, node)| node.role.is_own()) {
+        let (what, len, most) = match &node.op {
+            Op::Attention { attention, .. } => {
+                ("values in an attention head", attention.key_len.max(attention.value_len), MAX_HEAD_LEN)
+            }
+            Op::GatedDelta { delta, .. } => ("values in a recurrent key", delta.key_len, MAX_DELTA_KEY_LEN),
+            Op::Route { routing, .. } => ("experts in a layer", routing.factors.len(), MAX_EXPERTS),
+            Op::Experts { experts, .. } => ("experts in a layer", experts.up.count, MAX_EXPERTS),
+            _ => continue,
+        };
+        if len > most {
+            return Err(Error::Unsupported(format!(
+                "the model has {len} {what}, and a GPU takes at most {most}; use another --device"
+            )));
+        }
     }
     if options.cache_len > placement.max_cache_len() {
         let (name, most, len) = (&info.name, placement.max_cache_len(), options.cache_len);
@@ -106,7 +122,7 @@ impl Gpu {
     fn rehearse(&mut self, batch_len: usize, adapters: &[f32]) -> Result<()> {
         let cache_pages = self.pools[PageKind::Tokens as usize].pages;
         let pages = vec![0; cache_pages.max(batch_len)];
-        for (rows, best) in [(batch_len, None), (16, None), (4, None), (1, Some(USUAL_TOP_K))] {
+        for (rows, best) in [(batch_len, None), (128, None), (16, None), (4, None), (1, Some(USUAL_TOP_K))] {
             if !(1..=batch_len).contains(&rows) {
                 continue;
             }

@@ -46,6 +46,7 @@ impl Gpu {
         let max_binding = self.info.max_binding;
         Recorder { tape, memo, readback, plan, batch, first_value: *first_value, max_binding }.part(part)?;
         tape.need(BufferId::TABLES, size_of_val(&tape.tables[..]).max(1) as u64);
+        tape.need(BufferId::NO_STATE, 1);
         tape.need(BufferId::UPLOAD, size_of_val(&tape.upload[..]) as u64);
         if tape.needs[BufferId::TABLES.index()] > max_binding {
             return Err(Error::Device(format!("the batch is too large for {}; use a lower -b", self.info.name)));

@@ -4,16 +4,16 @@
 
 use std::ops::Range;
 
-use chaski_graph::{Attention, Batch, CacheType, CacheTypes, Error, PAGE_LEN, PageKind, Result, Sequence};
+use chaski_graph::{Attention, CacheType, CacheTypes, Error, Result};
 
-use super::{Recorder, Scratch, remembered};
+use super::tiles::page_count;
+use super::{Recorder, Scratch};
 use crate::cache::{Layer, Record};
+use crate::placed::PlacedOffsets;
 use crate::pool::head_runs;
 use crate::tape::{self, Sheet};
 use crate::{BufferId, Kernel, params};
 
-/// The most queries in a tile.
-const MAX_QUERIES: usize = 16;
 /// A context is split until there are about so many work-groups, which keep a large device busy.
 const ENOUGH_GROUPS: usize = 512;
 /// The fewest keys that are worth a split.
@@ -21,19 +21,6 @@ const SPLIT_LEN: usize = 128;
 const MAX_SPLITS: usize = 64;
 /// The most work-groups on an axis.
 const MAX_TILES: usize = 65535;
-/// The place of a row that does not go to the cache.
-const NOWHERE: usize = u32::MAX as usize;
-
-/// The work-groups for a window of rows.
-#[derive(Clone, Copy)]
-pub struct Tiles {
-    table: u32,
-    visible: u32,
-    count: usize,
-    queries: usize,
-    /// The most keys that a row sees.
-    longest: usize,
-}
 
 /// A buffer of records, and the key heads that it has.
 struct Store<'a> {
@@ -44,8 +31,14 @@ struct Store<'a> {
 }
 
 impl Recorder<'_> {
-    pub(super) fn cached_attention(&mut self, layer: &Layer, [q, k, v]: [Sheet; 3], out: Sheet) {
-        let Layer { attention, record, buffers } = layer;
+    /// Without keys and values, an earlier step has cached them.
+    pub(super) fn cached_attention(
+        &mut self,
+        (Layer { attention, record, buffers }, offsets): (&Layer, &PlacedOffsets),
+        q: Sheet,
+        entries: Option<[Sheet; 2]>,
+        out: Sheet,
+    ) {
         let mut rotated = |x, cache_type: CacheType, head_len, to| {
             if !cache_type.is_quantized() {
                 return x;
@@ -55,13 +48,17 @@ impl Recorder<'_> {
             out
         };
         let q = rotated(q, record.types.keys, attention.key_len, Scratch::First);
-        let k = rotated(k, record.types.keys, attention.key_len, Scratch::Second);
-        let v = rotated(v, record.types.values, attention.value_len, Scratch::Third);
+        let entries = entries.map(|[k, v]| {
+            let k = rotated(k, record.types.keys, attention.key_len, Scratch::Second);
+            (k, rotated(v, record.types.values, attention.value_len, Scratch::Third))
+        });
         let mixed = if record.types.values.is_quantized() { self.scratch(Scratch::Fourth, out) } else { out };
         for (buffer, heads) in buffers {
             let store = Store { attention, record: *record, buffer: *buffer, heads: heads.clone() };
-            self.append(&store, k, v);
-            self.attend(&store, q, 0..q.rows, mixed);
+            if let Some((k, v)) = entries {
+                self.append(&store, k, v);
+            }
+            self.attend(&store, offsets, q, 0..q.rows, mixed);
         }
         if record.types.values.is_quantized() {
             self.rotate(mixed, attention.value_len, out);
@@ -71,7 +68,7 @@ impl Recorder<'_> {
     /// Keys and values go to pages in scratch space, unrounded.
     pub(super) fn two_way_attention(
         &mut self,
-        attention: &Attention,
+        (attention, offsets): (&Attention, &PlacedOffsets),
         [q, k, v]: [Sheet; 3],
         attending: &Range<usize>,
         out: Sheet,
@@ -86,38 +83,9 @@ impl Recorder<'_> {
             self.tape.need(Scratch::Records.id(), heads.len() as u64 * head_bytes);
             let store = Store { attention, record, buffer: Scratch::Records.id(), heads };
             self.append(&store, k, v);
-            self.attend(&store, q, attending.start..attending.end.min(q.rows), out);
+            self.attend(&store, offsets, q, attending.start..attending.end.min(q.rows), out);
         }
         Ok(())
-    }
-
-    /// The table of all sequences' pages, one after the other.
-    fn pages(&mut self, kind: Option<PageKind>) -> u32 {
-        let (batch, tape) = (self.batch, &mut *self.tape);
-        remembered(&mut self.memo.pages, kind, || match kind {
-            Some(kind) => {
-                tape.table(batch.sequences().iter().flat_map(|sequence| batch.pages(sequence, kind)).copied())
-            }
-            None => tape.table(0..batch.sequences().iter().map(|sequence| page_count(batch, sequence, None)).sum()),
-        })
-    }
-
-    /// The table of where each of `rows` rows of keys goes, in tokens from the first page.
-    fn places(&mut self, attention: &Attention, rows: usize) -> u32 {
-        let (reach, kind) = (attention.reach, page_kind(attention));
-        let (mut pages, batch, tape) = (self.pages(kind) as usize, self.batch, &mut *self.tape);
-        remembered(&mut self.memo.places, (reach, kind), || {
-            let first = tape.table(std::iter::repeat_n(NOWHERE, rows));
-            for sequence in batch.sequences() {
-                for (row, index) in sequence.entries(reach) {
-                    let index = if reach.is_cached() { index } else { index - sequence.past };
-                    let page = tape.tables[pages + index / PAGE_LEN] as usize;
-                    tape.tables[first as usize + row] = (page * PAGE_LEN + index % PAGE_LEN) as u32;
-                }
-                pages += page_count(batch, sequence, kind);
-            }
-            first
-        })
     }
 
     fn append(&mut self, Store { attention, record, buffer, heads }: &Store, k: Sheet, v: Sheet) {
@@ -135,20 +103,23 @@ impl Recorder<'_> {
                 value_stride: v.stride() as u32,
                 record_quads: record.quads() as u32,
                 key_rests: record.key.rests as u32,
-                value_start: record.key.quads as u32,
-                value_rests: (record.key.quads + record.value.rests) as u32,
+                value_start: record.value_start as u32,
+                value_rests: (record.value_start + record.value.rests) as u32,
             };
-            let groups = [threads.div_ceil(kernel.threads() as usize), rows.len(), 2];
+            let groups =
+                [threads.div_ceil(kernel.threads() as usize), rows.len(), if attention.is_latent { 1 } else { 2 }];
             self.tape.dispatch(kernel, params, (*buffer).into(), &[k.at(rows.start), v.at(rows.start)], groups);
         }
     }
 
-    fn attend(&mut self, store: &Store, q: Sheet, attending: Range<usize>, out: Sheet) {
+    fn attend(&mut self, store: &Store, offsets: &PlacedOffsets, q: Sheet, attending: Range<usize>, out: Sheet) {
         let Store { attention, record, buffer, heads } = store;
         let (group, row_bytes) = (attention.heads / attention.kv_heads, q.row_bytes().max(out.row_bytes()));
         let window_bytes = self.max_binding.min((MAX_TILES / group) as u64 * row_bytes);
+        let [sinks, by_distance] = [offsets.sinks, offsets.by_distance.map(|(terms, _)| terms)]
+            .map(|buffer| buffer.unwrap_or(BufferId::TABLES).into());
         for window in tape::windows(attending.clone(), row_bytes, window_bytes) {
-            let tiles = self.tiles(store, window.start, attending.start.max(window.start)..window.end);
+            let tiles = self.tiles(attention, record, window.start, attending.start.max(window.start)..window.end);
             let wanted = (ENOUGH_GROUPS / (tiles.count * heads.len())).min(tiles.longest.div_ceil(SPLIT_LEN));
             // The merge takes all rows of the window to have been computed.
             let is_whole = attending.start <= window.start;
@@ -171,14 +142,16 @@ impl Recorder<'_> {
                 width: out.width as u32,
                 record_quads: record.quads() as u32,
                 key_rests: record.key.rests as u32,
-                value_start: record.key.quads as u32,
-                value_rests: (record.key.quads + record.value.rests) as u32,
+                value_start: record.value_start as u32,
+                value_rests: (record.value_start + record.value.rests) as u32,
                 splits: splits as u32,
                 scale: attention.scale,
+                has_sinks: offsets.sinks.is_some().into(),
+                distances: offsets.by_distance.map_or(0, |(_, len)| len as u32),
             };
             let kernel = Kernel::Attention { types: record.types, queries: tiles.queries as u8 };
-            let (to, inputs) =
-                (parts.map_or(out.at(window.start), |parts| parts.at(0)), [(*buffer).into(), q.at(window.start)]);
+            let to = parts.map_or(out.at(window.start), |parts| parts.at(0));
+            let inputs = [(*buffer).into(), q.at(window.start), sinks, by_distance];
             self.tape.dispatch(kernel, params, to, &inputs, [tiles.count, heads.len(), splits]);
             if let Some(parts) = parts {
                 let [first_column, columns] =
@@ -197,45 +170,4 @@ impl Recorder<'_> {
             }
         }
     }
-
-    /// Cuts the queries of `rows` into tiles. The kernel counts rows from `first_row`.
-    fn tiles(&mut self, Store { attention, record, .. }: &Store, first_row: usize, rows: Range<usize>) -> Tiles {
-        let (kind, group) = (page_kind(attention), attention.heads / attention.kv_heads);
-        let (mut pages, batch, tape) = (self.pages(kind) as usize, self.batch, &mut *self.tape);
-        let within =
-            |sequence: &Sequence, first: usize| sequence.rows.start.max(first)..sequence.rows.end.min(rows.end);
-        remembered(&mut self.memo.tiles, (**attention, first_row), || {
-            let (visible, mut longest) = (tape.table([]), 0);
-            for sequence in batch.sequences() {
-                for seen in within(sequence, first_row).map(|row| batch.visible(attention, sequence, row)) {
-                    tape.table([seen.start, seen.end]);
-                    longest = longest.max(seen.len());
-                }
-            }
-            // The kernel has a thread for each run of each query.
-            let threads = Kernel::Attention { types: record.types, queries: 1 }.threads() as usize;
-            let fitting = 1 << (threads / record.key.runs.max(record.value.runs)).min(MAX_QUERIES).ilog2();
-            let most_rows = batch.sequences().iter().map(|sequence| within(sequence, rows.start).len()).max();
-            let queries = (if most_rows == Some(1) { group.next_power_of_two() } else { MAX_QUERIES }).min(fitting);
-
-            let table = tape.table([]);
-            for sequence in batch.sequences() {
-                let own = within(sequence, rows.start);
-                for first in (own.start * group..own.end * group).step_by(queries) {
-                    tape.table([first - first_row * group, queries.min(own.end * group - first), pages]);
-                }
-                pages += page_count(batch, sequence, kind);
-            }
-            Tiles { table, visible, count: (tape.tables.len() - table as usize) / 3, queries, longest }
-        })
-    }
-}
-
-/// Without one, the pages are in scratch space.
-fn page_kind(attention: &Attention) -> Option<PageKind> {
-    attention.reach.is_cached().then(|| attention.page_kind())
-}
-
-fn page_count(batch: &Batch, sequence: &Sequence, kind: Option<PageKind>) -> usize {
-    kind.map_or(sequence.rows.len().div_ceil(PAGE_LEN), |kind| batch.pages(sequence, kind).len())
 }

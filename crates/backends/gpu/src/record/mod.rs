@@ -2,9 +2,12 @@
 
 mod adapters;
 mod attention;
+mod experts;
 mod linear;
+mod recurrent;
 mod rows;
 mod rowwise;
+mod tiles;
 mod top_k;
 
 use std::ops::Range;
@@ -12,12 +15,16 @@ use std::ops::Range;
 use chaski_graph::plan::{Plan, Step, Work};
 use chaski_graph::{Attention, Batch, Output, PageKind, Part, Reach, Result, Rows, Unary, Value};
 
-use self::attention::Tiles;
+use self::recurrent::Segments;
+use self::tiles::Tiles;
 use crate::BufferId;
 use crate::params::Combine;
 use crate::placement::Placement;
 use crate::readback::{Readback, Target};
 use crate::tape::{self, Sheet, Tape};
+
+/// In a table, no place or page.
+const NOWHERE: usize = u32::MAX as usize;
 
 /// The buffers that hold something within one step of the plan.
 #[derive(Clone, Copy)]
@@ -51,6 +58,8 @@ pub struct Memo {
     places: Vec<((Reach, Option<PageKind>), u32)>,
     /// By layer and first row.
     tiles: Vec<((Attention, usize), Tiles)>,
+    /// By window.
+    segments: Vec<(Range<usize>, Segments)>,
     /// Which rows' scales were put into which buffer, in order.
     scales: Vec<(BufferId, Rows)>,
 }
@@ -61,6 +70,7 @@ impl Memo {
         self.pages.clear();
         self.places.clear();
         self.tiles.clear();
+        self.segments.clear();
         self.scales.clear();
     }
 }
@@ -94,10 +104,13 @@ impl Finish {
         Self { other: Some((Combine::Multiply, other)), ..self }
     }
 
-    /// The code, and the other sheet from a row on.
-    fn combine(&self, row: usize) -> (u32, crate::Binding) {
-        self.other
-            .map_or((Combine::Alone as u32, BufferId::TABLES.into()), |(code, other)| (code as u32, other.at(row)))
+    fn window(self, rows: &Range<usize>) -> Self {
+        Self { other: self.other.map(|(code, other)| (code, other.window(rows))), ..self }
+    }
+
+    /// The code, and the other sheet.
+    fn combine(&self) -> (u32, crate::Binding) {
+        self.other.map_or((Combine::Alone as u32, BufferId::TABLES.into()), |(code, other)| (code as u32, other.at(0)))
     }
 }
 
@@ -138,9 +151,13 @@ impl Recorder<'_> {
             }
             Work::ScatterRows => self.scatter(x, (step.inputs.len() > 1).then_some(y), out),
             Work::GatherRows(rows) => self.gather(x, self.batch.picks(*rows), out),
-            Work::Regroup(count) => self.join(x, *count, 0, out),
-            Work::Concat(1) => [(x, 0), (y, x.width)].into_iter().for_each(|(x, first)| self.join(x, 1, first, out)),
-            Work::Pool(count) => self.pool(x, *count, out),
+            Work::Regroup(count) => self.regroup(x, *count, out),
+            &Work::Slice { heads, first } => self.join_heads(heads, out.width / heads, (x, first), (out, 0)),
+            &Work::Concat(heads) => {
+                self.join_heads(heads, x.width / heads, (x, 0), (out, 0));
+                self.join_heads(heads, y.width / heads, (y, 0), (out, x.width / heads));
+            }
+            Work::Pool(count) => self.pool(x, *count, None, out),
             Work::Linear(projections) => {
                 for (projection, &result) in projections.iter().zip(&step.results) {
                     let out = self.sheet(result);
@@ -156,24 +173,22 @@ impl Recorder<'_> {
                 self.project((x, rows), gate, Finish::unary(Unary::Activation(*activation)), gates);
                 self.project((x, rows), up, Finish::default().times(gates), out);
             }
+            Work::HeadLinear(stack) => self.head_linear(x, stack, out),
             Work::Norm(kind, norm) => self.norm(x, *kind, norm, out),
             Work::Unary(function) => self.map(x, Finish::unary(*function), out),
             Work::Add => self.map(x, Finish::plus(y), out),
+            Work::Mul => self.map(x, Finish::default().times(y), out),
             Work::Glu(activation) => self.map(x, Finish::unary(Unary::Activation(*activation)).times(y), out),
             Work::Rope(index) => self.rope(x, *index, out),
-            Work::CachedAttention(layer, _) => self.cached_attention(layer, [x, y, z], out),
-            Work::TwoWayAttention(attention, _) => self.two_way_attention(attention, [x, y, z], attending, out)?,
-            Work::Slice { .. }
-            | Work::Concat(_)
-            | Work::HeadLinear(_)
-            | Work::Mul
-            | Work::SharedAttention(..)
-            | Work::Route(_)
-            | Work::Experts(_)
-            | Work::CausalConv(_)
-            | Work::GatedDelta(_) => {
-                return Err(chaski_graph::Error::Unsupported("there is no kernel for this op".to_owned()));
+            Work::CachedAttention(layer, offsets) => self.cached_attention((layer, offsets), x, Some([y, z]), out),
+            Work::SharedAttention(layer, offsets) => self.cached_attention((layer, offsets), x, None, out),
+            Work::TwoWayAttention(attention, offsets) => {
+                self.two_way_attention((attention, offsets), [x, y, z], attending, out)?;
             }
+            Work::Route(routing) => self.route(x, routing, out),
+            Work::Experts(experts) => self.experts(x, y, experts, out),
+            Work::CausalConv(conv) => self.convolve(x, conv, out),
+            Work::GatedDelta(delta) => self.gated_delta([x, y, z], delta, out),
             Work::Send(mailbox) => self.readback.fetch(self.tape, x, 0..x.rows, Target::Mailbox(mailbox.clone())),
             Work::Receive(mailbox) => self.tape.upload(out, mailbox.open().chunks(out.width)),
         }

@@ -1,8 +1,8 @@
-//! The ops that move rows. Whole rows come in a few runs, so they are copied without a kernel.
+//! The ops that move rows and columns. Whole rows come in a few runs, so they are copied without a kernel.
 
 use super::Recorder;
 use crate::tape::Sheet;
-use crate::{Command, Kernel, params};
+use crate::{BufferId, Kernel, params};
 
 impl Recorder<'_> {
     pub(super) fn gather(&mut self, x: Sheet, picks: &[usize], out: Sheet) {
@@ -21,36 +21,61 @@ impl Recorder<'_> {
             let rows = start..start + (start..out.rows).take_while(goes_on).count();
             match first.map(|first| given.at(first)).or(rest.map(|rest| rest.at(start))) {
                 Some(from) => self.tape.copy_rows(from, out, rows.clone()),
-                None => {
-                    self.tape
-                        .commands
-                        .push(Command::Clear { to: out.at(start), bytes: rows.len() as u64 * out.row_bytes() });
-                }
+                None => self.tape.zero(out.window(&rows)),
             }
             start = rows.end;
         }
     }
 
-    /// Puts each `count` rows of `x` side by side in a row of `out`, from `first_column` on.
-    pub(super) fn join(&mut self, x: Sheet, count: usize, first_column: usize, out: Sheet) {
+    /// Puts each `count` rows of `x` side by side.
+    pub(super) fn regroup(&mut self, x: Sheet, count: usize, out: Sheet) {
+        self.join(count, x.width, [(0, x.stride()), (0, x.width)], (x, count), out);
+    }
+
+    /// Copies `len` columns of each head. Each sheet comes with the first of them in its heads.
+    pub(super) fn join_heads(
+        &mut self,
+        heads: usize,
+        len: usize,
+        (x, from): (Sheet, usize),
+        (out, to): (Sheet, usize),
+    ) {
+        self.join(heads, len, [(from, x.width / heads), (to, out.width / heads)], (x, 1), out);
+    }
+
+    /// Copies `count` stretches into each row of `out`, from as many rows of `x` as make one. `places` has the first column
+    /// and the step from one stretch to the next, in `x` and in `out`.
+    fn join(&mut self, count: usize, len: usize, places: [(usize, usize); 2], (x, merged): (Sheet, usize), out: Sheet) {
+        let [(x_first, x_step), (first, step)] = places;
         let params = params::Join {
             count: count as u32,
-            x_width: x.width as u32,
-            x_stride: x.stride() as u32,
-            first_column: first_column as u32,
+            len: len as u32,
+            x_first: x_first as u32,
+            x_step: x_step as u32,
+            x_stride: (merged * x.stride()) as u32,
+            first: first as u32,
+            step: step as u32,
             stride: out.stride() as u32,
         };
-        for rows in self.windows(out.rows, out.row_bytes().max(count as u64 * x.row_bytes())) {
-            let groups = [(count * x.width).div_ceil(Kernel::Join.threads() as usize), rows.len(), 1];
-            self.tape.dispatch(Kernel::Join, params, out.at(rows.start), &[x.at(count * rows.start)], groups);
+        for rows in self.windows(out.rows, out.row_bytes().max(merged as u64 * x.row_bytes())) {
+            let groups = [(count * len).div_ceil(Kernel::Join.threads() as usize), rows.len(), 1];
+            self.tape.dispatch(Kernel::Join, params, out.at(rows.start), &[x.at(merged * rows.start)], groups);
         }
     }
 
-    pub(super) fn pool(&mut self, x: Sheet, count: usize, out: Sheet) {
-        let params = params::Pool { count: count as u32, width: out.width as u32, stride: out.stride() as u32 };
+    /// The mean of each `count` rows, or their sum by the weights of a `route`.
+    pub(super) fn pool(&mut self, x: Sheet, count: usize, route: Option<Sheet>, out: Sheet) {
+        let params = params::Pool {
+            count: count as u32,
+            width: out.width as u32,
+            stride: out.stride() as u32,
+            route_stride: route.map_or(0, |route| route.stride() as u32),
+        };
         for rows in self.windows(out.rows, count as u64 * x.row_bytes()) {
             let groups = [out.width.div_ceil(Kernel::Pool.threads() as usize), rows.len(), 1];
-            self.tape.dispatch(Kernel::Pool, params, out.at(rows.start), &[x.at(count * rows.start)], groups);
+            let inputs =
+                [x.at(count * rows.start), route.map_or(BufferId::TABLES.into(), |route| route.at(rows.start))];
+            self.tape.dispatch(Kernel::Pool, params, out.at(rows.start), &inputs, groups);
         }
     }
 }

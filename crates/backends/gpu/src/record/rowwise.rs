@@ -4,7 +4,7 @@ use chaski_graph::{NormKind, Pairing};
 
 use super::{Finish, Recorder, remembered};
 use crate::params::{self, Function};
-use crate::placement::PlacedNorm;
+use crate::placed::PlacedNorm;
 use crate::tape::Sheet;
 use crate::{BufferId, Kernel};
 
@@ -14,10 +14,17 @@ const NARROW_NORM_LEN: usize = 512;
 impl Recorder<'_> {
     pub(super) fn map(&mut self, x: Sheet, finish: Finish, out: Sheet) {
         let (function, factor) = Function::of(finish.function);
+        let has_one_column = finish.other.is_some_and(|(_, other)| other.width == 1).into();
         for rows in self.windows(out.rows, out.row_bytes()) {
-            let (combine, other) = finish.combine(rows.start);
-            let params =
-                params::Map { width: out.width as u32, stride: out.stride() as u32, function, factor, combine };
+            let (combine, other) = finish.window(&rows).combine();
+            let params = params::Map {
+                width: out.width as u32,
+                stride: out.stride() as u32,
+                function,
+                factor,
+                combine,
+                has_one_column,
+            };
             let groups = [out.width.div_ceil(Kernel::Map.threads() as usize), rows.len(), 1];
             self.tape.dispatch(Kernel::Map, params, out.at(rows.start), &[x.at(rows.start), other], groups);
         }

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll};
 
-use chaski_gpu::{Binding, BufferId, Command, Dispatch, Kernel, MAX_INPUTS, PARAM_WORDS, Queue};
+use chaski_gpu::{Binding, BufferId, Command, Dispatch, Kernel, PARAM_WORDS, Queue};
 use chaski_graph::Result;
 use wgpu::{
     BindGroup, BindGroupDescriptor, BindGroupEntry, BindingResource, Buffer, BufferAsyncError, BufferBinding,
@@ -14,7 +14,7 @@ use wgpu::{
 };
 
 use super::session::Session;
-use crate::bindings::{PARAMS_STRIDE, lay_out_params, storage};
+use crate::bindings::{PARAMS_STRIDE, STORAGE_BINDINGS, lay_out_params, storage};
 
 /// The buffer of all dispatches' parameters.
 const PARAMS: BufferId = BufferId(u32::MAX);
@@ -28,7 +28,7 @@ pub struct WebGpuQueue {
     session: Arc<Session>,
     pipelines: HashMap<Kernel, ComputePipeline>,
     buffers: HashMap<BufferId, Buffer>,
-    bind_groups: HashMap<[Binding; 2 + MAX_INPUTS], BindGroup>,
+    bind_groups: HashMap<[Binding; STORAGE_BINDINGS], BindGroup>,
     params: Vec<u32>,
     submissions: u32,
     /// With the bytes that it reads.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use chaski_gpu::{Info, Kernel, MAX_INPUTS};
+use chaski_gpu::{Info, Kernel};
 use chaski_graph::{Error, Result};
 use pollster::block_on;
 use wgpu::{
@@ -13,6 +13,7 @@ use wgpu::{
     ShaderSource, ShaderStages,
 };
 
+use crate::bindings::STORAGE_BINDINGS;
 use crate::source::source;
 
 pub struct Session {
@@ -51,12 +52,12 @@ impl Session {
             let ty = if binding == 0 {
                 BufferBindingType::Uniform
             } else {
-                BufferBindingType::Storage { read_only: binding > 1 }
+                BufferBindingType::Storage { read_only: binding > 1 && binding < STORAGE_BINDINGS as u32 }
             };
             let ty = BindingType::Buffer { ty, has_dynamic_offset: binding == 0, min_binding_size: None };
             BindGroupLayoutEntry { binding, visibility: ShaderStages::COMPUTE, ty, count: None }
         };
-        let entries = Vec::from_iter((0..3 + MAX_INPUTS as u32).map(entry));
+        let entries = Vec::from_iter((0..=STORAGE_BINDINGS as u32).map(entry));
         let (bindings, layout) = guarded(&device, || {
             let bindings =
                 device.create_bind_group_layout(&BindGroupLayoutDescriptor { label: None, entries: &entries });
