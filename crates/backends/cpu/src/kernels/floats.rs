@@ -49,7 +49,7 @@ impl FloatProduct<'_> {
     pub fn write_as<S: Simd>(self, simd: S, block_type: BlockType, out: &mut [Products]) {
         match block_type {
             BlockType::F16 => self.write::<S, f16>(simd, out),
-            BlockType::BF16 => self.write::<S, bf16>(simd, out),
+            BlockType::BF16 | BlockType::F8_E4M3 => self.write::<S, bf16>(simd, out),
             _ => self.write::<S, f32>(simd, out),
         }
     }

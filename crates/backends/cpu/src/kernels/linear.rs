@@ -11,10 +11,10 @@ use super::Products;
 use super::adapters::{Lowered, Update};
 use super::floats::FloatProduct;
 use super::math;
-use super::quantized::{InputBlock, Unpacked, few_rows, multiply_few, multiply_rows};
+use super::quantized::{InputBlock, Unpacked, few_rows, multiply_few, multiply_rows, multiply_tabled};
 use super::rounded::{BAND_ROWS, Bands, Form, Rounded};
 use super::rowwise;
-use crate::matrix::{Format, Matrix, PANEL_ROWS, Weights, with_format};
+use crate::matrix::{Format, Matrix, PANEL_ROWS, Tabled, Weights, with_format};
 use crate::memory::Line;
 use crate::pool::{Disjoint, Pool};
 use crate::simd::{Floats, Simd};
@@ -225,6 +225,12 @@ impl<S: Simd> Inputs<'_, S> {
         let (lines, out) = (self.weights.panel(simd, matrix, panel, spare), &mut out[..rows.len()]);
         with_format!(matrix.block_type,
             float => self.float_product(lines[0], rows).write_as(simd, matrix.block_type, out),
+            tabled => match (Tabled::of(matrix.block_type), lines) {
+                panel if const { S::NARROW_SUMS } && !self.has_few_rows => {
+                    multiply_tabled(simd, panel, self.band(wide, rows), space, out);
+                }
+                panel => multiply_tabled(simd, panel, self.band(short, rows), space, out),
+            },
             F => if const { matches!(Form::of::<S>(F::LAYOUT.block_type, true), Form::Long) } {
                 match self.has_few_rows {
                     true => multiply_few::<S, F, _>(simd, lines, self.band(long, rows), space, out),

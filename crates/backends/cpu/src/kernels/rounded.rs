@@ -71,11 +71,14 @@ impl Form {
 
     /// For weights of this type, and few input rows or more.
     pub const fn of<S: Simd>(block_type: BlockType, has_few_rows: bool) -> Self {
-        match block_type.block_len() {
-            _ if matches!(block_type, BlockType::Q8_0) && S::NARROW_SUMS && !has_few_rows => Self::Wide,
-            ShortBlock::LEN => Self::Short,
-            LongBlock::LEN => Self::Long,
-            _ => Self::Floats,
+        let Some(coding) = block_type.coding() else { return Self::Floats };
+        let is_bytes = coding.bits == 8 || coding.levels.is_some();
+        if is_bytes && S::NARROW_SUMS && !has_few_rows {
+            Self::Wide
+        } else if is_bytes || block_type.block_len() == ShortBlock::LEN {
+            Self::Short
+        } else {
+            Self::Long
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Where the blocks of a quantized type go in a panel.
+//! Where the blocks of a type with evenly spaced levels go in a panel.
 //!
 //! The 32 rows' blocks for the same columns make one *record*, as large as they are in the file. It has three parts:
 //!
@@ -116,8 +116,9 @@ impl Layout {
         if self.groups > 1 {
             let mut factors = [0; 32];
             self.factors.unpack(half, lane, &mut factors);
-            block.group_scales =
-                std::array::from_fn(|group| factors[group].wrapping_sub(self.scale_bias).cast_signed());
+            for (scale, factor) in block.group_scales[..16].iter_mut().zip(factors) {
+                *scale = factor.wrapping_sub(self.scale_bias).cast_signed();
+            }
             block.group_mins[..16].copy_from_slice(&factors[self.groups..][..16]);
         }
         for (chunk, codes) in block.codes.as_chunks_mut::<CHUNK_LEN>().0[..self.chunks()].iter_mut().enumerate() {
@@ -132,14 +133,15 @@ pub trait Format {
     const LAYOUT: Layout;
 }
 
-/// Evaluates `$float` for a float type, and otherwise `$quantized` with `$format` as the type's [`Format`].
+/// Evaluates `$float` for a float type, `$tabled` for one with a table of levels, and otherwise `$quantized` with
+/// `$format` as the type's [`Format`].
 macro_rules! with_format {
-    ($block_type:expr, float => $float:expr, $format:ident => $quantized:expr) => {
-        with_format!($block_type, $float, $format, $quantized, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K)
+    ($block_type:expr, float => $float:expr, tabled => $tabled:expr, $format:ident => $quantized:expr) => {
+        with_format!($block_type, $float, $tabled, $format, $quantized, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K)
     };
-    ($block_type:expr, $float:expr, $format:ident, $quantized:expr, $($name:ident)*) => {
+    ($block_type:expr, $float:expr, $tabled:expr, $format:ident, $quantized:expr, $($name:ident)*) => {
         match $block_type {
-            BlockType::F32 | BlockType::F16 | BlockType::BF16 => $float,
+            BlockType::F32 | BlockType::F16 | BlockType::BF16 | BlockType::F8_E4M3 => $float,
             $(BlockType::$name => {
                 struct $format;
                 impl $crate::matrix::Format for $format {
@@ -147,7 +149,7 @@ macro_rules! with_format {
                 }
                 $quantized
             })*
-            other => unimplemented!("{other} on the CPU"),
+            _ => $tabled,
         }
     };
 }

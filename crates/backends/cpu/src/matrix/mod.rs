@@ -1,12 +1,15 @@
 //! Weights, repacked without loss into panels of 32 rows. In a panel each row is a vector lane, so a product needs no
 //! sum across lanes, and a panel is read from front to back exactly once.
 //!
-//! A float panel holds its 32 values for column 0, then for column 1, and so on. For the other types see [`layout`].
+//! A float panel holds its 32 values for column 0, then for column 1, and so on. F8_E4M3 is widened to BF16. For the
+//! other types see [`layout`] and [`tabled`].
 
 mod layout;
 mod planes;
+mod tabled;
 mod weights;
 
+use std::convert::identity;
 use std::hint::black_box;
 use std::ops::Range;
 
@@ -16,6 +19,7 @@ use half::{bf16, f16};
 pub(crate) use layout::with_format;
 pub use layout::{CHUNK_LEN, Format, Layout};
 pub use planes::Planes;
+pub use tabled::Tabled;
 pub use weights::{Packer, Usage, Weights};
 
 use crate::memory::Line;
@@ -39,7 +43,8 @@ pub struct Matrix {
 impl Matrix {
     fn new(block_type: BlockType, rows: usize, width: usize, held: usize) -> Self {
         let part_lines = with_format!(block_type,
-            float => [block_type.bytes_for(width) * PANEL_ROWS / size_of::<Line>(), 0, 0],
+            float => [width * block_type.block_bytes().max(2) * PANEL_ROWS / size_of::<Line>(), 0, 0],
+            tabled => Tabled::of(block_type).part_lines(width),
             F => F::LAYOUT.part_lines().map(|lines| lines * (width / block_type.block_len()))
         );
         Self { block_type, rows, width, part_lines, held, member: 0 }
@@ -73,6 +78,7 @@ impl Matrix {
                 BlockType::F16 => read_floats(panel[0], row, values, f16::to_f32),
                 _ => read_floats(panel[0], row, values, bf16::to_f32),
             },
+            tabled => Tabled::of(self.block_type).read_row(panel, row, values),
             F => {
                 let mut block = Block::default();
                 for (index, values) in values.chunks_mut(self.block_type.block_len()).enumerate() {
@@ -97,9 +103,11 @@ impl Matrix {
         black_box(rows.iter().step_by(size_of::<Line>()).fold(0, |any, byte| any | byte));
         with_format!(self.block_type,
             float => match self.block_type {
-                BlockType::F32 => transpose::<4>(rows, self.width, panel[0]),
-                _ => transpose::<2>(rows, self.width, panel[0]),
+                BlockType::F32 => transpose::<4, 4>(rows, self.width, panel[0], identity),
+                BlockType::F8_E4M3 => transpose_f8(rows, self.width, panel[0]),
+                _ => transpose::<2, 2>(rows, self.width, panel[0], identity),
             },
+            tabled => Tabled::of(self.block_type).pack(simd, rows, self.width, panel),
             F => simd.vectorize(#[inline(always)] || pack_blocks::<F>(rows, self.width, panel))
         )
     }
@@ -118,16 +126,28 @@ fn read_floats<T: Pod>(panel: &[Line], row: usize, values: &mut [f32], convert: 
     values.iter_mut().zip(columns).for_each(|(value, column)| *value = convert(column[row]));
 }
 
-fn transpose<const SIZE: usize>(rows: &[u8], width: usize, panel: &mut [Line]) {
-    let (values, _) = rows.as_chunks::<SIZE>();
-    let (slots, _) = bytemuck::cast_slice_mut::<_, u8>(panel).as_chunks_mut::<SIZE>();
+fn transpose_f8(rows: &[u8], width: usize, panel: &mut [Line]) {
+    let mut values = [0.0; 256];
+    BlockType::F8_E4M3.dequantize(&std::array::from_fn::<_, 256, _>(|byte| byte as u8), &mut values);
+    let widened = values.map(|value| bf16::from_f32(value).to_le_bytes());
+    transpose(rows, width, panel, |[byte]| widened[usize::from(byte)]);
+}
+
+fn transpose<const FROM: usize, const TO: usize>(
+    rows: &[u8],
+    width: usize,
+    panel: &mut [Line],
+    convert: impl Fn([u8; FROM]) -> [u8; TO],
+) {
+    let (values, _) = rows.as_chunks::<FROM>();
+    let (slots, _) = bytemuck::cast_slice_mut::<_, u8>(panel).as_chunks_mut::<TO>();
     // A few columns at a time, so that their lines stay in the cache from row to row.
     for (stretch, slots) in slots.chunks_mut(64 * PANEL_ROWS).enumerate() {
         for (row, values) in values.chunks(width).enumerate() {
             slots
                 .chunks_exact_mut(PANEL_ROWS)
                 .zip(&values[64 * stretch..])
-                .for_each(|(column, value)| column[row] = *value);
+                .for_each(|(column, value)| column[row] = convert(*value));
         }
     }
 }

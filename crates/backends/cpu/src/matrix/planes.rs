@@ -1,4 +1,4 @@
-//! Numbers of 2 to 8 bits, packed so that a shift and a mask turn a line into four bytes for each of 16 rows.
+//! Numbers of 1 to 8 bits, packed so that a shift and a mask turn a line into four bytes for each of 16 rows.
 //!
 //! A *quad* is four consecutive numbers of one row, one in each byte of a lane. Its low bits go into one plane of
 //! lines, and for widths that are no power of two its remaining bits into a second.

@@ -237,6 +237,11 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    fn look_up(self, table: I32x16, codes: I32x16) -> I32x16 {
+        both!(I32x16, |i| _mm256_shuffle_epi8(table.0[0], codes.0[i]))
+    }
+
+    #[inline(always)]
     fn dot_pairs(self, total: I32x16, a: I32x16, b: I32x16) -> I32x16 {
         match VNNI {
             true => both!(I32x16, |i| pinned(_mm256_dpwssd_avx_epi32(total.0[i], a.0[i], b.0[i]))),

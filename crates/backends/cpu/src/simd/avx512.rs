@@ -186,6 +186,11 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn look_up(self, table: I32x16, codes: I32x16) -> I32x16 {
+        vector!(I32x16, _mm512_shuffle_epi8(table.0, codes.0))
+    }
+
+    #[inline(always)]
     fn dot_pairs(self, total: I32x16, a: I32x16, b: I32x16) -> I32x16 {
         vector!(I32x16, _mm512_dpwssd_epi32(total.0, a.0, b.0))
     }

@@ -88,6 +88,8 @@ pub trait Simd: Copy + Send + Sync + 'static {
     fn signed_excess(_sum: i32, _negative_sum: i32) -> i32 {
         0
     }
+    /// Replaces each byte of `codes`, which is below 16, by that byte of `table`, which repeats every 16 bytes.
+    fn look_up(self, table: Self::Ints, codes: Self::Ints) -> Self::Ints;
     /// Adds to each lane of `total` the products of two pairs of signed 16-bit numbers.
     fn dot_pairs(self, total: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints;
 

@@ -188,6 +188,11 @@ impl Simd for Neon {
     }
 
     #[inline(always)]
+    fn look_up(self, table: I32x16, codes: I32x16) -> I32x16 {
+        each!(I32x16, |i| cast(vqtbl1q_u8(cast(table.0[0]), cast(codes.0[i]))))
+    }
+
+    #[inline(always)]
     fn dot_pairs(self, total: I32x16, a: I32x16, b: I32x16) -> I32x16 {
         each!(I32x16, |i| {
             let (a, b) = (cast(a.0[i]), cast(b.0[i]));

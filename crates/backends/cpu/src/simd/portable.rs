@@ -2,7 +2,7 @@
 
 use bytemuck::cast;
 use half::{bf16, f16};
-use wide::{f32x4, i16x8, i32x4, u32x4};
+use wide::{f32x4, i16x8, i32x4, u8x16, u32x4};
 
 use super::{Floats, Ints, Simd, first, operators};
 
@@ -157,6 +157,11 @@ impl Simd for Portable {
     fn dot_signed(self, total: I32x4, weights: I32x4, inputs: I32x4) -> I32x4 {
         let (weights, inputs) = (weights.bytes(), inputs.bytes());
         I32x4(total.0 + weights[0].dot(inputs[0]) + weights[1].dot(inputs[1]))
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: I32x4, codes: I32x4) -> I32x4 {
+        I32x4(cast(cast::<_, u8x16>(table.0).shuffle(cast(codes.0))))
     }
 
     #[inline(always)]

@@ -158,6 +158,11 @@ impl<const WIDE: bool> Simd for Relaxed<WIDE> {
     }
 
     #[inline(always)]
+    fn look_up(self, table: I32x4, codes: I32x4) -> I32x4 {
+        I32x4(raw!(|table, codes| i8x16_relaxed_swizzle(table, codes)))
+    }
+
+    #[inline(always)]
     fn dot_pairs(self, total: I32x4, a: I32x4, b: I32x4) -> I32x4 {
         Portable.dot_pairs(total, a, b)
     }

@@ -15,7 +15,7 @@ use proptest::prelude::*;
 pub const VOCAB: usize = 45;
 pub const LEN: usize = 300;
 
-/// Two layers, one with a window, that use every block type between them.
+/// Two layers, one with a window, that use every writable block type between them.
 static GRAPH: LazyLock<Graph> = LazyLock::new(|| {
     let (g, random) = (Builder::default(), &mut Random::new(1));
     let rotations = (0..32).map(|pair| Rotation { frequency: 0.8f32.powi(pair), axis: 0 }).collect();

@@ -1,6 +1,7 @@
 //! Every instruction set that this processor has, against the scalar interpreter and against itself.
 
 mod adapters;
+mod block_types;
 mod decoder;
 mod encoder;
 mod hybrid;

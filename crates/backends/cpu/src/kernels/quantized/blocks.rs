@@ -45,6 +45,10 @@ pub trait Multiplier: Sized {
         record.unpack_codes(simd, out);
     }
 
+    /// Brings the first chunk into that form from [signed weights](Simd::signed_weights), within the first two.
+    #[inline(always)]
+    fn adopt<S: Simd>(_simd: S, _space: &mut Unpacked) {}
+
     /// Adds the tile's products with each block to its sums.
     fn add<S: Simd, F: Format, const VECTORS: usize, const ROWS: usize>(
         tile: &Tile<S, impl Codes<S>, VECTORS>,

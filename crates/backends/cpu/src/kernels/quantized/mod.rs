@@ -3,10 +3,12 @@
 mod blocks;
 mod inputs;
 mod record;
+mod tabled;
 mod winograd;
 
 pub use self::inputs::{InputBlock, LongBlock, ShortBlock};
 pub use self::record::Unpacked;
+pub use self::tabled::multiply_tabled;
 pub use self::winograd::WideBlock;
 
 use std::array::{from_mut, from_ref};
@@ -153,16 +155,28 @@ fn add_rows<S: Simd, F: Format, B: Multiplier, const VECTORS: usize, const ROWS:
                         }
                     },
                 );
-                let ((tiles, other_blocks), (tile_sums, other_sums)) = (blocks.as_chunks(), sums.as_chunks_mut());
-                for (blocks, sums) in tiles.iter().zip(tile_sums) {
-                    add_unpacked::<S, F, B, VECTORS, ROWS>(simd, space, ask, blocks, sums);
-                }
-                for (block, sums) in other_blocks.iter().zip(other_sums) {
-                    add_unpacked::<S, F, B, VECTORS, 1>(simd, space, ask, from_ref(block), from_mut(sums));
-                }
+                add_tiles::<S, F, B, VECTORS, ROWS>(simd, space, ask, blocks, sums);
             }
         },
     );
+}
+
+/// Adds an unpacked record's products with a block of each row.
+#[inline(always)]
+fn add_tiles<S: Simd, F: Format, B: Multiplier, const VECTORS: usize, const ROWS: usize>(
+    simd: S,
+    space: &Unpacked,
+    ask: impl Fn() + Copy,
+    blocks: &[B],
+    sums: &mut [Products],
+) {
+    let ((tiles, other_blocks), (tile_sums, other_sums)) = (blocks.as_chunks(), sums.as_chunks_mut());
+    for (blocks, sums) in tiles.iter().zip(tile_sums) {
+        add_unpacked::<S, F, B, VECTORS, ROWS>(simd, space, ask, blocks, sums);
+    }
+    for (block, sums) in other_blocks.iter().zip(other_sums) {
+        add_unpacked::<S, F, B, VECTORS, 1>(simd, space, ask, from_ref(block), from_mut(sums));
+    }
 }
 
 /// Calls `ask` once for a short record, and with each chunk of each part for a long one.

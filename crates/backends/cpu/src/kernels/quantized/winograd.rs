@@ -47,24 +47,46 @@ impl InputBlock for WideBlock {
     }
 }
 
+/// Writes the weights as pairs, and their own term. `quads` gives their signed bytes for a quad and a first lane.
+#[inline(always)]
+fn widen<S: Simd>(simd: S, quads: impl Fn(&Unpacked, usize, usize) -> S::Ints, out: &mut Unpacked) {
+    let low_bytes = simd.splat_int(0x00ff_00ff);
+    unroll!(for vector in 0..{ PANEL_ROWS / S::LANES } {
+        let (lane, mut own_term) = (vector * S::LANES, simd.splat_int(0));
+        for quad in 0..4 {
+            let first = quads(out, quad, lane) ^ simd.splat_int(TOP_BITS);
+            let second = quads(out, quad + 4, lane) ^ simd.splat_int(TOP_BITS);
+            unroll!(for parity in 0..2 {
+                let (first, second) = ((first >> (8 * parity)) & low_bytes, (second >> (8 * parity)) & low_bytes);
+                first.store(&mut out.codes[parity][quad][lane..]);
+                second.store(&mut out.codes[parity][quad + 4][lane..]);
+                own_term = simd.dot_pairs(own_term, first, second);
+            });
+        }
+        own_term.store(&mut out.factors.corrections[0][lane..]);
+    });
+}
+
 impl Multiplier for WideBlock {
     #[inline(always)]
     fn unpack<S: Simd, F: Format>(simd: S, record: &Packed<F>, out: &mut Unpacked) {
-        let low_bytes = simd.splat_int(0x00ff_00ff);
-        unroll!(for vector in 0..{ PANEL_ROWS / S::LANES } {
-            let (lane, mut own_term) = (vector * S::LANES, simd.splat_int(0));
-            for quad in 0..4 {
-                let first = record.codes(simd, 0, quad, lane) ^ simd.splat_int(TOP_BITS);
-                let second = record.codes(simd, 0, quad + 4, lane) ^ simd.splat_int(TOP_BITS);
-                unroll!(for parity in 0..2 {
-                    let (first, second) = ((first >> (8 * parity)) & low_bytes, (second >> (8 * parity)) & low_bytes);
-                    first.store(&mut out.codes[parity][quad][lane..]);
-                    second.store(&mut out.codes[parity][quad + 4][lane..]);
-                    own_term = simd.dot_pairs(own_term, first, second);
-                });
-            }
-            own_term.store(&mut out.factors.corrections[0][lane..]);
-        });
+        widen(
+            simd,
+            #[inline(always)]
+            |_, quad, lane| record.codes(simd, 0, quad, lane),
+            out,
+        );
+    }
+
+    /// Where sums are narrow, signed weights are plain bytes.
+    #[inline(always)]
+    fn adopt<S: Simd>(simd: S, space: &mut Unpacked) {
+        widen(
+            simd,
+            #[inline(always)]
+            |space, quad, lane| simd.load_ints(&space.codes[0][quad][lane..]),
+            space,
+        );
     }
 
     #[inline(always)]
