@@ -12,18 +12,22 @@ Each fixture is a folder:
 The converter drops BERT's pooler, which a classifier needs. So for bert-rerank it is handed the pooler under
 the name `classifier.dense`, which it writes as `cls.weight` and `cls.bias`.
 
-Needs torch, transformers 5 and a llama.cpp checkout.
+Needs torch, transformers 5, sentencepiece and a llama.cpp checkout.
 """
 
 import json
 import shutil
+import tempfile
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Callable
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import sentencepiece
 import tokenizers
 import torch
 import transformers
@@ -96,6 +100,19 @@ def write_word_piece(folder: Path, lowercase: bool) -> int:
     transformers.BertTokenizer(vocab=vocab, do_lower_case=lowercase).save_pretrained(folder)
     (folder / "vocab.txt").write_text("".join(f"{piece}\n" for piece in pieces), encoding="utf-8")
     return len(vocab)
+
+
+def write_unigram(path: Path, **special_ids: int) -> None:
+    """A SentencePiece model with a few of the usual rules, all of which would take 240 KB."""
+    folded = ["ﬁ", "Ａ", "ｂ", "３", "²", "½", "…", "ｶ", "ｶﾞ", "e\u0301", "e\u0323", "e\u0323\u0302", "\xa0", "\u3000"]
+    rules = {text: unicodedata.normalize("NFKC", text) for text in folded} | dict.fromkeys("\t\n\r\u200b▁", " ")
+    rules |= dict.fromkeys("\x1c\x7f", "")
+    lines = ("\t".join(" ".join(f"{ord(letter):X}" for letter in side) for side in rule) for rule in rules.items())
+    with path.open("wb") as file, tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        Path("rules.tsv").write_text("\n".join(lines) + "\n")
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter([*SENTENCES, QUERY, ACCENTS, "東京の港 2 3 1⁄2 ... カ ẹ"]), model_writer=file,
+            vocab_size=124, character_coverage=1.0, normalization_rule_tsv="rules.tsv", minloglevel=2, **special_ids)
 
 
 def write_byte_level(folder: Path, append_end: bool) -> int:
@@ -228,6 +245,12 @@ def describe(name: str, hf: Path) -> tuple[Any, Any, Oracle]:
     if name == "bert-rerank":
         config = AutoConfig.for_model("bert", vocab_size=write_word_piece(hf, False), num_labels=1, **BERT)
         return AutoModelForSequenceClassification, config, classify
+    if name == "xlm-roberta-rerank":
+        write_unigram(hf / "sentencepiece.bpe.model")
+        (tokenizer := transformers.XLMRobertaTokenizer.from_pretrained(hf)).save_pretrained(hf)
+        sizes = BERT | dict(hidden_size=32, num_attention_heads=1, intermediate_size=64, max_position_embeddings=258)
+        config = AutoConfig.for_model("xlm-roberta", vocab_size=len(tokenizer), num_labels=1, type_vocab_size=1, **sizes)
+        return AutoModelForSequenceClassification, config, classify
     if name == "qwen3-embed":
         write_pooling(hf, dict(embedding_dimension=64, pooling_mode="lasttoken", include_prompt=True))
         return AutoModel, AutoConfig.for_model("qwen3", vocab_size=write_byte_level(hf, True), **QWEN3), embed
@@ -281,7 +304,8 @@ def real() -> Json:
 
 
 def main() -> None:
-    args = start(command_line(__doc__), ["bert", "bert-rerank", "qwen3-embed", "qwen3-rerank", "real"])
+    names = ["bert", "bert-rerank", "xlm-roberta-rerank", "qwen3-embed", "qwen3-rerank", "real"]
+    args = start(command_line(__doc__), names)
     for name in args.names:
         if name == "real":
             write_expected(args.out / "real.json", real())

@@ -114,7 +114,8 @@ impl Language {
                 }
             }
         }
-        let (tokens, starts) = writer.finish();
+        let (mut tokens, starts) = writer.finish();
+        self.close_prompt(&mut tokens);
         Prompt { tokens, media: starts.into_iter().zip(held).map(|(start, media)| Placed { start, media }).collect() }
     }
 }

@@ -49,8 +49,12 @@ impl DraftOptions {
 
 /// The draft model in `file`, if it can draft for `main`, whose tokenizer is `tokens`.
 pub fn draft_model(file: &NamedFile, main: &Model, tokens: &Tokenizer) -> Result<Model> {
-    let continues_text =
-        |model: &Model| model.logits == Logits::Vocabulary && !model.is_encoder && model.speech.is_none();
+    let continues_text = |model: &Model| {
+        model.logits == Logits::Vocabulary
+            && !model.is_encoder
+            && model.speech.is_none()
+            && model.prompt_encoder.is_none()
+    };
     let model = Model::new(&file.gguf)?;
     if !continues_text(main) || !continues_text(&model) {
         return Err(Error::DraftKind);

@@ -10,6 +10,9 @@ use chaski_text::{CHATML, Chat, ChatTemplate, EncodeOptions, RerankFormat, Resul
 use crate::attachment::{check_vocabulary, media_tags};
 use crate::transcription::Transcriber;
 
+/// For a model such as T5, which knows no turns: what the messages say, as paragraphs.
+const PARAGRAPHS: &str = r"{{ messages | map(attribute='content') | select | join('\n\n') }}";
+
 /// The source of a template that a user gives as Jinja or by its name. `None` for a name that is not built in.
 pub fn given_template(text: &str) -> Option<&str> {
     if text == "chatml" { Some(CHATML) } else { text.contains('{').then_some(text) }
@@ -30,6 +33,8 @@ pub struct Language {
     projector: Option<Projector>,
     /// Of a Whisper model.
     pub(crate) transcriber: Option<Arc<Transcriber>>,
+    /// Whether an encoder reads the prompt, as in T5. The prompt and the reply are then each a whole text.
+    pub(crate) encodes_prompts: bool,
 }
 
 impl Language {
@@ -57,6 +62,7 @@ impl Language {
             grammars,
             projector,
             transcriber: None,
+            encodes_prompts: false,
         })
     }
 
@@ -70,19 +76,19 @@ impl Language {
         self.projector.as_ref()
     }
 
-    /// Whether there is a chat template. Without one, chats are written in ChatML.
+    /// Whether there is a chat template. Without one, chats are written in ChatML, or for an encoder as paragraphs.
     pub fn has_template(&self) -> bool {
         self.template_source.is_some()
     }
 
     /// The source of the template that chats are written with.
     pub fn template_source(&self) -> &str {
-        self.template_source.as_deref().unwrap_or(CHATML)
+        self.template_source.as_deref().unwrap_or(if self.encodes_prompts { PARAGRAPHS } else { CHATML })
     }
 
     /// That template, compiled.
     pub fn template(&self) -> Result<&ChatTemplate> {
-        if self.template.get().is_none() && !self.has_template() {
+        if self.template.get().is_none() && !self.has_template() && !self.encodes_prompts {
             tracing::warn!("the model has no chat template, so ChatML is used; it may not be made for chat");
         }
         self.compiled(self.template_source(), &self.template)
@@ -119,12 +125,26 @@ impl Language {
         if self.tokenizer.adds_bos() && tokens.first().copied() != self.tokenizer.bos() {
             tokens.splice(..0, self.tokenizer.bos());
         }
+        self.close_prompt(&mut tokens);
         tokens
+    }
+
+    /// An encoder expects EOS at the end, where a decoder would take it for the start of something else.
+    pub(crate) fn close_prompt(&self, tokens: &mut Vec<Token>) {
+        if self.encodes_prompts && self.tokenizer.adds_eos() && tokens.last().copied() != self.tokenizer.eos() {
+            tokens.extend(self.tokenizer.eos());
+        }
     }
 
     /// What a generated token adds to the reply's text, which may be part of a character.
     pub fn reply_bytes(&self, token: Token) -> &[u8] {
         if self.tokenizer.is_control(token) || self.ends_reply(token) { &[] } else { self.tokenizer.piece(token) }
+    }
+
+    /// The same for the token at `index` in a reply. One that continues no prompt lacks the space before its first word.
+    pub fn reply_bytes_at(&self, index: usize, token: Token) -> &[u8] {
+        let bytes = self.reply_bytes(token);
+        bytes.strip_prefix(b" ").filter(|_| index == 0 && self.encodes_prompts).unwrap_or(bytes)
     }
 
     /// Whether the model ends a reply with this token.

@@ -127,6 +127,7 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
     let projector = projector_file.map(|file| Projector::new(file, &model, image_tokens));
     let (projector, encoders) = projector.transpose().map_err(Error::Projector)?.unzip();
     let mut language = Language::new(&gguf.metadata, options.chat_template.as_deref(), projector)?;
+    language.encodes_prompts = model.prompt_encoder.is_some();
     let tokens = language.tokenizer().vocab_size();
     if tokens > model.vocab_size {
         return Err(Error::Vocabulary { tokens, rows: model.vocab_size });
@@ -143,7 +144,8 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
     let (weight_count, weight_bytes) = gguf.size();
     let (limits, is_context_chosen) =
         (limits(&model, options)?, options.context_size > 0 && !options.fits_context || model.speech.is_some());
-    let encoders = Vec::from_iter(encoders.into_iter().flatten().chain(model.speech.take().map(|(graph, _)| graph)));
+    let own = [model.prompt_encoder.take().map(|(graph, _)| graph), model.speech.take().map(|(graph, _)| graph)];
+    let encoders = Vec::from_iter(own.into_iter().flatten().chain(encoders.into_iter().flatten()));
     let graphs = Graphs {
         model: &model.graph,
         encoders: &encoders,
@@ -207,6 +209,7 @@ fn limits(model: &Model, options: &LoadOptions) -> Result<Limits> {
         labels: (model.logits != Logits::Vocabulary).then(|| model.logits_len()),
         is_encoder: model.is_encoder,
         memory_len,
+        decoder_start: model.prompt_encoder.as_ref().map(|&(_, start)| start),
         // llama-server divides the context among its slots, so its users ask for more than such a model can take.
         context_len: context_len.min(model.position_limit.unwrap_or(usize::MAX)),
         batch_len: options.batch_len()?,

@@ -91,6 +91,7 @@ impl Error {
             chaski_engine::Error::NoToken
             | chaski_engine::Error::NotFinite
             | chaski_engine::Error::CannotGenerate
+            | chaski_engine::Error::CannotScore
             | chaski_engine::Error::OnlyTranscribes => ErrorKind::Model,
             chaski_engine::Error::UnknownToken { .. } => ErrorKind::InvalidInput,
             _ => return Self::unnamed(ErrorKind::InvalidInput, cause),

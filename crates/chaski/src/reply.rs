@@ -152,10 +152,11 @@ impl Stream {
                 self.usage.accepted_tokens += accepted;
             }
             Some(Event::Token(token, _)) if !language.ends_reply(token) => {
+                let bytes = language.reply_bytes_at(self.usage.generated_tokens, token);
                 self.usage.generated_tokens += 1;
                 return Ok(match &mut self.parser {
                     Some(parser) => parser.push(token),
-                    None => vec![Part::Content(self.decoder.push(language.reply_bytes(token)))],
+                    None => vec![Part::Content(self.decoder.push(bytes))],
                 });
             }
             Some(Event::Finished(reason)) => {

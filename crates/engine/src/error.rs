@@ -27,6 +27,10 @@ pub enum Error {
     CannotGenerate,
     #[error("this model only transcribes speech; use `chaski transcribe` or /v1/audio/transcriptions")]
     OnlyTranscribes,
+    #[error("this model only generates text; use an embedder or a reranker")]
+    OnlyGenerates,
+    #[error("an encoder reads this model's prompt, whose tokens therefore have no probabilities; use a decoder model")]
+    CannotScore,
     #[error("{0}")]
     Constraint(String),
     #[error(transparent)]

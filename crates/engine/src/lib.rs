@@ -15,6 +15,7 @@ mod event;
 mod job;
 mod limits;
 mod logprobs;
+mod memory;
 mod pages;
 mod reply;
 mod sampling;

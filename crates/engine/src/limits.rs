@@ -18,6 +18,8 @@ pub struct Limits {
     pub is_encoder: bool,
     /// The rows of an encoder's memory that every sequence starts with, if the model attends to one.
     pub memory_len: usize,
+    /// The token that every reply starts from, if an encoder reads the prompt and the decoder only attends to that.
+    pub decoder_start: Option<Token>,
     /// The most tokens that one task may have in the cache. Above zero.
     pub context_len: usize,
     /// The most rows in a step, unless they are one sequence of an encoder, a row for each reply and one for prompts,
@@ -43,6 +45,10 @@ impl Limits {
         match task {
             _ if self.memory_len > 0 && !has_media => return Err(Error::OnlyTranscribes),
             Task::Generate(_) if !self.generates() => return Err(Error::CannotGenerate),
+            Task::Read(_) if self.decoder_start.is_some() => return Err(Error::OnlyGenerates),
+            Task::Generate(request) if request.scored_tokens > 0 && self.decoder_start.is_some() => {
+                return Err(Error::CannotScore);
+            }
             Task::Generate(request) => {
                 request.sampling.check()?;
                 Scales::check(&request.adapters)?;
@@ -55,8 +61,8 @@ impl Limits {
                 }
             }
         }
-        match (task.tokens().len(), self.context_len) {
-            (0, _) => Err(Error::EmptyPrompt),
+        match (task.tokens().len() + usize::from(self.decoder_start.is_some()), self.context_len) {
+            _ if task.tokens().is_empty() => Err(Error::EmptyPrompt),
             (prompt_len, context_len) if prompt_len > context_len => {
                 Err(Error::PromptTooLong { prompt_len, context_len })
             }

@@ -30,7 +30,7 @@ pub fn build(g: &Builder, model: &Transformer, hidden: Value) -> Result<(Logits,
         model.weights.ignore("output.weight");
         let (labels, logits) = classifier(g, model, x())?;
         (Logits::Labels(labels), Some(logits))
-    } else if model.family != Family::Encoder {
+    } else if !model.family.is_encoder() {
         (Logits::Vocabulary, Some(vocabulary(g, model, x())?))
     } else {
         (Logits::None, None)

@@ -9,6 +9,8 @@ use crate::transformer::{KV_HEADS, Transformer};
 /// One layer's weights and settings.
 pub struct Layer<'d, 'a> {
     pub model: &'d Transformer<'a>,
+    /// What the names of its weights start with, in a file with an encoder and a decoder.
+    pub prefix: &'static str,
     pub index: usize,
     /// Without a window. A layer that the file gives no key heads does not attend.
     pub attention: Attention,
@@ -147,7 +149,7 @@ impl Layer<'_, '_> {
 
     /// A tensor's name in the file.
     pub fn full(&self, name: &str) -> String {
-        format!("blk.{}.{name}", self.index)
+        format!("{}blk.{}.{name}", self.prefix, self.index)
     }
 
     fn hidden_width(&self) -> Result<usize> {

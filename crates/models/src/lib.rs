@@ -24,11 +24,12 @@ mod reader;
 mod rope;
 mod settings;
 mod stack;
+mod t5;
 mod transformer;
 mod whisper;
 
 use chaski_gguf::Gguf;
-use chaski_graph::{Builder, Graph, Output, Pooling, Value};
+use chaski_graph::{Builder, Graph, Output, Pooling, Token, Value};
 pub use error::{Error, Result};
 pub use head::Logits;
 pub use media::{ImageTokens, Listener, MAX_IMAGE_TOKENS, Piece, Placeholder, Projector};
@@ -42,7 +43,7 @@ use crate::transformer::{Family, Transformer};
 type Architecture = fn(&Builder, &Transformer) -> Result<Value>;
 
 /// By their name in `general.architecture`.
-const ARCHITECTURES: [(&str, Family, Architecture); 20] = [
+const ARCHITECTURES: [(&str, Family, Architecture); 22] = [
     ("bert", Family::Encoder, bert::build),
     ("deepseek2", Family::Decoder, deepseek2::build),
     ("gemma3", Family::Decoder, gemma3::build),
@@ -62,6 +63,8 @@ const ARCHITECTURES: [(&str, Family, Architecture); 20] = [
     ("qwen3moe", Family::Decoder, qwen::qwen3),
     ("qwen3vl", Family::Decoder, qwen::qwen3_vl),
     ("qwen3vlmoe", Family::Decoder, qwen::qwen3_vl),
+    ("t5", Family::Translator, t5::decoder),
+    ("t5encoder", Family::RmsEncoder, t5::encoder),
     ("whisper", Family::Transcriber, whisper::build),
 ];
 
@@ -91,6 +94,9 @@ pub struct Model {
     pub pooling: Option<Pooling>,
     /// The encoder of a model that transcribes speech. Its rows count towards both limits of a sequence.
     pub speech: Option<(Graph, Listener)>,
+    /// The encoder that reads the prompt of a model such as T5, and the token that every reply starts from. A sequence
+    /// is the encoder's rows and then the reply.
+    pub prompt_encoder: Option<(Graph, Token)>,
 }
 
 impl Model {
@@ -121,6 +127,11 @@ impl Model {
         if gguf.metadata.value("prism.hadamard.version").is_some() {
             return Err(Error::Unsupported("a file whose weights are folded with a Hadamard transform".to_owned()));
         }
+        // A pass of an encoder carries no scales.
+        if family == Family::Translator && !adapters.is_empty() {
+            let cause = Error::BadAdapter("a t5 model takes none".to_owned());
+            return Err(Error::Adapter { index: 0, cause: Box::new(cause) });
+        }
         let adapters = adapters.iter().enumerate().map(|(index, adapter)| Adapter::new(index, adapter, name));
         let adapters = adapters.collect::<Result<Vec<_>>>()?;
         let settings = Settings::new(&gguf.metadata, name);
@@ -132,7 +143,9 @@ impl Model {
         let speech = (family == Family::Transcriber)
             .then(|| media::whisper_encoder(&gguf.metadata, &model.weights, model.width))
             .transpose()?;
-        let memory_len = speech.as_ref().map_or(0, |(_, listener)| listener.memory_len());
+        let prompt_encoder = (family == Family::Translator).then(|| t5::prompt_encoder(&model)).transpose()?;
+        let longest_prompt = if prompt_encoder.is_some() { model.context_len } else { 0 };
+        let memory_len = speech.as_ref().map_or(longest_prompt, |(_, listener)| listener.memory_len());
         model.weights.check_all_used()?;
         adapters.iter().try_for_each(|adapter| adapter.adapt_projections(&g, &model.weights))?;
         let graph = g.finish(scores.into_iter().chain([embeddings]));
@@ -146,9 +159,10 @@ impl Model {
             embedding_len,
             has_long_rope: rope::is_long(&model)?,
             logits,
-            is_encoder: family == Family::Encoder,
+            is_encoder: family.is_encoder(),
             pooling: pooling(&model.settings)?,
             speech,
+            prompt_encoder,
         })
     }
 

@@ -21,6 +21,20 @@ pub enum Family {
     Decoder,
     /// Attends to the past and to an encoder of its own, and has layer norms.
     Transcriber,
+    /// Attends both ways, and has RMS norms.
+    RmsEncoder,
+    /// Attends to the past and to such an encoder of the prompt, and has RMS norms.
+    Translator,
+}
+
+impl Family {
+    pub fn is_encoder(self) -> bool {
+        matches!(self, Self::Encoder | Self::RmsEncoder)
+    }
+
+    fn has_layer_norms(self) -> bool {
+        matches!(self, Self::Encoder | Self::Transcriber)
+    }
 }
 
 pub struct Transformer<'a> {
@@ -51,11 +65,11 @@ impl<'a> Transformer<'a> {
         adapters: &'a [Adapter],
         loaded_context_len: Option<usize>,
     ) -> Result<Self> {
-        let (causal, epsilon_key, other_way) = match family {
-            Family::Encoder => (false, "attention.layer_norm_epsilon", "an encoder that attends only to the past"),
-            Family::Decoder => (true, "attention.layer_norm_rms_epsilon", "a decoder that attends both ways"),
-            Family::Transcriber => (true, "attention.layer_norm_epsilon", "a decoder that attends both ways"),
-        };
+        let causal = !family.is_encoder();
+        let other_way =
+            if causal { "a decoder that attends both ways" } else { "an encoder that attends only to the past" };
+        let epsilon_key =
+            if family.has_layer_norms() { "attention.layer_norm_epsilon" } else { "attention.layer_norm_rms_epsilon" };
         if settings.optional("attention.causal")? == Some(!causal) {
             return Err(Error::Unsupported(other_way.to_owned()));
         }
@@ -90,7 +104,7 @@ impl<'a> Transformer<'a> {
 
     pub fn layer(&self, index: usize) -> Layer<'_, 'a> {
         let attention = Attention { heads: self.heads.of(index), kv_heads: self.kv_heads.of(index), ..self.attention };
-        Layer { model: self, index, attention }
+        Layer { model: self, prefix: "", index, attention }
     }
 
     pub fn embed(&self, g: &Builder) -> Result<Value> {
@@ -115,7 +129,7 @@ impl<'a> Transformer<'a> {
 
     pub fn norm_of_len(&self, name: &str, len: usize) -> Result<Norm> {
         let vector = |part: &str| self.weights.vector(&format!("{name}.{part}"), len);
-        let bias = (self.family != Family::Decoder).then(|| vector("bias")).transpose()?;
+        let bias = self.family.has_layer_norms().then(|| vector("bias")).transpose()?;
         Ok(Norm { weight: vector("weight")?, bias, epsilon: self.epsilon })
     }
 }

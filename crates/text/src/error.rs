@@ -9,7 +9,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error(transparent)]
     Gguf(#[from] chaski_gguf::Error),
-    #[error("the tokenizer {0:?} is not supported; use a model whose tokenizer is gpt2, llama, gemma4 or bert")]
+    #[error("the tokenizer {0:?} is not supported; use a model whose tokenizer is gpt2, llama, gemma4, t5 or bert")]
     UnknownTokenizer(String),
     #[error(
         "the word splitter {0:?} (tokenizer.ggml.pre) is not supported; use a newer chaski or a model of another family"

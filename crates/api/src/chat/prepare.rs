@@ -41,6 +41,12 @@ impl Language {
         mut form: Option<Form>,
     ) -> Result<Prepared, TurnError> {
         let (passages, start, said) = self.passages(turn, &slots(attachments))?;
+        if self.encodes_prompts && !said.is_empty() {
+            Err(invalid("messages", "this model cannot go on with the assistant's message; end with the user's"))?;
+        }
+        if self.encodes_prompts && turn.chat.tools.is_some() {
+            Err(invalid("tools", "this model cannot call tools; leave them out"))?;
+        }
         if let Some(form) = &mut form
             && !said.is_empty()
             && !form.matcher.accept_signs(&Vec::from_iter(said.bytes().map(Sign::Byte))).unwrap_or(false)

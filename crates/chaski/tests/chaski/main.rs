@@ -18,6 +18,7 @@ mod real_model;
 mod run;
 mod run_media;
 mod serve;
+mod t5;
 #[cfg(unix)]
 mod terminal;
 mod transcribe;

@@ -110,7 +110,10 @@ impl Engine {
     /// Queues all of one client's tasks, or none. However many they are, later tasks do not wait for them all.
     pub fn add_all(&mut self, tasks: Vec<Task>) -> Result<Vec<TaskId>> {
         tasks.iter().try_for_each(|task| self.limits.check(task))?;
-        let jobs = VecDeque::from_iter(tasks.into_iter().map(|task| {
+        let jobs = VecDeque::from_iter(tasks.into_iter().map(|mut task| {
+            if let (Task::Generate(request), Some(start)) = (&mut task, self.limits.decoder_start) {
+                request.move_prompt_to_memory(start);
+            }
             self.tasks_added += 1;
             Job::new(TaskId(self.tasks_added), task, &self.limits)
         }));

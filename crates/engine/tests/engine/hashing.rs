@@ -24,6 +24,7 @@ pub const LIMITS: Limits = Limits {
     labels: None,
     is_encoder: false,
     memory_len: 0,
+    decoder_start: None,
     context_len: CONTEXT,
     batch_len: CONTEXT,
     parallel: 8,

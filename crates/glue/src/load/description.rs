@@ -16,7 +16,8 @@ const ENDS_OF_TURN: &[&str] = &[
 
 pub fn of(loaded: &Loaded, metadata: &Metadata, media_marker: String) -> LoadResponse {
     let Loaded { language, limits, about, .. } = loaded;
-    let (tokenizer, has_encoder) = (language.tokenizer(), limits.memory_len > 0);
+    let (tokenizer, has_encoder) = (language.tokenizer(), limits.memory_len > 0 || limits.decoder_start.is_some());
+    let whispers_start = || tokenizer.control("<|startoftranscript|>").filter(|_| has_encoder);
     let int = |count: usize| count.try_into().unwrap_or(i32::MAX);
     let id = |token: Option<Token>| token.and_then(|token| token.try_into().ok()).unwrap_or(-1);
     let architecture: &str = metadata.get("general.architecture").unwrap_or_default();
@@ -41,7 +42,7 @@ pub fn of(loaded: &Loaded, metadata: &Metadata, media_marker: String) -> LoadRes
         add_bos_token: tokenizer.adds_bos(),
         add_eos_token: tokenizer.adds_eos(),
         has_encoder,
-        token_decoder_start: id(tokenizer.control("<|startoftranscript|>").filter(|_| has_encoder)),
+        token_decoder_start: id(limits.decoder_start.or_else(whispers_start)),
         media_marker,
         has_image_input: language.takes(Modality::Image),
         has_audio_input: language.takes(Modality::Audio),

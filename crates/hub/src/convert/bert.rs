@@ -1,4 +1,6 @@
-//! BERT's configuration and tensors, which share little with those of the decoders.
+//! The configuration and tensors of BERT and RoBERTa, which share little with those of the decoders.
+
+use std::ops::Range;
 
 use chaski_gguf::BlockType;
 
@@ -12,7 +14,7 @@ use super::output::{Edit, Planned};
 use super::weights::Weights;
 
 pub const NAME: &str = "bert";
-pub const CLASSIFIER: &str = "BertForSequenceClassification";
+const CLASSIFIER: &str = "BertForSequenceClassification";
 
 /// Of all but the classifier, only the encoder is imported.
 pub const CLASSES: [&str; 8] = [
@@ -25,6 +27,9 @@ pub const CLASSES: [&str; 8] = [
     "BertForTokenClassification",
     "BertForQuestionAnswering",
 ];
+
+/// How the classes of RoBERTa and its relatives start, where those above have `Bert`, and their `model_type`s.
+const ROBERTAS: [(&str, &str); 3] = [("Roberta", "roberta"), ("XLMRoberta", "xlm-roberta"), ("Camembert", "camembert")];
 
 /// The modules of a layer.
 pub const MODULES: &[Module] = &[
@@ -45,6 +50,25 @@ const DEFAULTS: &str = r#"{"vocab_size": 30522, "hidden_size": 768, "num_hidden_
 /// GELU and its tanh form, which differ by less than 0.0005. GGUF does not tell them apart.
 const ACTIVATIONS: [&str; 5] = ["gelu", "gelu_python", "gelu_new", "gelu_fast", "gelu_pytorch_tanh"];
 
+/// Whether this is one of the classes, or the `model_type` of a configuration that names none.
+pub fn is_class(class: &str) -> bool {
+    let class = berts_class(class);
+    class == NAME || CLASSES.contains(&class.as_str())
+}
+
+pub fn is_classifier(class: &str) -> bool {
+    berts_class(class) == CLASSIFIER
+}
+
+/// BERT's counterpart of a name from RoBERTa's family. Any other stays as it is.
+fn berts_class(class: &str) -> String {
+    let counterpart = |&(start, model_type): &(&str, &str)| match class.strip_prefix(start) {
+        Some(head) => Some(format!("Bert{head}")),
+        None => (class == model_type).then(|| NAME.to_owned()),
+    };
+    ROBERTAS.iter().find_map(counterpart).unwrap_or_else(|| class.to_owned())
+}
+
 /// A configuration that GGUF can hold.
 pub struct Bert {
     /// With transformers' defaults filled in.
@@ -56,10 +80,15 @@ pub struct Bert {
     hidden: u32,
     feed_forward: u32,
     positions: u32,
+    /// RoBERTa counts from after its padding token. GGUF leaves out the rows before that.
+    first_position: u32,
+    /// The modules of a classifier: the one before its `tanh`, and the one after.
+    head: [&'static str; 2],
 }
 
 impl Bert {
     pub fn new(file: Object) -> Result<Self> {
+        let class = config::class(&file)?;
         let fields = config::text_fields(file, &[DEFAULTS])?;
         check_representable(&fields)?;
         let count = |key, limit| fields.required(key, fields.count(key, limit)?);
@@ -71,28 +100,50 @@ impl Bert {
         let feed_forward = count("intermediate_size", MAX_WIDTH)?;
         let positions = count("max_position_embeddings", MAX_WIDTH)?;
         let (vocabulary, token_types) = (count("vocab_size", MAX_WIDTH)?, count("type_vocab_size", MAX_WIDTH)?);
+        let (first_position, head) = if berts_class(&class) == class {
+            (0, ["pooler.dense", "classifier"])
+        } else {
+            let padding: u32 = fields.optional("pad_token_id")?.unwrap_or(1);
+            (padding.saturating_add(1), ["classifier.dense", "classifier.out_proj"])
+        };
+        if first_position >= positions {
+            return Err(fields.damaged(format!("\"pad_token_id\" leaves none of the {positions} positions")));
+        }
         let keys: Keys = vec![
             ("block_count", layers.into()),
-            ("context_length", positions.into()),
+            ("context_length", (positions - first_position).into()),
             ("embedding_length", hidden.into()),
             ("feed_forward_length", feed_forward.into()),
             ("attention.head_count", heads.into()),
             ("attention.layer_norm_epsilon", (fields.number("layer_norm_eps")? as f32).into()),
             ("attention.causal", false.into()),
         ];
-        Ok(Self { fields, vocabulary, token_types, keys, layers, hidden, feed_forward, positions })
+        Ok(Self {
+            fields,
+            vocabulary,
+            token_types,
+            keys,
+            layers,
+            hidden,
+            feed_forward,
+            positions,
+            first_position,
+            head,
+        })
     }
 
     /// The embedding comes first.
     pub fn plan(&self, head: &Head, weights: &mut Weights) -> Result<Vec<Planned>> {
         let (hidden, feed_forward) = (self.hidden as usize, self.feed_forward as usize);
-        let mut table = |from: &str, to: &str, rows: u32| {
-            weights.plan(&format!("embeddings.{from}_embeddings.weight"), to, vec![hidden, rows as usize], Edit::None)
+        let mut table = |from: &str, to: &str, rows: Range<u32>| -> Result<_> {
+            let rows = rows.start as usize..rows.end as usize;
+            let table = weights.get(&format!("embeddings.{from}_embeddings.weight"), &[hidden, rows.end])?;
+            Ok(Planned::new(to, table.slice_rows(rows), Edit::None))
         };
         let mut tensors = vec![
-            table("word", "token_embd.weight", self.vocabulary)?,
-            table("position", "position_embd.weight", self.positions)?,
-            table("token_type", "token_types.weight", self.token_types)?,
+            table("word", "token_embd.weight", 0..self.vocabulary)?,
+            table("position", "position_embd.weight", self.first_position..self.positions)?,
+            table("token_type", "token_types.weight", 0..self.token_types)?,
         ];
         // llama.cpp adds these two as they are stored, which takes F32.
         tensors[1..].iter_mut().for_each(|table| table.store_as(BlockType::F32));
@@ -113,8 +164,8 @@ impl Bert {
             }
         }
         if let Head::Classifier(labels) = head {
-            module("pooler.dense", "cls", &[hidden, hidden])?;
-            module("classifier", "cls.output", &[hidden, labels.len()])?;
+            module(self.head[0], "cls", &[hidden, hidden])?;
+            module(self.head[1], "cls.output", &[hidden, labels.len()])?;
         }
         Ok(tensors)
     }

@@ -7,7 +7,7 @@ use chaski_gguf::{Metadata, Value};
 use super::architecture::{ARCHITECTURES, Architecture, Bias, SHARED_DEFAULTS, Size, Windows};
 use super::json::Object;
 use super::projector::Family;
-use super::{Error, Result, bert, rope, whisper};
+use super::{Error, Result, bert, rope, t5, whisper};
 
 pub const FILE: &str = "config.json";
 
@@ -143,7 +143,8 @@ fn find_architecture(file: &Object) -> Result<&'static Architecture> {
     };
     let answers = |known: &&Architecture| known.classes.iter().chain(known.model_types).any(|&alias| alias == name);
     ARCHITECTURES.iter().find(answers).ok_or_else(|| {
-        let others = ["Idefics3ForConditionalGeneration", bert::CLASSES[0], whisper::CLASS];
+        let others =
+            ["Idefics3ForConditionalGeneration", bert::CLASSES[0], "XLMRobertaModel", t5::CLASS, whisper::CLASS];
         let known = Vec::from_iter(ARCHITECTURES.iter().map(|known| known.classes[0]).chain(others)).join(", ");
         Error::new(&file.path, format!("the architecture {name:?} cannot be imported; choose a model of {known}"))
     })

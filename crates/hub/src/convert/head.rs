@@ -30,7 +30,7 @@ impl Head {
             return Ok(Self::Vectors(Some(pooling)));
         }
         match config::class(config)?.as_str() {
-            bert::CLASSIFIER => labels(config).map(Self::Classifier),
+            class if bert::is_classifier(class) => labels(config).map(Self::Classifier),
             QWEN3_CLASSIFIER => match &labels(config)?[..] {
                 [_] => Ok(Self::Score { yes: 0, no: None }),
                 [first, _] if first.eq_ignore_ascii_case("yes") => Ok(Self::Score { yes: 0, no: Some(1) }),

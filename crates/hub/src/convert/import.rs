@@ -9,6 +9,7 @@ use super::bert::{self, Bert};
 use super::config::{self, Config};
 use super::head::Head;
 use super::output::{Model, Planned};
+use super::t5::{self, T5};
 use super::tokenizer::Tokenizer;
 use super::weights::Weights;
 use super::whisper::{self, Whisper};
@@ -24,6 +25,7 @@ pub struct Description {
 enum Body {
     Decoder(Config),
     Bert(Bert),
+    T5(T5),
     Whisper(Whisper),
 }
 
@@ -32,13 +34,14 @@ impl Description {
         let file = config::read(folder)?;
         let body = match config::class(&file)?.as_str() {
             class if whisper::is_class(class) => Body::Whisper(Whisper::new(folder, file)?),
-            class if class == bert::NAME || bert::CLASSES.contains(&class) => Body::Bert(Bert::new(file)?),
+            class if bert::is_class(class) => Body::Bert(Bert::new(file)?),
+            class if t5::is_class(class) => Body::T5(T5::new(folder, file)?),
             _ => Body::Decoder(Config::new(file)?),
         };
         let (fields, mut tokenizer) = match &body {
-            Body::Decoder(Config { fields, vocabulary, .. }) | Body::Bert(Bert { fields, vocabulary, .. }) => {
-                (fields, Tokenizer::read(folder, fields, *vocabulary)?)
-            }
+            Body::Decoder(Config { fields, vocabulary, .. })
+            | Body::Bert(Bert { fields, vocabulary, .. })
+            | Body::T5(T5 { fields, vocabulary, .. }) => (fields, Tokenizer::read(folder, fields, *vocabulary)?),
             Body::Whisper(Whisper { fields, vocabulary, .. }) => {
                 (fields, Tokenizer::read_for_whisper(folder, fields, *vocabulary)?)
             }
@@ -58,6 +61,7 @@ pub fn folder(folder: &Path) -> Result<Model> {
     let (architecture, keys, tensors) = match &body {
         Body::Decoder(config) => (config.architecture.name, &config.keys, decoder::plan(config, &head, &mut weights)?),
         Body::Bert(config) => (bert::NAME, &config.keys, config.plan(&head, &mut weights)?),
+        Body::T5(config) => (config.name, &config.keys, config.plan(&mut weights)?),
         Body::Whisper(config) => (whisper::NAME, &config.keys, config.plan(&mut weights)?),
     };
     for name in weights.unused() {
@@ -67,7 +71,7 @@ pub fn folder(folder: &Path) -> Result<Model> {
     let mut metadata = general(folder, architecture, "model", &tensors[0]);
     config::record(architecture, [keys.clone(), head.keys()].concat(), &mut metadata);
     match &body {
-        Body::Decoder(_) => {}
+        Body::Decoder(_) | Body::T5(_) => {}
         Body::Bert(config) => metadata.set("tokenizer.ggml.token_type_count", config.token_types),
         Body::Whisper(config) => config.record_encoder(&mut metadata),
     }

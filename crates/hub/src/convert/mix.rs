@@ -6,8 +6,16 @@ use super::Quantization;
 use super::output::Model;
 
 /// Matrices that are small and sensitive, or not used in matrix products.
-const KEPT: [&str; 7] =
-    ["_norm.", "ffn_gate_inp.", "position_embd.", "token_types.", "patch_embd.", "conv1d.", "shortconv.conv."];
+const KEPT: [&str; 8] = [
+    "_norm.",
+    "ffn_gate_inp.",
+    "position_embd.",
+    "token_types.",
+    "patch_embd.",
+    "conv1d.",
+    "shortconv.conv.",
+    "attn_rel_b.",
+];
 
 pub fn apply(quantization: Quantization, model: &mut Model) {
     let names = || model.tensors.iter().map(|tensor| tensor.info.name());

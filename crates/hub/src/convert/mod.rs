@@ -17,6 +17,7 @@ mod pooling;
 mod projector;
 mod quantization;
 mod rope;
+mod t5;
 mod tokenizer;
 mod weights;
 mod whisper;

@@ -167,7 +167,7 @@ fn read_file(path: &Path) -> Result<Vec<Stored>> {
 
 fn usual_name(mut name: &str) -> String {
     // Classes, PEFT and versions of transformers wrap the text model in these modules in different orders.
-    const WRAPPERS: [&str; 6] = ["base_model", "model", "language_model", "text_model", "thinker", "bert"];
+    const WRAPPERS: [&str; 7] = ["base_model", "model", "language_model", "text_model", "thinker", "bert", "roberta"];
     while let Some((_, inner)) = name.split_once('.').filter(|(outer, _)| WRAPPERS.contains(outer)) {
         name = inner;
     }

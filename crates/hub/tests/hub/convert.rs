@@ -6,6 +6,7 @@ mod embedders;
 mod import;
 pub mod multimodal;
 mod output;
+mod t5;
 mod tokenizers;
 mod whisper;
 

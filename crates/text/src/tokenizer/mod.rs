@@ -1,6 +1,7 @@
 //! Text to tokens and back, from the vocabulary in a GGUF file.
 
 mod byte_level;
+mod charsmap;
 mod families;
 mod infill;
 mod merge;
@@ -8,6 +9,7 @@ mod roles;
 mod sentence_piece;
 mod special;
 mod splitter;
+mod unigram;
 mod vocabulary;
 mod word_piece;
 
@@ -18,6 +20,7 @@ use self::infill::InfillTokens;
 use self::roles::Roles;
 use self::sentence_piece::SentencePiece;
 use self::special::SpecialTokens;
+use self::unigram::Unigram;
 use self::vocabulary::{Kind, Vocabulary};
 use self::word_piece::WordPiece;
 use crate::{Error, Result, Token};
@@ -35,6 +38,7 @@ pub struct EncodeOptions {
 enum Algorithm {
     ByteLevel(ByteLevel),
     SentencePiece(SentencePiece),
+    Unigram(Unigram),
     WordPiece(WordPiece),
 }
 
@@ -75,6 +79,12 @@ impl Tokenizer {
                 let vocabulary = Vocabulary::read(metadata, &roles, sentence_piece::spell)?;
                 let algorithm = SentencePiece::with_merges(metadata, &vocabulary, roles.unknown)?;
                 (vocabulary, Algorithm::SentencePiece(algorithm), roles)
+            }
+            "t5" => {
+                let roles = read_roles(Roles::unigram())?;
+                let vocabulary = Vocabulary::read(metadata, &roles, sentence_piece::spell)?;
+                let algorithm = Unigram::new(metadata, &vocabulary, roles.unknown)?;
+                (vocabulary, Algorithm::Unigram(algorithm), roles)
             }
             "bert" => {
                 let roles = read_roles(Roles::bert())?.framed_as_bert();
@@ -217,6 +227,7 @@ impl Tokenizer {
             _ if run.is_empty() => {}
             Algorithm::ByteLevel(algorithm) => algorithm.encode(&self.vocabulary, run, tokens),
             Algorithm::SentencePiece(algorithm) => algorithm.encode(&self.vocabulary, run, starts_text, tokens),
+            Algorithm::Unigram(algorithm) => algorithm.encode(&self.vocabulary, run, tokens),
             Algorithm::WordPiece(algorithm) => algorithm.encode(&self.vocabulary, run, tokens),
         }
     }
@@ -225,6 +236,8 @@ impl Tokenizer {
         match &self.algorithm {
             Algorithm::ByteLevel(_) => false,
             Algorithm::SentencePiece(algorithm) => algorithm.adds_space(starts_text),
+            // After a special token, the space that it adds also stands for any that the text had.
+            Algorithm::Unigram(algorithm) => starts_text && algorithm.adds_space,
             Algorithm::WordPiece(_) => starts_text,
         }
     }

@@ -53,6 +53,11 @@ impl Roles {
         Self { unknown: Some(0), bos: Some(1), eos: Some(2), adds_bos: true, ..Self::default() }
     }
 
+    /// T5 has no separator, and early files of XLM-RoBERTa do not say that theirs is added.
+    pub fn unigram() -> Self {
+        Self { eos: Some(1), adds_eos: true, adds_separator: true, ..Self::default() }
+    }
+
     pub fn bert() -> Self {
         Self { unknown: Some(100), bos: Some(101), separator: Some(102), ..Self::default() }
     }
@@ -94,8 +99,8 @@ impl Roles {
             class: token("cls", None)?,
             mask: token("mask", None)?,
             adds_bos: metadata.optional("tokenizer.ggml.add_bos_token")?.unwrap_or(defaults.adds_bos),
-            adds_eos: metadata.optional("tokenizer.ggml.add_eos_token")?.unwrap_or(false),
-            adds_separator: metadata.optional("tokenizer.ggml.add_sep_token")?.unwrap_or(false),
+            adds_eos: metadata.optional("tokenizer.ggml.add_eos_token")?.unwrap_or(defaults.adds_eos),
+            adds_separator: metadata.optional("tokenizer.ggml.add_sep_token")?.unwrap_or(defaults.adds_separator),
             ends,
             infill,
         })

@@ -6,7 +6,7 @@ use super::merge::{Merge, MergeTable, Merger};
 use super::vocabulary::{Kind, Vocabulary, per_token};
 use crate::{Error, Result, Token};
 
-const SPACE_MARK: char = '▁';
+pub(super) const SPACE_MARK: char = '▁';
 
 /// Which pair merges first.
 enum Order {
@@ -40,9 +40,7 @@ pub(super) struct SentencePiece {
 
 impl SentencePiece {
     pub fn with_scores(metadata: &Metadata, vocabulary: &Vocabulary, unknown: Option<Token>) -> Result<Self> {
-        const KEY: &str = "tokenizer.ggml.scores";
-        let scores = per_token(metadata, KEY, vocabulary.len())?.ok_or(chaski_gguf::Error::MissingKey(KEY.into()))?;
-        let order = Order::ByToken(scores.into_iter().map(rank_of_score).collect());
+        let order = Order::ByToken(read_scores(metadata, vocabulary)?.into_iter().map(rank_of_score).collect());
         Ok(Self::new(vocabulary, order, read_prefix(metadata, true)?, unknown))
     }
 
@@ -52,17 +50,13 @@ impl SentencePiece {
     }
 
     fn new(vocabulary: &Vocabulary, order: Order, prefix: Prefix, unknown: Option<Token>) -> Self {
-        let mut byte_tokens = vec![None; 256];
-        for token in vocabulary.tokens_of(Kind::Byte) {
-            byte_tokens[usize::from(vocabulary.piece(token)[0])] = Some(token);
-        }
         let mut joins_space = vec![false; 256];
         for token in vocabulary.tokens_of(Kind::Normal).chain(vocabulary.tokens_of(Kind::UserDefined)) {
             for pair in vocabulary.piece(token).windows(2) {
                 joins_space[usize::from(pair[0])] |= pair[1] == b' ';
             }
         }
-        Self { order, prefix, unknown, byte_tokens, joins_space }
+        Self { order, prefix, unknown, byte_tokens: vocabulary.byte_tokens(), joins_space }
     }
 
     pub fn adds_space(&self, starts_text: bool) -> bool {
@@ -124,6 +118,11 @@ pub(super) fn spell(text: &str, bytes: &mut Vec<u8>) {
         let letter = if letter == SPACE_MARK { ' ' } else { letter };
         bytes.extend(letter.encode_utf8(&mut [0; 4]).as_bytes());
     }
+}
+
+pub(super) fn read_scores(metadata: &Metadata, vocabulary: &Vocabulary) -> Result<Vec<f32>> {
+    const KEY: &str = "tokenizer.ggml.scores";
+    Ok(per_token(metadata, KEY, vocabulary.len())?.ok_or(chaski_gguf::Error::MissingKey(KEY.into()))?)
 }
 
 fn read_prefix(metadata: &Metadata, by_default: bool) -> Result<Prefix> {

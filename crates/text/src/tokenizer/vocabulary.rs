@@ -98,6 +98,15 @@ impl Vocabulary {
         (0..).zip(&self.kinds).filter_map(move |(token, &other)| (other == kind).then_some(token))
     }
 
+    /// By byte, the token that stands for it in a character that has none.
+    pub fn byte_tokens(&self) -> Vec<Option<Token>> {
+        let mut byte_tokens = vec![None; 256];
+        for token in self.tokens_of(Kind::Byte) {
+            byte_tokens[usize::from(self.piece(token)[0])] = Some(token);
+        }
+        byte_tokens
+    }
+
     /// The normal or user-defined token that stands for these bytes.
     pub fn find(&self, piece: &[u8]) -> Option<Token> {
         self.index.find(hash(piece), |&token| self.piece(token) == piece).copied()

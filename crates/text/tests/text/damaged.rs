@@ -11,7 +11,7 @@ use crate::*;
 fn each_fault_is_named() {
     let strings = |text: &str| Some(Value::from(vec![text.to_owned()]));
     let faults = [
-        (QWEN, "model", Some("t5".into()), "the tokenizer \"t5\" is not supported"),
+        (QWEN, "model", Some("rwkv".into()), "the tokenizer \"rwkv\" is not supported"),
         (QWEN, "model", None, "\"tokenizer.ggml.model\" is missing"),
         (QWEN, "pre", Some("qwen9".into()), "splitter \"qwen9\""),
         (QWEN, "pre", Some("default".into()), "does not name its word splitter"),
@@ -51,7 +51,7 @@ proptest! {
 
     #[test]
     fn a_random_vocabulary_is_refused_or_gives_its_own_tokens(
-        model in prop::sample::select(vec!["gpt2", "llama", "gemma4", "bert"]),
+        model in prop::sample::select(vec!["gpt2", "llama", "gemma4", "t5", "bert"]),
         entries in prop::collection::vec(("[ab<é ▁Ġ]{0,3}|<0x[0-9A-G]{2}>", -1..6, prop::num::f32::ANY), 0..30),
         merges in prop::collection::vec("[abé▁Ġ]{0,2} [abé▁Ġ ]{0,2}", 0..30),
         bos in 0u32..8,

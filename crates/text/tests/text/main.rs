@@ -6,6 +6,7 @@ mod properties;
 mod rerank;
 mod templates;
 mod tokenizers;
+mod unigram;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

@@ -99,7 +99,8 @@ impl Choice {
             Event::Started { cached_tokens } => {
                 (self.cached, self.computed, self.started) = (cached_tokens, cached_tokens, time);
             }
-            Event::Progress { computed_tokens } => self.computed = computed_tokens,
+            // A decoder's start token is no part of the prompt.
+            Event::Progress { computed_tokens } => self.computed = computed_tokens.min(self.prompt.len()),
             Event::Drafted { drafted, accepted } => {
                 self.drafted += drafted;
                 self.accepted += accepted;
@@ -133,7 +134,7 @@ impl Choice {
                 let parts = parser.push(token);
                 self.add_parts(parts)
             }
-            None => self.add_content(language.reply_bytes(token)),
+            None => self.add_content(language.reply_bytes_at(self.generated - 1, token)),
         };
         self.held.push_back((token, logprobs, start..self.bytes_generated));
         match stop {

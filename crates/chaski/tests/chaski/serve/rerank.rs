@@ -28,6 +28,8 @@ fn scores_match_transformers_from_gguf_and_from_safetensors() {
     for (name, file, flags) in [
         ("bert-rerank", "model.gguf", "--reranking"),
         ("bert-rerank", "hf", "-b 16"),
+        ("xlm-roberta-rerank", "model.gguf", "--reranking"),
+        ("xlm-roberta-rerank", "hf", ""),
         ("qwen3-rerank", "model.gguf", "-b 16"),
     ] {
         assert_matches_transformers(&serve_embed_fixture(&format!("{name}/{file}"), flags), name);

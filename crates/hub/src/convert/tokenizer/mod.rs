@@ -5,6 +5,7 @@ mod sentencepiece;
 mod special;
 mod splitter;
 mod template;
+mod unigram;
 mod vocabulary;
 mod word_piece;
 
@@ -25,7 +26,9 @@ pub const GENERATION_CONFIG: &str = "generation_config.json";
 /// Whether this file of a repository may be read here.
 pub fn reads(name: &str) -> bool {
     let files = [CONFIG, GENERATION_CONFIG, pipeline::FILE, sentencepiece::FILE, vocabulary::ADDED, special::MAP];
-    files.contains(&name) || [word_piece::FILE, word_piece::SENTENCE_CONFIG].contains(&name) || template::reads(name)
+    files.contains(&name)
+        || [unigram::FILE, word_piece::FILE, word_piece::SENTENCE_CONFIG].contains(&name)
+        || template::reads(name)
 }
 
 /// A tokenizer that GGUF can hold.
@@ -59,10 +62,12 @@ impl Tokenizer {
         let generation = Object::read(folder, GENERATION_CONFIG)?;
         let mut metadata = Metadata::default();
 
-        let has_only_list = || folder.join(word_piece::FILE).exists() && !folder.join(sentencepiece::FILE).exists();
-        let is_word_piece = pipeline.as_ref().map_or_else(has_only_list, Pipeline::is_word_piece);
+        let has_only = |file| folder.join(file).exists() && !folder.join(sentencepiece::FILE).exists();
+        let is_word_piece = pipeline.as_ref().map_or_else(|| has_only(word_piece::FILE), Pipeline::is_word_piece);
+        let is_unigram = pipeline.as_ref().map_or_else(|| has_only(unigram::FILE), Pipeline::is_unigram);
         let mut vocabulary = match &pipeline {
             _ if is_word_piece => word_piece::read(folder, pipeline.as_ref(), &config, model, rows, &mut metadata)?,
+            _ if is_unigram => unigram::read(folder, pipeline.as_ref(), &config, rows, &mut metadata)?,
             Some(pipeline) if pipeline.is_byte_level() => pipeline.byte_level(rows, &mut metadata)?,
             _ => sentencepiece_style(folder, pipeline.as_ref(), &config, rows, &mut metadata)?,
         };
@@ -101,8 +106,10 @@ fn sentencepiece_style(
     rows: u32,
     metadata: &mut Metadata,
 ) -> Result<Vocabulary> {
-    let (vocabulary, adds_space) = match (sentencepiece::read(folder, rows)?, pipeline) {
-        (Some(model), None) => (model.vocabulary, model.adds_space),
+    let path = folder.join(sentencepiece::FILE);
+    let model = path.exists().then(|| sentencepiece::read(&path, sentencepiece::Algorithm::Bpe, rows)).transpose()?;
+    let (vocabulary, adds_space) = match (model, pipeline) {
+        (Some(model), None) => (model.vocabulary, model.normalizer.add_dummy_prefix()),
         (Some(model), Some(pipeline)) => (model.vocabulary, pipeline.adds_space()),
         (None, Some(pipeline)) => (pipeline.sentencepiece_style(rows)?, pipeline.adds_space()),
         (None, None) => {

@@ -18,7 +18,7 @@ pub const FILE: &str = "tokenizer.json";
 pub const GPT2_FILES: [&str; 2] = ["vocab.json", "merges.txt"];
 
 pub struct Pipeline {
-    path: PathBuf,
+    pub path: PathBuf,
     bytes: Vec<u8>,
     outline: Outline,
 }
@@ -42,6 +42,7 @@ struct Settings {
     #[serde(rename = "type")]
     algorithm: Option<String>,
     unk_token: Option<String>,
+    unk_id: Option<u32>,
     #[serde(default)]
     byte_fallback: bool,
     #[serde(default)]
@@ -73,6 +74,8 @@ enum Merge {
 pub struct Frame<'a> {
     pub before: Option<&'a str>,
     pub after: Option<&'a str>,
+    /// Whether the one after stands twice between the texts of a pair, as in RoBERTa.
+    pub is_doubled: bool,
 }
 
 impl Pipeline {
@@ -137,6 +140,12 @@ impl Pipeline {
         model.algorithm.as_ref().map_or(model.max_input_chars_per_word.is_some(), |name| name == "WordPiece")
     }
 
+    /// Likewise.
+    pub fn is_unigram(&self) -> bool {
+        let model = &self.outline.model;
+        model.algorithm.as_ref().map_or(model.unk_id.is_some(), |name| name == "Unigram")
+    }
+
     /// GGUF has room for no other steps than BERT's own.
     pub fn word_piece(&self, rows: u32) -> Result<(Vocabulary, Folding)> {
         let Outline { normalizer, pre_tokenizer, model, .. } = &self.outline;
@@ -178,13 +187,8 @@ impl Pipeline {
             ranks.entry(merged).or_insert(rank);
         }
         let tokens = vocab.into_iter().map(|(text, id)| {
-            let kind = match text.as_bytes() {
-                [b'<', b'0', b'x', high, low, b'>'] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() => {
-                    Kind::Byte
-                }
-                _ if self.outline.model.unk_token.as_ref() == Some(&text) => Kind::Unknown,
-                _ => Kind::Normal,
-            };
+            let is_unknown = self.outline.model.unk_token.as_ref() == Some(&text);
+            let kind = if is_unknown { Kind::Unknown } else { Kind::of_spelling(&text) };
             (id, Token { score: -(*ranks.get(&text).unwrap_or(&last_rank) as f32), text, kind })
         });
         Vocabulary::new(&self.path, Style::SentencePiece, rows, tokens.collect())
@@ -206,22 +210,28 @@ impl Pipeline {
         let mut frame = Frame::default();
         for &step in processors.iter().filter(|step| step["type"] != "ByteLevel") {
             if let (Some(before), Some(after)) = (step["cls"][0].as_str(), step["sep"][0].as_str()) {
-                frame = Frame { before: Some(before), after: Some(after) };
+                frame =
+                    Frame { before: Some(before), after: Some(after), is_doubled: step["type"] == "RobertaProcessing" };
                 continue;
             }
-            let parts = step["single"].as_array().into_iter().flatten();
-            frame = match parts.map(|part| part["SpecialToken"]["id"].as_str()).collect::<Vec<_>>()[..] {
-                [None] => Frame::default(),
-                [before, None] => Frame { before, after: None },
-                [None, after] => Frame { before: None, after },
-                [before, None, after] => Frame { before, after },
+            let parts = |template: &str| {
+                let parts = step[template].as_array().into_iter().flatten();
+                Vec::from_iter(parts.map(|part| part["SpecialToken"]["id"].as_str()))
+            };
+            let (before, after) = match parts("single")[..] {
+                [None] => (None, None),
+                [before, None] => (before, None),
+                [None, after] => (None, after),
+                [before, None, after] => (before, after),
                 _ => return Err(self.unsupported_step("post_processor", step)),
             };
+            let is_doubled = after.is_some() && parts("pair").windows(2).any(|two| two == [after; 2]);
+            frame = Frame { before, after, is_doubled };
         }
         Ok((!processors.is_empty()).then_some(frame))
     }
 
-    fn model<T: DeserializeOwned>(&self) -> Result<T> {
+    pub fn model<T: DeserializeOwned>(&self) -> Result<T> {
         #[derive(Deserialize)]
         struct File<T> {
             model: T,
@@ -236,11 +246,11 @@ impl Pipeline {
         }
     }
 
-    fn normalizers(&self) -> Vec<&Value> {
+    pub fn normalizers(&self) -> Vec<&Value> {
         steps(&self.outline.normalizer, "normalizers")
     }
 
-    fn splitters(&self) -> Vec<&Value> {
+    pub fn splitters(&self) -> Vec<&Value> {
         steps(&self.outline.pre_tokenizer, "pretokenizers")
     }
 
@@ -248,7 +258,7 @@ impl Pipeline {
         self.splitters().into_iter().find(|step| step["type"] == "Metaspace")
     }
 
-    fn check_step(&self, stage: &str, step: &Value, supported: bool) -> Result<()> {
+    pub fn check_step(&self, stage: &str, step: &Value, supported: bool) -> Result<()> {
         if supported { Ok(()) } else { Err(self.unsupported_step(stage, step)) }
     }
 

@@ -1,4 +1,4 @@
-//! Reads SentencePiece's `tokenizer.model`.
+//! Reads SentencePiece's own files.
 
 use std::path::Path;
 
@@ -8,29 +8,32 @@ use super::vocabulary::{Kind, Style, Token, Vocabulary};
 use crate::convert::{Error, Result, json};
 
 pub const FILE: &str = "tokenizer.model";
-const BPE: i32 = 2;
+
+/// Numbered as in SentencePiece.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Algorithm {
+    Unigram = 1,
+    Bpe = 2,
+}
 
 pub struct SentencePiece {
     pub vocabulary: Vocabulary,
-    /// Whether a space is put before the text.
-    pub adds_space: bool,
+    pub normalizer: Normalizer,
 }
 
-/// `None` if the folder has no such file.
-pub fn read(folder: &Path, rows: u32) -> Result<Option<SentencePiece>> {
-    let path = folder.join(FILE);
-    let Some(bytes) = json::read(&path)? else { return Ok(None) };
-    let damaged = |cause| Error::damaged(&path, format!("not a whole SentencePiece model ({cause})"));
+pub fn read(path: &Path, algorithm: Algorithm, rows: u32) -> Result<SentencePiece> {
+    let bytes = json::read(path)?.unwrap_or_default();
+    let damaged = |cause| Error::damaged(path, format!("not a whole SentencePiece model ({cause})"));
     let model = Model::decode(&*bytes).map_err(|cause| damaged(cause.to_string()))?;
     let trainer = model.trainer.ok_or_else(|| damaged("its settings are missing".to_owned()))?;
-    if trainer.algorithm != Some(BPE) {
-        return Err(Error::unsupported(&path, "a SentencePiece model that is not BPE"));
+    if trainer.algorithm.unwrap_or(Algorithm::Unigram as i32) != algorithm as i32 {
+        let name = if algorithm == Algorithm::Bpe { "BPE" } else { "Unigram" };
+        return Err(Error::unsupported(path, format!("a SentencePiece model that is not {name}")));
     }
     let tokens =
         model.pieces.into_iter().map(|piece| Token { kind: piece.kind(), score: piece.score, text: piece.text });
-    let vocabulary = Vocabulary::new(&path, Style::SentencePiece, rows, (0..).zip(tokens).collect())?;
-    let adds_space = model.normalizer.and_then(|normalizer| normalizer.add_dummy_prefix).unwrap_or(true);
-    Ok(Some(SentencePiece { vocabulary, adds_space }))
+    let vocabulary = Vocabulary::new(path, Style::SentencePiece, rows, (0..).zip(tokens).collect())?;
+    Ok(SentencePiece { vocabulary, normalizer: model.normalizer.unwrap_or_default() })
 }
 
 #[derive(Message)]
@@ -59,8 +62,13 @@ struct Trainer {
     algorithm: Option<i32>,
 }
 
+/// What is done to a text before it is cut up.
 #[derive(Message)]
-struct Normalizer {
-    #[prost(bool, optional, tag = "3")]
-    add_dummy_prefix: Option<bool>,
+pub struct Normalizer {
+    #[prost(bytes, tag = "2")]
+    pub charsmap: Vec<u8>,
+    #[prost(bool, optional, tag = "3", default = "true")]
+    pub add_dummy_prefix: Option<bool>,
+    #[prost(bool, optional, tag = "4", default = "true")]
+    pub remove_extra_whitespaces: Option<bool>,
 }

@@ -64,8 +64,15 @@ impl Sources<'_> {
             tracing::warn!("GGUF holds three end tokens, so the ids {:?} may not end a reply", &ends[3..]);
         }
 
+        if let Some(id) = after.filter(|_| frame.is_some_and(|frame| frame.is_doubled)) {
+            set_id("seperator", id); // GGUF's spelling
+            metadata.set("tokenizer.ggml.add_sep_token", true);
+        }
+
+        let is_unigram = metadata.get::<&str>("tokenizer.ggml.model").is_ok_and(|model| model == "t5");
         let (add_bos, add_eos) = match frame {
             Some(_) => (before.is_some(), after.is_some()),
+            None if is_unigram && pipeline.is_none() => (false, true),
             // The classes that read a lone SentencePiece model add BOS unless told not to.
             None => (
                 self.config.optional("add_bos_token")?.unwrap_or(pipeline.is_none()),

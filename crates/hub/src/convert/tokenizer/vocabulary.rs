@@ -22,6 +22,16 @@ pub enum Kind {
     Byte = 6,
 }
 
+impl Kind {
+    /// In a vocabulary that falls back on bytes.
+    pub fn of_spelling(text: &str) -> Self {
+        match text.as_bytes() {
+            [b'<', b'0', b'x', high, low, b'>'] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() => Self::Byte,
+            _ => Self::Normal,
+        }
+    }
+}
+
 pub struct Token {
     pub text: String,
     pub kind: Kind,
@@ -107,6 +117,14 @@ impl Vocabulary {
         for (id, step) in (last + 1..self.rows).zip(0..STEPS) {
             let text = format!("<|{}.{:02}|>", step / 50, step % 50 * 2);
             self.tokens.entry(id).or_insert(Token { text, kind: Kind::Control, score: 0.0 });
+        }
+    }
+
+    /// T5's tokens for the gaps in a text follow the others and count down, unless the vocabulary has them.
+    pub fn add_sentinels(&mut self, count: u32) {
+        let has_them = self.tokens.values().any(|token| token.text.ends_with("<extra_id_0>"));
+        for (id, number) in (self.tokens.len() as u32..self.rows).zip((0..count).rev()).filter(|_| !has_them) {
+            self.tokens.insert(id, Token { text: format!("<extra_id_{number}>"), kind: Kind::Control, score: 0.0 });
         }
     }
 

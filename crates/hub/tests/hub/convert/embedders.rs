@@ -1,12 +1,13 @@
 //! Embedders and rerankers. `tools/make_embed_fixtures.py` writes their fixtures.
 
 use chaski_gguf::BlockType;
-use chaski_text::{EncodeOptions, Tokenizer};
+use chaski_text::{EncodeOptions, RerankFormat, Tokenizer};
 
 use super::*;
 
 pub const BERT: &str = "../embed/bert";
 pub const BERT_RERANK: &str = "../embed/bert-rerank";
+const ROBERTA_RERANK: &str = "../embed/xlm-roberta-rerank";
 pub const QWEN3_EMBED: &str = "../embed/qwen3-embed";
 pub const QWEN3_RERANK: &str = "../embed/qwen3-rerank";
 
@@ -51,6 +52,27 @@ fn texts_get_the_tokens_that_transformers_gives() {
             assert_eq!(json!(encode(&metadata, case["text"].as_str().unwrap())), case["ids"], "{}", case["text"]);
         }
     }
+}
+
+#[test]
+fn xlm_roberta_imports_as_llama_cpp_converts_it_and_joins_pairs_as_transformers_does() {
+    let (ours, theirs) = (Folder::of(ROBERTA_RERANK).import(), reference(ROBERTA_RERANK));
+    assert_same_tensors(&ours, &theirs);
+    assert_eq!(ours.metadata.value("bert.context_length"), theirs.metadata.value("bert.context_length"));
+    let expected: Value =
+        serde_json::from_slice(&fs::read(fixture(ROBERTA_RERANK).join("expected.json")).unwrap()).unwrap();
+    let mut early = theirs.metadata.clone();
+    early.remove("tokenizer.ggml.add_sep_token");
+    for metadata in [ours.metadata, theirs.metadata, early] {
+        let tokenizer = Tokenizer::new(&metadata).unwrap();
+        let format = RerankFormat::new(&metadata, &tokenizer).unwrap();
+        for case in expected["pairs"].as_array().unwrap() {
+            let [query, document] = [&expected["query"], &case["document"]].map(|text| text.as_str().unwrap());
+            assert_eq!(json!(format.encode(query, document, &tokenizer).tokens), case["ids"], "{document}");
+        }
+    }
+    let folder = Folder::of(ROBERTA_RERANK);
+    folder.set("config.json", json!({"pad_token_id": 257})).assert_unsupported("config.json", "none of the 258");
 }
 
 #[test]
@@ -150,13 +172,13 @@ fn what_would_change_the_vectors_is_refused_by_name() {
         ("config.json", json!({"hidden_act": "relu"}), "relu"),
         ("config.json", json!({"is_decoder": true}), "is_decoder"),
         ("config.json", json!({"num_attention_heads": 3}), "into 3 attention heads"),
-        ("config.json", json!({"architectures": ["RobertaModel"]}), ", BertModel"),
+        ("config.json", json!({"architectures": ["XLMRobertaXLModel"]}), ", BertModel"),
         (POOLING, json!({"pooling_mode": "weightedmean"}), "weightedmean"),
         (POOLING, json!({"pooling_mode": ["cls", "mean"]}), "cls + mean"),
         (POOLING, json!({"pooling_mode_max_tokens": true}), "mean_tokens + max_tokens"),
         ("tokenizer.json", json!({"normalizer": {"type": "NFKC"}}), "NFKC"),
         ("tokenizer.json", json!({"pre_tokenizer": {"type": "Whitespace"}}), "Whitespace"),
-        ("tokenizer.json", json!({"model": {"type": "Unigram"}}), "Unigram"),
+        ("tokenizer.json", json!({"model": {"type": "WordLevel"}}), "WordLevel"),
         ("tokenizer_config.json", json!({"tokenize_chinese_chars": false}), "tokenize_chinese_chars"),
     ] {
         Folder::of(BERT).set(file, fields).assert_unsupported(file, expected);
