@@ -18,22 +18,24 @@ impl DiskCache {
 
 #[cfg(not(target_family = "wasm"))]
 impl crate::LoadOptions {
-    /// Where pages of `page_bytes` go, for a model of these `files` on this `arithmetic`. A fault only warns.
+    /// Where the pages of a `backend` go, for a model of these `files` on this `arithmetic`. A fault only warns.
     pub(crate) fn archive(
         &self,
         files: &[&chaski_gguf::Gguf],
         arithmetic: &str,
-        page_bytes: Option<usize>,
+        backend: &dyn chaski_graph::Backend,
     ) -> Option<Box<dyn chaski_engine::Archive>> {
         let DiskCache { folder, max_bytes } = self.disk_cache.as_ref()?;
         let open = || -> Result<_, Box<dyn std::error::Error>> {
-            let page_bytes = page_bytes.ok_or("this model has no pages that its device can hand out")?;
+            let sizes = chaski_graph::PageKind::ALL.map(|kind| backend.page_bytes(kind));
+            let page_bytes =
+                sizes.into_iter().max().flatten().ok_or("this model has no pages that its device can hand out")?;
             if page_bytes as u64 >= *max_bytes {
                 return Err(format!("its size is {max_bytes} bytes, and one page takes {page_bytes}").into());
             }
             let settings = format!("{arithmetic} {:?} {:?}", self.cache_types, self.image_tokens()?);
             let setup = chaski_archive::Setup::new(&settings, files, self.thread_count()?)?;
-            Ok(chaski_archive::Files::open(folder, *max_bytes, setup, page_bytes)?)
+            Ok(chaski_archive::Files::open(folder, *max_bytes, setup)?)
         };
         let opened =
             open().inspect_err(|cause| tracing::warn!("prompts are not kept in {}: {cause}", folder.display()));

@@ -4,6 +4,7 @@
 //! Internal to chaski: this API may change in any release.
 
 mod attachment;
+mod boundaries;
 mod chat;
 mod cores;
 mod disk_cache;
@@ -18,6 +19,7 @@ mod overrides;
 mod placement;
 mod sampling;
 mod service;
+mod states;
 mod transcription;
 
 pub use attachment::{Attachment, MediaError, Prompt};
@@ -28,7 +30,7 @@ pub use drafts::DraftOptions;
 pub use error::{Error, Result};
 pub use language::{Language, given_template};
 pub use load::{About, AdapterCard, Loaded, ProjectorFile, load, load_async, load_with};
-pub use memory::CacheMemory;
+pub use memory::{CacheMemory, PageBytes};
 pub use op_tests::{OpTestError, OpTests, op_tests};
 pub use options::{Adapter, LoadOptions, NamedFile, StateOptions};
 pub use overrides::{RopeOptions, typed_value};

@@ -1,15 +1,15 @@
 //! From a GGUF file to a running engine.
 
-use chaski_cpu::cache_bytes_per_token;
 use chaski_engine::{Encoder, Engine, Limits};
 use chaski_gguf::Gguf;
-use chaski_graph::{PageKind, Pooling};
+use chaski_graph::Pooling;
 use chaski_models::{Logits, Model, Projector};
 
 use crate::drafts::draft_model;
 use crate::placement::{Draft, Graphs, Placed, place};
+use crate::states::Allowance;
 use crate::transcription::Transcriber;
-use crate::{Adapter, Error, Language, LoadOptions, NamedFile, Result};
+use crate::{Adapter, Error, Language, LoadOptions, NamedFile, PageBytes, Result};
 
 /// A model that is ready for requests.
 pub struct Loaded {
@@ -38,8 +38,8 @@ pub struct About {
     pub weight_count: u64,
     /// Their size.
     pub weight_bytes: u64,
-    /// What one token takes in the cache.
-    pub token_bytes: usize,
+    /// What the cache's pages take.
+    pub page_bytes: PageBytes,
     /// The adapters, in the order of a task's scales.
     pub adapters: Vec<AdapterCard>,
 }
@@ -159,11 +159,11 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
     #[cfg(not(target_family = "wasm"))]
     let archive = {
         let arithmetic = format!("{}{}", placed.arithmetic, if model.has_long_rope { " long RoPE" } else { "" });
-        options.archive(&files, &arithmetic, placed.backend.page_bytes(PageKind::Tokens))
+        options.archive(&files, &arithmetic, &*placed.backend)
     };
     #[cfg(target_family = "wasm")]
     let archive = None;
-    let Placed { backend, encoders: backends, limits, device, .. } = placed;
+    let Placed { backend, encoders: backends, limits, page_bytes, device, .. } = placed;
     let about = About {
         device,
         threads: options.thread_count()?,
@@ -174,7 +174,7 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
             .or(matches!(model.logits, Logits::Labels(_)).then_some(Pooling::Rank)),
         weight_count,
         weight_bytes,
-        token_bytes: cache_bytes_per_token(&model.graph, options.cache_types),
+        page_bytes,
         adapters: options.adapters.iter().map(AdapterCard::of).collect(),
     };
     if limits.context_len > model.context_len && options.rope.factor.is_none() {
@@ -196,7 +196,11 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
 fn draft(file: &NamedFile, main: &Model, language: &Language, options: &LoadOptions) -> Result<Draft> {
     let model = draft_model(file, main, language.tokenizer())?;
     let limits = Limits { context_len: model.context_len, ..limits(&model, options)? };
-    Ok(Draft { model: model.graph, weight_bytes: file.gguf.size().1, limits })
+    let page_bytes = PageBytes::of(&model.graph, options.drafts.cache_types);
+    // Replies beyond its few go on without it.
+    let limits =
+        LoadOptions { parallel: 0, ..options.clone() }.with_states(limits, &model.graph, page_bytes, Allowance::MODEST);
+    Ok(Draft { model: model.graph, weight_bytes: file.gguf.size().1, page_bytes, limits })
 }
 
 fn limits(model: &Model, options: &LoadOptions) -> Result<Limits> {

@@ -1,7 +1,7 @@
 //! Sizes the cache, and with it the context.
 
 use chaski_engine::Limits;
-use chaski_graph::PAGE_LEN;
+use chaski_graph::{CacheTypes, Graph, PAGE_LEN, PageKind};
 
 use crate::{Error, Result};
 
@@ -20,29 +20,78 @@ pub enum CacheMemory {
     Within(usize),
 }
 
+/// The size of a page of each [kind](PageKind).
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PageBytes(pub [usize; 3]);
+
+impl PageBytes {
+    pub(crate) fn of(graph: &Graph, types: CacheTypes) -> Self {
+        Self(chaski_cpu::page_bytes(graph, types))
+    }
+
+    /// What so many pages of each kind take.
+    pub fn total(self, pages: [usize; 3]) -> u64 {
+        self.0
+            .into_iter()
+            .zip(pages)
+            .fold(0, |sum, (bytes, count)| sum.saturating_add((bytes as u64).saturating_mul(count as u64)))
+    }
+
+    /// What each further token takes in a long context.
+    pub(crate) fn per_token(self, limits: &Limits) -> usize {
+        let window = if limits.states.window < limits.context_len { 0 } else { self.0[PageKind::Window as usize] };
+        (self.0[PageKind::Tokens as usize] + window) / PAGE_LEN
+    }
+}
+
+/// What a cache takes.
+pub(crate) struct Cost<'a> {
+    /// As in [`PageBytes::per_token`].
+    pub per_token: usize,
+    /// In all, within these limits.
+    pub total: &'a dyn Fn(Limits) -> u64,
+}
+
 impl CacheMemory {
-    /// Fills in the cache's sizes. A context that does not fit is shortened, unless the user chose it.
-    pub(crate) fn fit(self, limits: Limits, is_chosen: bool, token_bytes: usize, weight_bytes: u64) -> Result<Limits> {
-        let allowed = match self {
-            Self::Within(free) if weight_bytes > free as u64 => return Err(Error::WeightMemory { weight_bytes, free }),
-            _ if token_bytes == 0 => return Ok(limits),
-            Self::OneContext => {
-                return Ok(Limits { cache_len: limits.context_len, spare_len: SPARE_BYTES / token_bytes, ..limits });
-            }
-            Self::Bytes(bytes) => bytes,
+    /// The most that the cache may take beside these weights, if there is a bound.
+    pub(crate) fn allowed(self, weight_bytes: u64) -> Option<u64> {
+        match self {
+            Self::OneContext => None,
+            Self::Bytes(bytes) => Some(bytes as u64),
             // The rest is for activations, requests and other programs.
-            Self::Within(free) => (free - weight_bytes as usize) / 4 * 3,
+            Self::Within(free) => Some((free as u64).saturating_sub(weight_bytes) / 4 * 3),
+        }
+    }
+
+    /// Fills in the cache's sizes. A context that does not fit is shortened, unless the user chose it.
+    pub(crate) fn fit(self, limits: Limits, is_chosen: bool, cost: Cost, weight_bytes: u64) -> Result<Limits> {
+        let allowed = match (self, self.allowed(weight_bytes)) {
+            (Self::Within(free), _) if weight_bytes > free as u64 => {
+                return Err(Error::WeightMemory { weight_bytes, free });
+            }
+            _ if limits.is_encoder => return Ok(limits),
+            (_, Some(allowed)) => allowed,
+            (_, None) => {
+                let spare_len = SPARE_BYTES.checked_div(cost.per_token).unwrap_or(limits.context_len);
+                return Ok(Limits { cache_len: limits.context_len, spare_len, ..limits });
+            }
         };
-        let room = allowed / token_bytes / PAGE_LEN * PAGE_LEN;
+        let with = |cache_len: usize| Limits { context_len: limits.context_len.min(cache_len), cache_len, ..limits };
+        // The most pages that fit. Windows and states make the cost no multiple of their number.
+        let (mut pages, mut too_many) = (0, usize::MAX / PAGE_LEN / 2);
+        while pages + 1 < too_many {
+            let middle = pages.midpoint(too_many);
+            *if (cost.total)(with(middle * PAGE_LEN)) <= allowed { &mut pages } else { &mut too_many } = middle;
+        }
+        let room = pages * PAGE_LEN;
         let context_len = if is_chosen { limits.context_len } else { limits.context_len.min(room.max(PAGE_LEN)) };
         let whole_pages = context_len.next_multiple_of(PAGE_LEN);
         if whole_pages > room {
-            let needed = (whole_pages as u64).saturating_mul(token_bytes as u64);
-            return Err(Error::CacheMemory { context_len, needed, allowed: allowed as u64 });
+            return Err(Error::CacheMemory { context_len, needed: (cost.total)(with(whole_pages)), allowed });
         }
         let cache_len = match self {
-            Self::Within(_) => room.min(whole_pages.saturating_mul(limits.parallel)),
-            _ => room,
+            Self::Bytes(_) if cost.per_token > 0 => room,
+            _ => room.min(whole_pages.saturating_mul(limits.parallel)),
         };
         Ok(Limits { context_len, cache_len, spare_len: cache_len, ..limits })
     }
@@ -53,7 +102,9 @@ mod tests {
     use super::*;
 
     fn sizes(memory: CacheMemory, is_chosen: bool) -> Result<(usize, usize)> {
-        let limits = memory.fit(Limits { context_len: 1000, parallel: 4, ..Limits::default() }, is_chosen, 10, 5000)?;
+        let cost = Cost { per_token: 10, total: &|limits| PageBytes([10 * PAGE_LEN, 0, 0]).total(limits.pages()) };
+        let limits =
+            memory.fit(Limits { context_len: 1000, parallel: 4, ..Limits::default() }, is_chosen, cost, 5000)?;
         Ok((limits.context_len, limits.cache_len))
     }
 

@@ -9,32 +9,26 @@ use std::{io, thread};
 use chaski_engine::{Archive, PageKey};
 
 use crate::folder::Folder;
-use crate::writer::{Backlog, Order, Writer};
+use crate::writer::{Backlog, MAX_ORDERS, Order, Writer};
 use crate::{Setup, page};
-
-/// The most memory that pages take while they wait to be written, unless two are larger.
-const BACKLOG_BYTES: usize = 64 << 20;
-const MAX_ORDERS: usize = 4096;
 
 /// The pages of one [`Setup`], in a folder that other setups and processes may share. A drop waits until they are written.
 pub struct Files {
     folder: Folder,
     orders: SyncSender<Order>,
     backlog: Arc<Backlog>,
-    max_backlog: usize,
     /// Pages whose files could not be read. Those stay until they are replaced, since the fault may be this process's.
     unusable: HashSet<PageKey>,
 }
 
 impl Files {
     /// Makes the folder if need be. All pages in it, of any setup, are held to `cap` bytes.
-    pub fn open(folder: &Path, cap: u64, setup: Setup, page_bytes: usize) -> io::Result<Self> {
+    pub fn open(folder: &Path, cap: u64, setup: Setup) -> io::Result<Self> {
         let (folder, backlog) = (Folder::open(folder, setup)?, Arc::<Backlog>::default());
         let (orders, receiver) = mpsc::sync_channel(MAX_ORDERS);
         let writer = Writer { folder: folder.clone(), cap, backlog: backlog.clone(), is_failing: false };
         thread::Builder::new().name("chaski-archive".to_owned()).spawn(move || writer.run(receiver))?;
-        let max_backlog = (BACKLOG_BYTES / page_bytes.max(1)).clamp(2, MAX_ORDERS / 2);
-        Ok(Self { folder, orders, backlog, max_backlog, unusable: HashSet::new() })
+        Ok(Self { folder, orders, backlog, unusable: HashSet::new() })
     }
 }
 
@@ -58,12 +52,12 @@ impl Archive for Files {
     }
 
     fn has_room(&mut self) -> bool {
-        self.backlog.pages().len() < self.max_backlog
+        self.backlog.has_room()
     }
 
     fn store(&mut self, key: PageKey, previous: Option<PageKey>, bytes: Vec<u8>) {
         self.unusable.remove(&key);
-        let is_new = self.backlog.fewer_than(self.max_backlog).insert(key, Arc::new(bytes)).is_none();
+        let is_new = self.backlog.with_room().insert(key, Arc::new(bytes)).is_none();
         if is_new {
             _ = self.orders.send(Order::Store { key, previous });
         }

@@ -16,7 +16,7 @@ const PAGE_BYTES: usize = 3900;
 const BLOCK: u64 = 4096;
 
 fn open(folder: &Path, pages: u64, setup: u128) -> Files {
-    Files::open(folder, (pages + 1) * BLOCK, Setup(setup), PAGE_BYTES).unwrap()
+    Files::open(folder, (pages + 1) * BLOCK, Setup(setup)).unwrap()
 }
 
 fn key(sequence: u8, index: u8) -> PageKey {
@@ -76,7 +76,7 @@ fn a_page_is_found_at_once_and_after_a_drop_but_only_by_its_own_setup() {
 #[test]
 fn the_file_is_as_the_docs_say() {
     let folder = tempdir().unwrap();
-    Files::open(folder.path(), 1 << 20, Setup(0xab), 2).unwrap().store(
+    Files::open(folder.path(), 1 << 20, Setup(0xab)).unwrap().store(
         PageKey([7; 32]),
         Some(PageKey([6; 32])),
         vec![1, 2],
@@ -166,18 +166,18 @@ fn while_nothing_can_be_written_pages_are_still_read_and_a_removed_folder_comes_
 #[test]
 fn the_backlog_is_bounded_while_another_process_has_the_lock() {
     let folder = tempdir().unwrap();
-    let mut files = Files::open(folder.path(), 1 << 20, Setup(1), 16 << 20).unwrap();
+    let mut files = Files::open(folder.path(), 1 << 30, Setup(1)).unwrap();
     files.flush();
     let ledger = File::open(folder.path().join("chaski-pages/ledger")).unwrap();
     ledger.lock().unwrap();
     for key in (0..4).map(|sequence| key(sequence, 0)) {
         assert!(files.has_room());
-        files.store(key, None, content(key));
+        files.store(key, None, vec![0; 16 << 20]);
     }
     assert!(!files.has_room());
     drop(ledger);
     files.flush();
-    assert!(files.has_room() && (0..4).all(|sequence| loads(&mut files, key(sequence, 0))));
+    assert!(files.has_room() && (0..4).all(|sequence| files.load(key(sequence, 0), &mut vec![0; 16 << 20])));
 }
 
 #[test]
@@ -206,7 +206,7 @@ fn a_folder_is_made_private_and_a_link_to_one_is_refused() {
     drop(open(folder.path(), 9, 1));
     assert_eq!([folder.path(), &pages].map(|path| mode(path) & 0o777), [0o777, 0o700]);
     symlink(&pages, other.path().join("chaski-pages")).unwrap();
-    assert!(Files::open(other.path(), 1 << 20, Setup(1), PAGE_BYTES).is_err());
+    assert!(Files::open(other.path(), 1 << 20, Setup(1)).is_err());
 }
 
 proptest! {

@@ -20,6 +20,9 @@ const TICK: Duration = Duration::from_micros(1);
 const ORPHAN_TIME: Duration = Duration::from_secs(1 << 29);
 /// How long to wait for the lock, which a process that is suspended may hold for good.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// No page is taken while two or more wait to be written, and take this much memory.
+const BACKLOG_BYTES: usize = 64 << 20;
+pub const MAX_ORDERS: usize = 4096;
 
 pub enum Order {
     /// The page's bytes are in the backlog.
@@ -46,10 +49,19 @@ impl Backlog {
         self.pages.lock().expect("nothing panics with the lock")
     }
 
-    /// Waits until there are fewer than `count`.
-    pub fn fewer_than(&self, count: usize) -> MutexGuard<'_, Pages> {
-        self.shrunk.wait_while(self.pages(), |pages| pages.len() >= count).expect("nothing panics with the lock")
+    pub fn has_room(&self) -> bool {
+        !is_full(&self.pages())
     }
+
+    /// Waits until it has room.
+    pub fn with_room(&self) -> MutexGuard<'_, Pages> {
+        self.shrunk.wait_while(self.pages(), |pages| is_full(pages)).expect("nothing panics with the lock")
+    }
+}
+
+fn is_full(pages: &Pages) -> bool {
+    let bytes = || pages.values().map(|page| page.len()).sum::<usize>();
+    pages.len() >= MAX_ORDERS / 2 || pages.len() >= 2 && bytes() >= BACKLOG_BYTES
 }
 
 pub struct Writer {

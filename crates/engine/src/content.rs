@@ -36,6 +36,8 @@ pub struct Content {
     pub tokens: Vec<Token>,
     /// In order, and not overlapping.
     pub media: Vec<Placed>,
+    /// Where the messages of a prompt start, in order, and then where its last token is. A text to read has none.
+    pub boundaries: Vec<usize>,
     /// They change every row, so sequences with other scales share none.
     pub scales: Scales,
 }
@@ -83,6 +85,7 @@ impl Content {
         });
         let later = self.media.iter_mut().filter(|placed| placed.start >= indices.end);
         later.for_each(|placed| placed.start -= indices.len());
+        self.boundaries.iter_mut().for_each(|index| *index -= indices.len().min(index.saturating_sub(indices.start)));
         self.tokens.drain(indices);
     }
 

@@ -31,6 +31,10 @@ pub enum Error {
     OnlyGenerates,
     #[error("an encoder reads this model's prompt, whose tokens therefore have no probabilities; use a decoder model")]
     CannotScore,
+    #[error(
+        "an image makes {0} tokens, which is more than the cache of window layers holds; raise -b, or use --swa-full"
+    )]
+    SpanTooLong(usize),
     #[error("{0}")]
     Constraint(String),
     #[error(transparent)]

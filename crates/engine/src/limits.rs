@@ -1,9 +1,12 @@
 //! What an engine can take on.
 
-use chaski_graph::{PAGE_LEN, Token};
+use chaski_graph::{Layout, PAGE_LEN, Token};
 
 use crate::scales::Scales;
-use crate::{Error, Readout, Result, Task};
+use crate::{Error, Readout, Result, StateLimits, Task};
+
+/// However short the steps, window layers have room for a span of media this long.
+const LEAST_SPAN_ROOM: usize = 512;
 
 /// The sizes of a model, and those that its engine works within.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,6 +34,8 @@ pub struct Limits {
     pub cache_len: usize,
     /// How many tokens of finished tasks the cache may keep by taking new memory. Past that, it evicts first.
     pub spare_len: usize,
+    /// What is kept of layers that do not keep every token.
+    pub states: StateLimits,
 }
 
 impl Limits {
@@ -52,6 +57,8 @@ impl Limits {
             Task::Generate(request) => {
                 request.sampling.check()?;
                 Scales::check(&request.adapters)?;
+                let spans = request.media.iter().filter(|placed| placed.media.layout == Layout::Span);
+                spans.map(|placed| placed.media.len).try_for_each(|len| self.check_span(len))?;
                 self.check_tokens(request.sampling.logit_bias.iter().map(|(token, _)| token))?;
             }
             Task::Read(reading) => {
@@ -76,8 +83,24 @@ impl Limits {
         unknown.map_or(Ok(()), |&token| Err(Error::UnknownToken { token, vocab_size: self.vocab_size }))
     }
 
-    pub(crate) fn cache_pages(&self) -> usize {
-        self.cache_len.max(self.context_len).div_ceil(PAGE_LEN)
+    /// The most pages of each [kind](chaski_graph::PageKind) that the cache has.
+    pub fn pages(&self) -> [usize; 3] {
+        let (states, tokens) = (self.states, self.cache_len.max(self.context_len).div_ceil(PAGE_LEN));
+        let step = self.batch_len.max(LEAST_SPAN_ROOM).div_ceil(PAGE_LEN) + 1;
+        let running = states.sequences.saturating_mul(states.window_pages()).saturating_add(step);
+        let window = match states.window {
+            0 => 0,
+            window if window < self.context_len => running.saturating_add(states.kept_window_pages()).min(tokens),
+            _ => tokens,
+        };
+        [tokens, window, if states.is_recurrent { states.sequences + states.snapshots + states.draft_len } else { 0 }]
+    }
+
+    /// A span's rows are all in one step, with the window before them.
+    fn check_span(&self, len: usize) -> Result<()> {
+        let [tokens, window, _] = self.pages();
+        let fits = window == 0 || window == tokens || self.states.window_pages() + len.div_ceil(PAGE_LEN) <= window;
+        if fits { Ok(()) } else { Err(Error::SpanTooLong(len)) }
     }
 
     pub(crate) fn logits_len(&self) -> usize {

@@ -22,9 +22,4 @@ impl Scales {
     pub fn values(&self) -> &[f32] {
         &self.0
     }
-
-    /// What the caches know them by.
-    pub fn bits(&self) -> Vec<u32> {
-        self.0.iter().map(|scale| scale.to_bits()).collect()
-    }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use chaski_graph::{PAGE_LEN, PageId};
+use chaski_graph::{PAGE_LEN, PageId, PageKind};
 
 use crate::content::{Content, Entry};
 use crate::scales::Scales;
@@ -54,16 +54,16 @@ impl Sequences {
 }
 
 impl Store for Sequences {
-    fn in_use(&self) -> usize {
-        self.committed - self.blank.len() - self.kept_pages()
+    fn in_use(&self, kind: PageKind) -> usize {
+        if kind == PageKind::Tokens { self.committed - self.blank.len() - self.kept_pages() } else { 0 }
     }
 
-    fn committed(&self) -> usize {
-        self.committed
+    fn committed(&self, kind: PageKind) -> usize {
+        if kind == PageKind::Tokens { self.committed } else { 0 }
     }
 
-    fn open(&mut self, content: &Content, reusable: usize) -> Option<(Table, Option<[PageId; 2]>)> {
-        if content.len().div_ceil(PAGE_LEN) > self.capacity - self.in_use() {
+    fn open(&mut self, content: &Content, reusable: usize) -> Option<Table> {
+        if content.len().div_ceil(PAGE_LEN) > self.capacity - self.in_use(PageKind::Tokens) {
             return None;
         }
         let starts_it = |Kept { entries, scales, .. }: &Kept| {
@@ -76,19 +76,22 @@ impl Store for Sequences {
         let Kept { entries, pages, .. } = longest.and_then(|index| self.kept.remove(index)).unwrap_or_default();
         let mut table = Table { pages, computed: entries.len(), ..Table::default() };
         self.reserve(&mut table, content.len());
-        Some((table, None))
+        // All that the back end has of it is one state, which its first page names.
+        Some(Table { state: Some(table.pages[0]), ..table })
     }
 
-    fn reserve(&mut self, table: &mut Table, len: usize) -> bool {
+    fn reserve(&mut self, table: &mut Table, len: usize) -> usize {
         let lacking = len.div_ceil(PAGE_LEN).saturating_sub(table.pages.len());
-        (0..lacking).all(|_| self.allocate().map(|page| table.pages.push(page)).is_some())
+        table.pages.extend((0..lacking).map_while(|_| self.allocate()));
+        len.min(table.pages.len() * PAGE_LEN)
     }
 
     fn advance(&mut self, table: &mut Table, _: &Content, count: usize) {
         table.computed += count;
     }
 
-    fn close(&mut self, Table { mut pages, computed, .. }: Table, content: &Content) {
+    fn close(&mut self, Table { mut pages, computed, is_lost, .. }: Table, content: &Content) {
+        let computed = if is_lost { 0 } else { computed };
         self.free(pages.split_off(computed.div_ceil(PAGE_LEN).min(pages.len())));
         if !pages.is_empty() {
             let (entries, scales) = (content.entries(0..computed).collect(), content.scales.clone());

@@ -48,6 +48,9 @@ pub struct Request {
     pub prompt: Vec<Token>,
     /// What stands in for some of the prompt's tokens, in order.
     pub media: Vec<Placed>,
+    /// Where the prompt's messages start, but for the first, in order. A model with windows or a recurrent state takes
+    /// snapshots at some of them, from which later prompts can go on.
+    pub boundaries: Vec<usize>,
     /// Computes the whole prompt, whatever the cache holds, and gives an archive none of it.
     pub ignores_cache: bool,
     /// The most tokens to generate. Without a `shift`, the context is a limit too.

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use chaski_api::Service;
 use chaski_engine::{Event, Occupancy, Work};
-use chaski_graph::PAGE_LEN;
 
 #[derive(Clone, Default)]
 pub struct Metrics {
@@ -53,7 +52,7 @@ impl Metrics {
     pub fn to_text(&self, service: &Service) -> String {
         let ratio = |amount: u64, per: f64| if per > 0.0 { amount as f64 / per } else { 0.0 };
         let Occupancy { running, waiting, pages_in_use, pages_committed, preemptions } = self.occupancy;
-        let bytes = |tokens: usize| tokens as f64 * service.about().token_bytes as f64;
+        let bytes = |pages| service.about().page_bytes.total(pages) as f64;
         let counters = [
             ("llamacpp:prompt_tokens_total", "Prompt tokens computed", self.prompt_tokens as f64),
             ("llamacpp:prompt_tokens_cached_total", "Prompt tokens found in the cache", self.cached_tokens as f64),
@@ -87,13 +86,9 @@ impl Metrics {
                 "Mean sequences in a step",
                 ratio(self.tasks_in_steps, self.steps as f64),
             ),
-            ("chaski:kv_used_bytes", "Cache that running sequences use", bytes(pages_in_use * PAGE_LEN)),
-            (
-                "chaski:kv_committed_bytes",
-                "Cache in memory, with remembered prompts",
-                bytes(pages_committed * PAGE_LEN),
-            ),
-            ("chaski:kv_limit_bytes", "The most that the cache may take", bytes(service.limits().cache_len)),
+            ("chaski:kv_used_bytes", "Cache that running sequences use", bytes(pages_in_use)),
+            ("chaski:kv_committed_bytes", "Cache in memory, with remembered prompts", bytes(pages_committed)),
+            ("chaski:kv_limit_bytes", "The most that the cache may take", bytes(service.limits().pages())),
         ];
         let lines =
             |kind| move |(name, help, value)| format!("# HELP {name} {help}.\n# TYPE {name} {kind}\n{name} {value}\n");

@@ -7,21 +7,23 @@ mod expert_tests;
 mod mock;
 #[cfg(not(target_family = "wasm"))]
 mod openvino;
+mod sizing;
 #[cfg(test)]
 mod tests;
 
-use chaski_cpu::{Isa, Threads, cache_bytes_per_token};
-use chaski_devices::{Demand, DeviceChoice, Gpu, HAS_GPUS, Layers, Offload, Pools, Portion};
+use chaski_cpu::{Isa, Threads};
+use chaski_devices::{Demand, DeviceChoice, Gpu, HAS_GPUS, Layers, Offload, Portion};
 use chaski_engine::{DraftModel, Limits};
 use chaski_graph::{Backend, Graph, PAGE_LEN};
 
 pub use self::draft::Draft;
-use crate::{CacheMemory, Error, LoadOptions, Result};
+use crate::{CacheMemory, Error, LoadOptions, PageBytes, Result};
 
 /// A context that was not chosen is shortened to this before any layer is left on the CPU.
 const LEAST_GPU_CONTEXT: usize = 4096;
 
 /// What is to be loaded.
+#[derive(Clone, Copy)]
 pub struct Graphs<'a> {
     pub model: &'a Graph,
     pub encoders: &'a [Graph],
@@ -29,7 +31,7 @@ pub struct Graphs<'a> {
     pub has_projector: bool,
     /// Of the model with its adapters, and of the encoders.
     pub weight_bytes: u64,
-    /// With the context that is wished for, and no cache yet.
+    /// With the context that is wished for, and no cache yet. A draft model has its states' limits already.
     pub limits: Limits,
     /// Whether that context may not be shortened.
     pub is_context_chosen: bool,
@@ -40,6 +42,7 @@ pub struct Placed {
     pub backend: Box<dyn Backend>,
     pub encoders: Vec<Box<dyn Backend>>,
     pub limits: Limits,
+    pub page_bytes: PageBytes,
     /// What computes.
     pub device: String,
     /// All about that which can change a result's bits.
@@ -50,6 +53,8 @@ pub struct Placed {
 struct Placer<'a> {
     graphs: Graphs<'a>,
     options: &'a LoadOptions,
+    /// Of the whole model.
+    page_bytes: PageBytes,
     isa: Isa,
     cpu: chaski_cpu::Options,
 }
@@ -76,7 +81,7 @@ impl<'a> Placer<'a> {
         let (&LoadOptions { cache_types, no_repack, lock_weights, .. }, isa) = (options, Isa::from_env()?);
         let threads = Threads::start(options.thread_count()?)?;
         let cpu = chaski_cpu::Options { threads, cache_types, repacks: !no_repack, lock_weights };
-        Ok(Self { graphs, options, isa, cpu })
+        Ok(Self { page_bytes: PageBytes::of(graphs.model, cache_types), graphs, options, isa, cpu })
     }
 
     async fn on_device(&self) -> Result<Placed> {
@@ -101,12 +106,15 @@ impl<'a> Placer<'a> {
             }
         }
         let Graphs { model, encoders, weight_bytes, .. } = self.graphs;
-        let limits = self.limits(model, in_memory(weight_bytes))?;
+        let weight_bytes = in_memory(weight_bytes);
+        let wished = self.with_states(self.allowance(weight_bytes));
+        let limits = self.fit(wished, self.page_bytes, weight_bytes)?;
         let (encoders, backend) = (self.on_cpu(encoders)?, self.isa.load(model, self.cpu.clone())?);
         Ok(Placed {
             backend,
             encoders,
             limits,
+            page_bytes: self.page_bytes,
             device: format!("CPU ({})", self.isa),
             arithmetic: self.isa.to_string(),
         })
@@ -116,31 +124,18 @@ impl<'a> Placer<'a> {
         graphs.iter().map(|graph| Ok(self.isa.load(graph, self.cpu.clone())?)).collect()
     }
 
-    /// The sizes that the options and the host's memory allow, if the host has this of the model and so many weights.
-    fn limits(&self, host_graph: &Graph, host_weight_bytes: u64) -> Result<Limits> {
-        let Graphs { model, limits, is_context_chosen, .. } = self.graphs;
-        let [all, on_host] = [model, host_graph].map(|graph| cache_bytes_per_token(graph, self.options.cache_types));
-        let token_bytes = match self.options.cache_memory {
-            // A cache that is all on the GPU is still to be sized, so it counts as one byte a token.
-            CacheMemory::Within(_) => on_host.max(all.min(1)),
-            _ => all,
-        };
-        let (draft_token_bytes, draft_weight_bytes) = self.draft_bytes();
-        let (token_bytes, weight_bytes) = (token_bytes + draft_token_bytes, host_weight_bytes + draft_weight_bytes);
-        self.options.cache_memory.fit(limits, is_context_chosen, token_bytes, weight_bytes)
-    }
-
     async fn on_gpu(&self, gpu: &Gpu, offload: Offload) -> Result<Placed> {
-        let Graphs { model, encoders, has_projector, limits, is_context_chosen, .. } = self.graphs;
+        let Graphs { model, encoders, has_projector, is_context_chosen, .. } = self.graphs;
+        let limits = self.with_states(self.allowance(0).on_gpu(gpu.info().memory));
         let (on_cpu, on_gpu) =
             encoders.split_at(if has_projector && offload.keeps_projector { encoders.len() } else { 0 });
         let cache_len = match self.options.cache_memory {
-            CacheMemory::Bytes(_) => self.limits(model, 0)?.cache_len,
+            CacheMemory::Bytes(_) => self.fit(limits, self.page_bytes, 0)?.cache_len,
             _ if is_context_chosen => limits.context_len,
             _ => limits.context_len.min(LEAST_GPU_CONTEXT),
         };
         let (cache_types, batch_len) = (self.options.cache_types, limits.batch_len.min(limits.context_len));
-        let (Offload { keeps_cache, cpu_expert_layers, .. }, pools) = (offload, Pools::default());
+        let (Offload { keeps_cache, cpu_expert_layers, .. }, pools) = (offload, sizing::most_pools(limits));
         let demand = Demand {
             graph: model,
             encoders: on_gpu,
@@ -159,8 +154,9 @@ impl<'a> Placer<'a> {
         // A driver may not tell its memory, and does not tell what other programs hold of it.
         let (mut most, mut room) = (usize::MAX, usize::MAX);
         while let Some(portion) = portion(most) {
-            room = room.min(self.room_beside_draft(portion.cache_room).max(cache_len.next_multiple_of(PAGE_LEN)));
-            let outcome = self.load(gpu, &portion, room, on_cpu).await;
+            room =
+                room.min(self.room_beside_draft(&limits, portion.cache_room).max(cache_len.next_multiple_of(PAGE_LEN)));
+            let outcome = self.load(gpu, &portion, limits, room, on_cpu).await;
             match matches!(outcome, Err(Error::Backend(chaski_graph::Error::DeviceFull(_)))) {
                 true if room > cache_len => room = cache_len,
                 true if offload.layers == Some(Layers::Fitting) => most = portion.size * 3 / 4,
@@ -170,9 +166,17 @@ impl<'a> Placer<'a> {
         Err(chaski_graph::Error::DeviceFull(gpu.info().name.clone()).into())
     }
 
-    async fn load(&self, gpu: &Gpu, portion: &Portion<'_>, cache_room: usize, on_cpu: &[Graph]) -> Result<Placed> {
-        let wished = self
-            .limits(portion.host_graph(), in_memory(self.graphs.weight_bytes.saturating_sub(portion.weight_bytes)))?;
+    async fn load(
+        &self,
+        gpu: &Gpu,
+        portion: &Portion<'_>,
+        wished: Limits,
+        cache_room: usize,
+        on_cpu: &[Graph],
+    ) -> Result<Placed> {
+        let on_host = PageBytes::of(portion.host_graph(), self.options.cache_types);
+        let wished =
+            self.fit(wished, on_host, in_memory(self.graphs.weight_bytes.saturating_sub(portion.weight_bytes)))?;
         let (context_len, cache_len) = (wished.context_len, wished.cache_len.max(wished.context_len));
         let batch_len = if self.options.batch_size == 0 { portion.safe_batch_len } else { usize::MAX };
         let limits = Limits {
@@ -181,8 +185,9 @@ impl<'a> Placer<'a> {
             batch_len: wished.batch_len.min(batch_len),
             ..wished
         };
-        let (backend, mut encoders) =
-            portion.load(limits.cache_len, Pools::default(), |graph| self.isa.load(graph, self.cpu.clone())).await?;
+        let (backend, mut encoders) = portion
+            .load(limits.cache_len, sizing::pools(limits), |graph| self.isa.load(graph, self.cpu.clone()))
+            .await?;
         encoders.extend(self.on_cpu(on_cpu)?);
         if cache_room < context_len {
             tracing::warn!("the context is {cache_room} tokens on {gpu}, not {context_len}; -c chooses another");
@@ -200,6 +205,6 @@ impl<'a> Placer<'a> {
         let kept = Vec::from_iter(kept.into_iter().flatten()).join(" and ");
         let (device, info) = (if kept.is_empty() { share } else { format!("{share}, without {kept}") }, gpu.info());
         let arithmetic = format!("{device} {} {} {} {}", info.driver, info.has_subgroups, info.max_binding, self.isa);
-        Ok(Placed { backend, encoders, limits, device, arithmetic })
+        Ok(Placed { backend, encoders, limits, page_bytes: self.page_bytes, device, arithmetic })
     }
 }

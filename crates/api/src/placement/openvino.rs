@@ -1,11 +1,12 @@
 //! Gives a whole model to OpenVINO.
 
 use chaski_devices::{Layers, Offload};
+use chaski_engine::Limits;
 use chaski_graph::{Error, Graph};
 use chaski_openvino::{Mode, Options, Plugin, Requant, Settings, Target};
 
 use super::{Graphs, LEAST_GPU_CONTEXT, Placed, Placer};
-use crate::Result;
+use crate::{PageBytes, Result};
 
 impl Placer<'_> {
     pub(super) fn on_openvino(&self, target: Target, offload: Offload) -> Result<Placed> {
@@ -17,7 +18,12 @@ impl Placer<'_> {
             return Err(Error::Unsupported(cause.to_owned()).into());
         }
         let (device, mode) = (target.device()?, offload.openvino.mode_on(target.plugin));
-        let mut limits = self.limits(model, weight_bytes)?;
+        // It keeps window layers with the others.
+        let PageBytes([tokens, window, state]) = self.page_bytes;
+        let (page_bytes, cpu) = (PageBytes([tokens + window, 0, state]), self.cpu.clone());
+        let placer = Placer { page_bytes, cpu, ..*self };
+        let mut limits =
+            placer.fit(Limits { states: Default::default(), ..self.graphs.limits }, page_bytes, weight_bytes)?;
         if mode == Mode::Static && !is_context_chosen && !limits.is_encoder && limits.context_len > LEAST_GPU_CONTEXT {
             let wished = std::mem::replace(&mut limits.context_len, LEAST_GPU_CONTEXT);
             tracing::warn!(
@@ -43,6 +49,6 @@ impl Placer<'_> {
             (encoders.iter().map(|graph| load(graph, settings)).collect::<Result<_, _>>()?, "")
         };
         let arithmetic = format!("{device:?} {:?} {kept} {}", offload.openvino, self.isa);
-        Ok(Placed { backend, encoders, limits, device: format!("{device}, {mode}{kept}"), arithmetic })
+        Ok(Placed { backend, encoders, limits, page_bytes, device: format!("{device}, {mode}{kept}"), arithmetic })
     }
 }

@@ -163,7 +163,12 @@ fn a_draft_model_on_the_same_gpu_gets_its_share_of_the_cache_s_room() {
             Limits { vocab_size: VOCAB, context_len: 1 << 16, batch_len: 16, parallel: 1, ..Limits::default() };
         let (mock, twin) = (
             Mock::new(Some(RESERVE + (20 + 12 * 16) * MIB + MIB / 2)),
-            Draft { model: decoder(), weight_bytes: 10 * MIB, limits },
+            Draft {
+                model: decoder(),
+                weight_bytes: 10 * MIB,
+                page_bytes: PageBytes([(16 << 10) * PAGE_LEN, 0, 0]),
+                limits,
+            },
         );
         let (model, draft, weight_bytes) = (&twin.model, Some(&twin), twin.weight_bytes);
         let graphs = Graphs {

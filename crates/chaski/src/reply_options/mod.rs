@@ -256,7 +256,8 @@ impl ReplyOptions {
         tracing::info!(prompt_tokens = prompt.len(), %temperature, seed, "starting a reply");
         let stop_tokens = tokenizer.end_of_generation().to_vec();
         let Self { max_tokens, max_draft, .. } = *self;
-        Ok(Request { prompt, max_tokens, sampling, stop_tokens, adapters, max_draft, ..Request::default() })
+        let boundaries = model.language.boundaries(&prompt);
+        Ok(Request { prompt, boundaries, max_tokens, sampling, stop_tokens, adapters, max_draft, ..Request::default() })
     }
 }
 

@@ -5,22 +5,47 @@ use std::ops::Range;
 
 use chaski_graph::{Backend, PAGE_LEN, PageId, PageKind};
 
-use super::key::extend_keys;
+use super::snapshots::{Restoration, Unsaved};
 use super::{Archive, PageKey};
+use crate::StateLimits;
 use crate::job::Job;
+use crate::pages::Pages;
 use crate::store::{Store, Table};
 
 /// A page that the archive still lacks after so many offers is one that it cannot take, at least until the next use.
 const MAX_OFFERS: u8 = 2;
 
 pub struct Archiver {
-    archive: Box<dyn Archive>,
-    /// As long as a page.
+    pub(super) archive: Box<dyn Archive>,
+    pub(super) states: StateLimits,
+    /// By kind.
+    page_bytes: [usize; 3],
     buffer: Vec<u8>,
-    /// What each full page of a reply holds, until it is written to again.
+    /// What each full token page of a reply holds, until it is written to again.
     held: Vec<Option<Held>>,
     /// Pages that the archive has yet to be offered, each after the one before it in its sequence.
     unsaved: VecDeque<PageId>,
+    /// They come after those, without which they are of no use.
+    pub(super) unsaved_parts: VecDeque<Unsaved>,
+}
+
+/// How far the archiver has come with a running job.
+#[derive(Default)]
+pub struct Filing {
+    /// How many of its pages it knows to be full.
+    noted: usize,
+    /// How many tokens it has looked through for snapshots.
+    pub(super) seen_len: usize,
+    /// Where the latest that it has lined up is.
+    pub(super) saved_len: usize,
+    pub restoration: Option<Restoration>,
+}
+
+impl Filing {
+    /// For a job that has this many tokens from memory.
+    pub fn after(seen_len: usize) -> Self {
+        Self { seen_len, ..Self::default() }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -36,22 +61,24 @@ struct Held {
 }
 
 impl Archiver {
-    pub fn new(archive: Box<dyn Archive>, page_bytes: usize) -> Self {
-        Self { archive, buffer: vec![0; page_bytes], held: Vec::new(), unsaved: VecDeque::new() }
+    pub fn new(archive: Box<dyn Archive>, page_bytes: [usize; 3], states: StateLimits) -> Self {
+        let (buffer, held, unsaved, unsaved_parts) = Default::default();
+        Self { archive, states, page_bytes, buffer, held, unsaved, unsaved_parts }
     }
 
     pub fn has_unsaved(&self) -> bool {
-        !self.unsaved.is_empty()
+        !self.unsaved.is_empty() || !self.unsaved_parts.is_empty()
     }
 
-    /// Lines up a job's full pages that the archive lacks.
+    /// Lines up a job's full pages that the archive lacks, and its snapshots.
     pub fn note_filled(&mut self, job: &mut Job) {
-        if !job.is_archived() {
+        if !job.is_archived() || job.table.is_lost {
             return;
         }
-        let Table { pages, keys, noted, filed, first_damaged, .. } = &mut job.table;
-        extend_keys(keys, &job.content, *filed);
-        for index in std::mem::replace(noted, *filed)..*filed {
+        self.note_snapshots(job, false);
+        let Job { table: Table { pages, keys, filed, .. }, filing, first_damaged, .. } = job;
+        let keys = &keys.0;
+        for index in std::mem::replace(&mut filing.noted, *filed)..*filed {
             let page = pages[index];
             self.held.resize(self.held.len().max(page + 1), None);
             let previous = index.checked_sub(1).map(|index| (pages[index], keys[index]));
@@ -66,29 +93,34 @@ impl Archiver {
     }
 
     /// Tells the archive that the pages of a job that stops are worth keeping.
-    pub fn note_used(&mut self, table: &Table) {
-        if table.noted > 0 {
-            self.archive.touch(&table.keys[..table.noted]);
+    pub fn note_stopped(&mut self, job: &mut Job) {
+        if job.filing.noted > 0 {
+            self.note_snapshots(job, true);
+            let keys = self.keys_in_use(&job.table, &job.content);
+            self.archive.touch(&keys);
         }
     }
 
     /// Hands over up to `most` pages, for as long as that takes no waiting. Returns how many.
-    pub fn save_ready(&mut self, backend: &mut dyn Backend, most: usize) -> usize {
+    pub fn save_ready(&mut self, backend: &mut dyn Backend, pages: &Pages, most: usize) -> usize {
         let mut saved = 0;
         while saved < most && self.has_unsaved() && self.archive.has_room() {
-            saved += usize::from(self.save_next(backend));
+            saved += usize::from(self.save_next(backend, pages));
         }
         saved
     }
 
     /// Offers the next page in line, however long the archive takes to make room. True if it lacked that page.
-    pub fn save_next(&mut self, backend: &mut dyn Backend) -> bool {
-        self.unsaved.front().copied().is_some_and(|page| self.offer(backend, page))
+    pub fn save_next(&mut self, backend: &mut dyn Backend, pages: &Pages) -> bool {
+        match self.unsaved.front() {
+            Some(&page) => self.offer(backend, page),
+            None => self.save_part(backend, pages),
+        }
     }
 
-    pub fn save_all(&mut self, backend: &mut dyn Backend) {
+    pub fn save_all(&mut self, backend: &mut dyn Backend, pages: &Pages) {
         while self.has_unsaved() {
-            self.save_next(backend);
+            self.save_next(backend, pages);
         }
         self.archive.flush();
     }
@@ -105,36 +137,61 @@ impl Archiver {
         }
     }
 
-    /// Gives a job up to `most` more pages from the archive. True if there may be more to come.
-    pub fn restore(&mut self, backend: &mut dyn Backend, pages: &mut dyn Store, job: &mut Job, most: usize) -> bool {
-        (0..most).all(|_| self.restore_next(backend, pages, job))
+    /// Gives a job its next page from the archive. True if there may be more to come.
+    pub fn restore_next(&mut self, backend: &mut dyn Backend, pages: &mut Pages, job: &mut Job) -> bool {
+        if self.states.needs_snapshots() {
+            return self.restore_part(backend, pages, job);
+        }
+        let (reusable, count) = (job.reusable(), job.table.filed + 1);
+        if job.table.computed >= reusable || count * PAGE_LEN > job.content.len() {
+            return false;
+        }
+        job.table.keys.extend_to(&job.content, count);
+        let is_there = self.archive.contains(job.table.keys.0[count - 1])
+            && self.import(backend, job, PageKind::Tokens, count * PAGE_LEN);
+        if is_there {
+            let rows = reusable.min(count * PAGE_LEN) - job.table.computed;
+            pages.advance(&mut job.table, &job.content, rows);
+        }
+        is_there
     }
 
-    fn restore_next(&mut self, backend: &mut dyn Backend, pages: &mut dyn Store, job: &mut Job) -> bool {
-        let (reusable, Job { table, content, .. }) = (job.reusable(), job);
-        let index = table.computed / PAGE_LEN;
-        let rows = index * PAGE_LEN..(index + 1) * PAGE_LEN;
-        if table.computed >= reusable || rows.end > content.len() {
+    /// Fills the job's page that ends after `len` rows, if it can.
+    pub(super) fn import(&mut self, backend: &mut dyn Backend, job: &mut Job, kind: PageKind, len: usize) -> bool {
+        let (table, index) = (&mut job.table, (len - 1) / PAGE_LEN);
+        self.buffer.resize(self.page_bytes[kind as usize], 0);
+        if !self.archive.load(table.keys.of(&job.content, kind, len), &mut self.buffer) {
+            job.first_damaged = job.first_damaged.or((kind == PageKind::Tokens).then_some(index));
             return false;
         }
-        extend_keys(&mut table.keys, content, index + 1);
-        let key = table.keys[index];
-        if !self.archive.contains(key) {
-            return false;
-        }
-        if !self.archive.load(key, &mut self.buffer) {
-            table.first_damaged = Some(index);
-            return false;
-        }
-        self.vacate(backend, table, rows.clone());
-        if let Err(error) = backend.import_page(PageKind::Tokens, table.pages[index], &self.buffer) {
+        let page = match kind {
+            PageKind::Tokens => {
+                self.vacate(backend, table, len - 1..len);
+                table.pages[index]
+            }
+            PageKind::Window => table.window_pages[index],
+            PageKind::State => table.state.expect("only a recurrent model has such parts"),
+        };
+        let outcome = backend.import_page(kind, page, &self.buffer).inspect_err(|error| {
             tracing::debug!("a stored page is computed again: {error}");
             // The rows that the page had from memory may be lost.
-            table.computed = rows.start;
-            return false;
+            table.computed = table.filed * PAGE_LEN;
+        });
+        outcome.is_ok()
+    }
+
+    pub(super) fn export(
+        &mut self,
+        backend: &mut dyn Backend,
+        (kind, page): (PageKind, PageId),
+        key: PageKey,
+        previous: Option<PageKey>,
+    ) {
+        let mut bytes = vec![0; self.page_bytes[kind as usize]];
+        match backend.export_page(kind, page, &mut bytes) {
+            Ok(()) => self.archive.store(key, previous, bytes),
+            Err(error) => tracing::debug!("a page is not stored: {error}"),
         }
-        pages.advance(table, content, rows.end.min(reusable) - table.computed);
-        true
     }
 
     /// The page and those before it that the archive lacks, the last first. None if one of them cannot be had.
@@ -160,11 +217,8 @@ impl Archiver {
             return false;
         }
         (held.offers, held.is_suspect) = (held.offers + 1, false);
-        let mut bytes = vec![0; self.buffer.len()];
-        match backend.export_page(PageKind::Tokens, page, &mut bytes) {
-            Ok(()) => self.archive.store(held.key, held.previous.map(|(_, key)| key), bytes),
-            Err(error) => tracing::debug!("a page is not stored: {error}"),
-        }
+        let (key, previous) = (held.key, held.previous.map(|(_, key)| key));
+        self.export(backend, (PageKind::Tokens, page), key, previous);
         true
     }
 

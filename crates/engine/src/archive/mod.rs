@@ -1,10 +1,10 @@
 //! Pages outside memory: what the engine asks of the place that keeps them, and when it asks.
 
 mod archiver;
-mod key;
+mod snapshots;
 
-pub use self::archiver::Archiver;
-pub use self::key::PageKey;
+pub use self::archiver::{Archiver, Filing};
+use crate::PageKey;
 
 /// Keeps the pages of one model and its settings outside memory. It may forget any page at any time, and deals with its
 /// own faults: to the engine they are misses.
@@ -25,7 +25,7 @@ pub trait Archive: Send {
     /// page of its sequence can be had too. It replaces any page with that key.
     fn store(&mut self, key: PageKey, previous: Option<PageKey>, bytes: Vec<u8>);
 
-    /// Notes that a task has used these pages, which are a sequence from its start, even if it found them in memory.
+    /// Notes that a task has used these pages, which are a sequence's in their order, even if it found them in memory.
     /// The last is the one to forget first. Some may not be stored.
     fn touch(&mut self, keys: &[PageKey]);
 

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::time::Duration;
 
-use chaski_graph::{Backend, Batch, PAGE_LEN, PageKind, Result, Share, Token};
+use chaski_graph::{Backend, Batch, Result, Share, Token};
 
 use super::DraftModel;
 use super::costs::Costs;
@@ -57,7 +57,8 @@ impl Model {
         vocab_size: usize,
         min_probability: f32,
     ) -> Option<Self> {
-        let pages = Pages::new(limits.cache_pages(), limits.spare_len / PAGE_LEN);
+        let limits = Limits { states: limits.states.on(&*backend), ..limits };
+        let pages = Pages::new(limits);
         let (batch, logits) = (Batch::default(), vec![0.0; vocab_size]);
         (backend.has_pages() && limits.generates() && limits.memory_len == 0).then_some(Self {
             backend,
@@ -72,9 +73,15 @@ impl Model {
     /// Takes in what is new in a reply, and returns the longest draft that the context has room for.
     pub fn follow(&mut self, shadow: &mut Shadow, reply: &Content) -> usize {
         let Shadow { content, seen, table, ahead } = shadow;
-        let text = (std::mem::replace(seen, reply.len())..reply.len()).filter(|&index| reply.media_at(index).is_none());
-        let known = text.map(|index| reply.tokens[index]).filter(|&token| (token as usize) < self.limits.vocab_size);
-        content.tokens.extend(known);
+        for index in std::mem::replace(seen, reply.len())..reply.len() {
+            if reply.boundaries.binary_search(&index).is_ok() {
+                content.boundaries.push(content.len());
+            }
+            let token = reply.tokens[index];
+            if reply.media_at(index).is_none() && (token as usize) < self.limits.vocab_size {
+                content.tokens.push(token);
+            }
+        }
         // The last row is always computed anew, for its logits.
         let Some((_, reusable)) = content.tokens[table.computed..].split_last() else { return 0 };
         let kept = reusable.iter().zip(ahead.drain(..)).take_while(|(token, drafted)| *token == drafted).count();
@@ -82,15 +89,16 @@ impl Model {
         (self.limits.context_len + 1).saturating_sub(content.len())
     }
 
-    /// Gives a shadow the pages for a draft of `len` tokens, if there are enough.
+    /// Gives a shadow the pages for a draft of `len` tokens, or for a step towards it, if there are enough.
     pub fn make_room(&mut self, shadow: &mut Shadow, len: usize) -> Result<bool> {
         let Shadow { content, table, .. } = shadow;
         if table.pages.is_empty() {
-            let Some((opened, copy)) = self.pages.open(content, content.len() - 1) else { return Ok(false) };
+            let Some(opened) = self.pages.open(content, content.len() - 1) else { return Ok(false) };
             *table = opened;
-            copy.map_or(Ok(()), |[from, to]| self.backend.copy_page(PageKind::Tokens, from, to))?;
+            table.make_copies(&mut *self.backend)?;
         }
-        let has_room = self.pages.reserve(table, content.len() + len - 1);
+        let len = (content.len() + len - 1).min(table.computed + self.limits.batch_len);
+        let has_room = self.pages.reserve(table, len) == len;
         if !has_room {
             self.release(shadow);
         }
@@ -114,7 +122,7 @@ impl Model {
         let (mut cost, mut rows_left) = (0.0, rows.max(orders.len()));
         while !orders.is_empty() {
             let start = clock();
-            let counts = self.fill_batch(&orders, &mut rows_left);
+            let counts = self.fill_batch(&mut orders, &mut rows_left)?;
             let rows = self.batch.tokens().len();
             if rows == 0 {
                 break;
@@ -132,27 +140,30 @@ impl Model {
     }
 
     /// Returns how many rows each order has in it.
-    fn fill_batch(&mut self, orders: &[Order], rows_left: &mut usize) -> Vec<usize> {
+    fn fill_batch(&mut self, orders: &mut [Order], rows_left: &mut usize) -> Result<Vec<usize>> {
         self.batch.clear();
-        let push = |Order { shadow, sampler, draft, .. }: &Order| {
-            let room = self.limits.batch_len.saturating_sub(self.batch.tokens().len());
-            let past = shadow.table.computed + shadow.ahead.len();
-            let unread = draft.last().map_or(&shadow.content.tokens[shadow.table.computed..], std::slice::from_ref);
-            let count = unread.len().min(room).min(if draft.is_empty() { *rows_left } else { 1 });
+        let push = |Order { shadow, sampler, draft, .. }: &mut Order| {
+            let Shadow { content, table, ahead, .. } = shadow;
+            let (room, past) =
+                (self.limits.batch_len.saturating_sub(self.batch.tokens().len()), table.computed + ahead.len());
+            let unread = draft.last().map_or(&content.tokens[table.computed..], std::slice::from_ref);
+            // A drafted token may have to be taken back.
+            let most = if draft.is_empty() { *rows_left } else { usize::from(self.pages.hold(table, past)) };
+            table.make_copies(&mut *self.backend)?;
+            let end = past + unread.len().min(room).min(most);
+            let count = self.pages.prepare(table, end, end) - past;
             if count > 0 {
                 self.batch.push(Share {
                     tokens: &unread[..count],
-                    past,
-                    pages: &shadow.table.pages,
                     outputs: if count == unread.len() { count - 1..count } else { 0..0 },
                     best: sampler.logits_needed().filter(|_| self.min_probability <= 0.0),
-                    ..Share::default()
+                    ..table.share(past)
                 });
                 *rows_left -= if draft.is_empty() { count } else { 0 };
             }
-            count
+            Ok(count)
         };
-        orders.iter().map(push).collect()
+        orders.iter_mut().map(push).collect()
     }
 
     /// Adds a token to each draft whose logits have come, and drops the orders that are done.

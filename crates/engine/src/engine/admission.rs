@@ -2,19 +2,22 @@
 
 use std::collections::VecDeque;
 
-use chaski_graph::{PAGE_LEN, PageKind};
+use chaski_graph::PAGE_LEN;
 
 use super::Engine;
+use super::archiving::in_use;
+use crate::archive::Filing;
 use crate::job::Job;
 use crate::{Event, Result, TaskId};
 
 impl Engine {
-    /// Gives each running job a place for its newest token. When pages run out the youngest goes back to wait, and
+    /// Gives each running job a place for its next row. When pages run out the youngest goes back to wait, and
     /// later computes again what it has lost.
     pub(super) fn make_room(&mut self) {
         let mut index = 0;
         while let Some(job) = self.running.get_mut(index) {
-            if self.pages.reserve(&mut job.table, job.content.len()) {
+            let len = job.next_stop();
+            if self.pages.reserve(&mut job.table, len) == len {
                 index += 1;
             } else if let Some(mut youngest) = self.running.pop() {
                 self.release(&mut youngest);
@@ -27,32 +30,33 @@ impl Engine {
     /// Starts jobs in their turn, until one lacks pages. Nothing passes that one, or a long prompt might wait forever.
     pub(super) fn admit(&mut self, emit: &mut impl FnMut(TaskId, Event)) -> Result<()> {
         let mut turn = 0;
-        while let Some(job) = self.waiting.get(turn).map(|jobs| &jobs[0]) {
-            if !self.may_start(job) {
+        while turn < self.waiting.len() {
+            if !self.may_start(turn) {
                 turn += 1;
                 continue;
             }
-            let Some((mut table, copy)) = self.pages.open(&job.content, job.reusable()) else { break };
-            if let Some(archiver) = self.archiver.as_mut().filter(|_| copy.is_some()) {
+            let job = &mut self.waiting[turn][0];
+            let Some(mut table) = self.pages.open(&job.content, job.reusable()) else { break };
+            if let Some(archiver) = in_use(&mut self.archiver).filter(|_| table.computed > table.filed * PAGE_LEN) {
                 archiver.vacate(&mut *self.backend, &table, table.computed - 1..table.computed);
             }
-            if let Some(Err(error)) = copy.map(|[from, to]| self.backend.copy_page(PageKind::Tokens, from, to)) {
-                table.computed -= table.computed % PAGE_LEN;
+            if let Err(error) = table.make_copies(&mut *self.backend) {
                 self.pages.close(table, &job.content);
                 return Err(error.into());
             }
-            self.waiting[turn][0].table = table;
+            (job.filing, job.table) = (Filing::after(table.computed), table);
             self.start(turn, emit);
         }
         Ok(())
     }
 
     /// Readings are brief, so as many run as fill a batch. A job does not compute what another is about to.
-    fn may_start(&self, job: &Job) -> bool {
+    fn may_start(&mut self, turn: usize) -> bool {
+        let (job, states) = (&self.waiting[turn][0], self.limits.states);
         let alike = || self.running.iter().filter(|other| other.generates() == job.generates());
         let has_place = alike().count() < self.limits.parallel
             || !job.generates() && alike().map(Job::pending).sum::<usize>() < self.limits.batch_len;
-        has_place && !(self.backend.has_pages() && self.running.iter().any(|other| job.can_follow(other)))
+        has_place && !(self.backend.has_pages() && self.running.iter_mut().any(|other| job.follows(other, states)))
     }
 
     /// An encoder's jobs last one step, and one that is longer than a batch has the step to itself.

@@ -44,8 +44,12 @@ impl Engine {
         let mut jobs = Vec::from_iter(self.running.iter_mut().filter(|job| job.scheduled > 0));
         if !jobs.is_empty() && jobs.iter().all(|job| job.is_decoding()) {
             drafter.draft(&mut jobs, &mut *self.clock).await;
-            jobs.into_iter().for_each(|job| job.fit_draft(&mut *self.pages));
         }
+    }
+
+    /// Cuts each job's rows to what there are pages for, which is at least its next one.
+    pub(super) fn fit_rows(&mut self) {
+        self.running.iter_mut().filter(|job| job.scheduled > 0).for_each(|job| job.fit_rows(&mut *self.pages));
     }
 
     pub(super) fn fill_batch(&mut self, work: &mut Work) {
@@ -64,10 +68,10 @@ impl Engine {
             poll_fn(|context| self.backend.poll_done(context)).await
         };
         let outcome = outcome.await;
-        if outcome.is_err() && !self.backend.has_pages() {
-            // Some sequences may be a step ahead, and cannot go back.
+        if outcome.is_err() {
+            // A state may be a step ahead, and cannot go back.
             for job in self.running.iter_mut().filter(|job| job.scheduled > 0) {
-                (job.table.computed, job.encoded) = (0, None);
+                job.table.is_lost = job.table.state.is_some();
             }
         }
         Ok(outcome?)

@@ -27,7 +27,7 @@ impl Engine {
             // Such as a picture too large for the memory, which is no reason to fail the others.
             Err(error) => {
                 emit(id, Event::Failed(error));
-                self.stop(|job| job.id == id);
+                self.stop(&|job| job.id == id);
             }
         }
     }

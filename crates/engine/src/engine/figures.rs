@@ -7,10 +7,10 @@ pub struct Occupancy {
     pub running: usize,
     /// Those that wait for it.
     pub waiting: usize,
-    /// The pages that running tasks are using.
-    pub pages_in_use: usize,
-    /// The pages that have taken memory, with those that only remember earlier tasks.
-    pub pages_committed: usize,
+    /// The pages of each [kind](chaski_graph::PageKind) that running tasks are using.
+    pub pages_in_use: [usize; 3],
+    /// Those that have taken memory, with those that only remember earlier tasks.
+    pub pages_committed: [usize; 3],
     /// How often a task has had to give its pages up.
     pub preemptions: u64,
 }
@@ -28,6 +28,8 @@ pub struct Work {
     pub prompt_rows: usize,
     /// The rows that came from the archive.
     pub restored_rows: usize,
+    /// Whether a task is still waiting for it.
+    pub is_restoring: bool,
     /// The pages that went to it, other than to make room.
     pub saved_pages: usize,
     /// Whether an encoder ran in it.

@@ -48,12 +48,11 @@ pub struct Engine {
 impl Engine {
     /// An idle engine.
     pub fn new(backend: Box<dyn Backend>, limits: Limits) -> Self {
-        let capacity = limits.cache_pages();
-        let spare = limits.spare_len / PAGE_LEN;
+        let limits = Limits { states: limits.states.on(&*backend), ..limits };
         let pages: Box<dyn Store> = if backend.has_pages() {
-            Box::new(Pages::new(capacity, spare))
+            Box::new(Pages::new(limits))
         } else {
-            Box::new(Sequences::new(capacity, spare))
+            Box::new(Sequences::new(limits.pages()[PageKind::Tokens as usize], limits.spare_len / PAGE_LEN))
         };
         let (waiting, running, batch) = Default::default();
         Self {
@@ -87,13 +86,18 @@ impl Engine {
         Self { encoders: Encoders::new(encoders, graph.work(&one_row).sum()), ..self }
     }
 
-    /// Keeps full pages in `archive` too, and looks there for what memory lacks. They are handed over after the step
+    /// Keeps full pages and snapshots in `archive` too, and looks there for what memory lacks. They are handed over after the step
     /// that fills them, as far as the archive has room, and the engine is not [idle](Self::is_idle) until all are.
     /// A back end that cannot export its pages makes no use of it.
     pub fn with_archive(self, archive: Box<dyn Archive>) -> Self {
-        let page_bytes =
-            self.backend.page_bytes(PageKind::Tokens).filter(|_| self.backend.has_pages() && !self.limits.is_encoder);
-        Self { archiver: page_bytes.map(|bytes| Archiver::new(archive, bytes)), ..self }
+        let can_move = self.backend.has_pages() && !self.limits.is_encoder;
+        let archiver = match PageKind::ALL.map(|kind| self.backend.page_bytes(kind)) {
+            [Some(tokens), Some(window), Some(state)] if can_move => {
+                Some(Archiver::new(archive, [tokens, window, state], self.limits.states))
+            }
+            _ => None,
+        };
+        Self { archiver, ..self }
     }
 
     /// Lets replies check drafts, which changes no result. A back end that cannot trim a sequence gets none.
@@ -128,7 +132,7 @@ impl Engine {
             jobs.retain(|job| !is_unwanted(job.id));
             !jobs.is_empty()
         });
-        self.stop(|job| is_unwanted(job.id));
+        self.stop(&|job| is_unwanted(job.id));
     }
 
     /// Whether there is nothing to do.
@@ -141,8 +145,8 @@ impl Engine {
         Occupancy {
             running: self.running.len(),
             waiting: self.waiting.iter().map(VecDeque::len).sum(),
-            pages_in_use: self.pages.in_use(),
-            pages_committed: self.pages.committed(),
+            pages_in_use: PageKind::ALL.map(|kind| self.pages.in_use(kind)),
+            pages_committed: PageKind::ALL.map(|kind| self.pages.committed(kind)),
             preemptions: self.preemptions,
         }
     }
@@ -153,12 +157,16 @@ impl Engine {
         if self.limits.is_encoder {
             self.admit_whole(&mut emit);
         } else {
+            self.requeue(Job::is_stuck, |_| ());
             self.make_room();
             self.admit(&mut emit)?;
             self.restore(&mut work, &mut emit);
+            // For those that have just started.
+            self.make_room();
             self.encode(&mut work, &mut emit).await;
             self.share_rows();
             self.add_drafts().await;
+            self.fit_rows();
             self.vacate();
         }
         self.fill_batch(&mut work);
@@ -170,16 +178,21 @@ impl Engine {
         self.save_some(&mut work);
 
         let context_len = self.limits.context_len;
-        self.stop(|job| job.ended);
-        for mut job in self.stop(|job| job.must_shift(context_len)) {
-            job.shift(context_len);
-            self.waiting.push_front([job].into());
-        }
+        self.stop(&|job| job.ended);
+        self.requeue(|job| job.must_shift(context_len), |job| job.shift(context_len));
         Ok(work)
     }
 
+    /// Puts running jobs first in line, to start again after a `change` with whatever the cache has for them.
+    fn requeue(&mut self, must_restart: impl Fn(&Job) -> bool, change: impl Fn(&mut Job)) {
+        for mut job in self.stop(&must_restart).into_iter().rev() {
+            change(&mut job);
+            self.waiting.push_front([job].into());
+        }
+    }
+
     /// Takes running jobs out, and frees their pages.
-    fn stop(&mut self, is_stopped: impl Fn(&Job) -> bool) -> Vec<Job> {
+    fn stop(&mut self, is_stopped: &dyn Fn(&Job) -> bool) -> Vec<Job> {
         let mut stopped = Vec::from_iter(self.running.extract_if(.., |job| is_stopped(job)));
         stopped.iter_mut().for_each(|job| self.release(job));
         if !self.running.iter().filter_map(Job::awaited).any(|media| self.encoders.is_running(media)) {
@@ -189,7 +202,7 @@ impl Engine {
     }
 
     fn release(&mut self, job: &mut Job) {
-        self.archiver.iter_mut().for_each(|archiver| archiver.note_used(&job.table));
+        archiving::in_use(&mut self.archiver).into_iter().for_each(|archiver| archiver.note_stopped(job));
         self.drafter.iter_mut().for_each(|drafter| drafter.release(job));
         job.release(&mut *self.pages);
     }

@@ -1,11 +1,8 @@
 //! What bounds a job's draft.
 
-use chaski_graph::PAGE_LEN;
-
 use super::{Goal, Job};
 use crate::Sampler;
 use crate::reply::Reply;
-use crate::store::Store;
 
 impl Job {
     /// The longest draft that it could use. A token that fills the context may be followed by a shift, and has no row.
@@ -23,12 +20,6 @@ impl Job {
         if let Some(stop) = self.draft.iter().position(|token| stop_tokens.contains(token)) {
             self.draft.truncate(stop);
         }
-    }
-
-    /// Keeps as much of its draft as there are pages for. No other job gives any up for it.
-    pub fn fit_draft(&mut self, pages: &mut dyn Store) {
-        pages.reserve(&mut self.table, self.content.len() + self.draft.len());
-        self.draft.truncate(self.table.pages.len() * PAGE_LEN - self.content.len());
     }
 
     fn reply(&self) -> Option<&Reply> {

@@ -2,14 +2,16 @@
 
 mod draft;
 mod output;
+mod rows;
 
 use std::borrow::Cow;
 use std::mem::take;
 use std::ops::Range;
 use std::time::Duration;
 
-use chaski_graph::{Batch, Given, Layout, Media, Output, PAGE_LEN, Share, Token};
+use chaski_graph::{Batch, Given, Layout, Media, Output, Share, Token};
 
+use crate::archive::Filing;
 use crate::content::{Content, Placed};
 use crate::drafts::Track;
 use crate::encoders::Encoded;
@@ -35,6 +37,10 @@ pub struct Job {
     pub track: Option<Box<Track>>,
     /// Whether its next pages may yet come from the archive. It computes nothing meanwhile.
     pub is_restoring: bool,
+    pub filing: Filing,
+    /// The page that the archive could not load. What damaged it may have damaged the later ones, which nobody reads.
+    pub first_damaged: Option<usize>,
+    pub failed_restorations: u8,
     /// How long it is to sit out, for the time that its last token took to choose.
     pub owed: Duration,
     /// What is left of its [`GRACE`].
@@ -63,7 +69,9 @@ impl Job {
             Task::Generate(mut request) => {
                 let wanted = (len - 1).saturating_sub(request.scored_tokens)..usize::MAX;
                 let scales = Scales::new(&request.adapters);
-                let content = Content { tokens: take(&mut request.prompt), media: take(&mut request.media), scales };
+                let (tokens, media) = (take(&mut request.prompt), take(&mut request.media));
+                let boundaries = request.boundaries.iter().copied().filter(|&index| index < len - 1).chain([len - 1]);
+                let content = Content { tokens, media, boundaries: boundaries.collect(), scales };
                 (content, wanted, request.ignores_cache, None, Goal::Reply(Reply::new(*request).into()))
             }
             Task::Read(reading) => {
@@ -74,7 +82,7 @@ impl Job {
                     Readout::Last | Readout::Logits(_) => len - 1..len,
                 };
                 let scales = Scales::new(&reading.adapters);
-                let content = Content { tokens: reading.tokens, media: Vec::new(), scales };
+                let content = Content { tokens: reading.tokens, scales, ..Content::default() };
                 (content, wanted, false, reading.second_start, Goal::Vector(reading.readout, Vec::new()))
             }
         };
@@ -87,6 +95,9 @@ impl Job {
             draft: Vec::new(),
             track: None,
             is_restoring: false,
+            filing: Filing::default(),
+            first_damaged: None,
+            failed_restorations: 0,
             owed: Duration::ZERO,
             grace: GRACE,
             started: false,
@@ -136,31 +147,14 @@ impl Job {
         self.next_media().filter(|_| self.encoded.is_none() && !self.is_restoring).map(|placed| &*placed.media)
     }
 
-    /// Takes up to `rows` more rows into the batch: none of media that is not encoded, and all or none of a span.
-    /// A span that comes first is taken even if it is longer. Returns how many it took.
-    pub fn schedule(&mut self, rows: usize) -> usize {
-        let (computed, before) = (self.table.computed, self.scheduled);
-        let lacking = self.content.media_from(computed).get(usize::from(self.encoded.is_some()));
-        let ready = lacking.map_or(self.content.len(), |placed| placed.start.max(computed));
-        let mut end = ready.min(computed + before + rows);
-        if let Some(span) = self.span().filter(|span| span.start < end && end < span.end) {
-            end = if span.start == computed { span.end } else { span.start };
-        }
-        self.scheduled = end - computed;
-        self.scheduled - before
-    }
-
     /// Whether it needs only the row of its newest token.
     pub fn is_decoding(&self) -> bool {
         self.is_replying && self.pending() == 1
     }
 
-    /// Whether the next page that `other` fills is one that this job could use.
-    pub fn can_follow(&self, other: &Self) -> bool {
-        let end = (other.table.computed / PAGE_LEN + 1) * PAGE_LEN;
-        end <= self.reusable().min(other.content.len())
-            && self.content.scales == other.content.scales
-            && self.content.entries(0..end).eq(other.content.entries(0..end))
+    /// Whether it has lost its state, and none is on its way from the archive.
+    pub fn is_stuck(&self) -> bool {
+        self.table.is_lost && self.filing.restoration.is_none()
     }
 
     /// The indices of its rows in the current batch.
@@ -186,12 +180,7 @@ impl Job {
             tokens.to_mut().extend(&self.draft);
         }
         batch.push(Share {
-            window_pages: &[],
-            state: 0,
-            snapshots: &[],
             tokens: &tokens,
-            past,
-            pages: &self.table.pages,
             outputs,
             wants,
             best,
@@ -200,6 +189,7 @@ impl Job {
             spans: self.span().map(|span| self.in_batch(span)).as_slice(),
             memory_len,
             adapters: self.content.scales.values(),
+            ..self.table.share(past)
         });
         for (position, index) in batch.positions_mut()[first_row..].iter_mut().zip(past.max(memory_len)..) {
             *position = self.content.position(index);

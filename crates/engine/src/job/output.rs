@@ -47,12 +47,12 @@ impl Job {
         // All rows are drawn, since the next job's come after them.
         for row in rows {
             if agrees {
-                pages.advance(&mut self.table, &self.content, 1);
                 self.take_output(row, context_len, &mut |event| events.push(event));
                 agrees = !self.ended && self.content.tokens.last() == draft.get(accepted);
                 accepted += usize::from(agrees);
             }
         }
+        pages.advance(&mut self.table, &self.content, 1 + accepted);
         emit(Event::Drafted { drafted: draft.len(), accepted });
         events.into_iter().for_each(emit);
         accepted

@@ -195,7 +195,7 @@ fn a_long_restore_goes_in_slices_between_tokens_and_can_be_cancelled() {
         assert_eq!((rig.step().restored_rows, rig.outcomes[&streaming].tokens.len()), (1024, steps));
     }
     rig.engine.cancel(|id| id == long);
-    assert_eq!((rig.step().restored_rows, rig.engine.occupancy().pages_in_use), (0, 1));
+    assert_eq!((rig.step().restored_rows, rig.engine.occupancy().pages_in_use), (0, [1, 0, 0]));
     assert_eq!(cached(&mut rig, request(3900, 0)), 3900 / PAGE_LEN * PAGE_LEN);
 }
 

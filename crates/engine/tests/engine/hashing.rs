@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use chaski_engine::{Constraint, Limits, Reading, Readout, Request, Sampling};
+use chaski_engine::{Constraint, Limits, Reading, Readout, Request, Sampling, StateLimits};
 use chaski_graph::{
     Attention, Backend, Batch, Error, Output, Outputs, PAGE_LEN, PageId, PageKind, Part, Position, Reach, Rows,
-    Sequence, Token,
+    Sequence, Snapshot, Token,
 };
 
 pub use crate::rig::*;
@@ -30,7 +30,22 @@ pub const LIMITS: Limits = Limits {
     parallel: 8,
     cache_len: 8 * CONTEXT,
     spare_len: 8 * CONTEXT,
+    states: StateLimits {
+        window: 0,
+        is_recurrent: false,
+        sequences: 8,
+        snapshots: 16,
+        min_distance: 1000,
+        draft_len: 8,
+    },
 };
+
+/// Models with window layers, with recurrent ones, and with both.
+pub const STATEFUL: [StateLimits; 3] = [
+    StateLimits { window: 40, ..LIMITS.states },
+    StateLimits { is_recurrent: true, ..LIMITS.states },
+    StateLimits { window: 9, is_recurrent: true, ..LIMITS.states },
+];
 
 pub fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
@@ -74,8 +89,10 @@ fn only_best(logits: [f32; VOCAB], count: usize) -> [f32; VOCAB] {
     std::array::from_fn(|token| if rank(token) < count { logits[token] } else { f32::NEG_INFINITY })
 }
 
+/// A window's pages and a state hold the same entries as token pages do. They change no output, but each row checks
+/// that they have what it would read.
 struct Hashing {
-    pages: HashMap<PageId, [u64; PAGE_LEN]>,
+    pages: HashMap<(PageKind, PageId), [u64; PAGE_LEN]>,
     logits: Vec<f32>,
     embeddings: Vec<f32>,
     limits: Limits,
@@ -83,6 +100,32 @@ struct Hashing {
 
 pub fn backend(limits: Limits) -> Box<dyn Backend> {
     Box::new(Hashing { pages: HashMap::new(), logits: vec![], embeddings: vec![], limits })
+}
+
+impl Hashing {
+    /// Takes the rows of a sequence from `past` on through window layers and recurrent ones.
+    fn run_stateful(&mut self, batch: &Batch, sequence: &Sequence, entries: &[u64], past: usize) {
+        let StateLimits { window, is_recurrent, .. } = self.limits.states;
+        let (pages, [_, window_pages, state_pages]) = (batch.pages(sequence, PageKind::Window), self.limits.pages());
+        let place = |index: usize| (PageKind::Window, pages[index / PAGE_LEN]);
+        if window > 0 {
+            assert!(pages.iter().all(|&page| page < window_pages));
+            (past..entries.len()).for_each(|i| self.pages.entry(place(i)).or_default()[i % PAGE_LEN] = entries[i]);
+            let mut seen = (past + 1).saturating_sub(window)..entries.len();
+            assert!(seen.all(|i| self.pages[&place(i)][i % PAGE_LEN] == entries[i]), "a window has lost a row");
+        }
+        if is_recurrent {
+            assert!(
+                past == 0 || self.pages[&(PageKind::State, sequence.state)][0] == entries[past - 1],
+                "a wrong state"
+            );
+            let end = Snapshot { len: entries.len(), page: sequence.state };
+            for Snapshot { len, page } in batch.snapshots(sequence).iter().copied().chain([end]) {
+                assert!(page < state_pages);
+                self.pages.insert((PageKind::State, page), [entries[len - 1]; PAGE_LEN]);
+            }
+        }
+    }
 }
 
 impl Backend for Hashing {
@@ -110,10 +153,12 @@ impl Backend for Hashing {
                 continue;
             }
             for (given, index) in sequence.entries(Reach::Memory) {
-                self.pages.entry(pages[index / PAGE_LEN]).or_default()[index % PAGE_LEN] = batch.given(given)[0] as u64;
+                self.pages.entry((PageKind::Tokens, pages[index / PAGE_LEN])).or_default()[index % PAGE_LEN] =
+                    batch.given(given)[0] as u64;
             }
-            let mut entries =
-                Vec::from_iter((0..sequence.past).map(|i| self.pages[&pages[i / PAGE_LEN]][i % PAGE_LEN]));
+            let mut entries = Vec::from_iter(
+                (0..sequence.past).map(|i| self.pages[&(PageKind::Tokens, pages[i / PAGE_LEN])][i % PAGE_LEN]),
+            );
             for (row, token) in sequence.rows.clone().zip(tokens) {
                 let value = |row| batch.given(batch.given_row(row).unwrap())[0] as u32;
                 let seen = match batch.given_row(row) {
@@ -126,7 +171,8 @@ impl Backend for Hashing {
                 {
                     entries[index] = hash((entries[index], adapter, scale.to_bits()));
                 }
-                self.pages.entry(pages[index / PAGE_LEN]).or_default()[index % PAGE_LEN] = entries[index];
+                self.pages.entry((PageKind::Tokens, pages[index / PAGE_LEN])).or_default()[index % PAGE_LEN] =
+                    entries[index];
                 if wants(Output::Logits, row) {
                     let best = batch.best()[self.logits.len() / VOCAB];
                     self.logits.extend(only_best(numbers(&entries), best.unwrap_or(VOCAB)));
@@ -134,6 +180,7 @@ impl Backend for Hashing {
                     self.embeddings.extend(numbers::<WIDTH>(&entries));
                 }
             }
+            self.run_stateful(batch, sequence, &entries, sequence.past - sequence.entries(Reach::Memory).count());
         }
         Ok(())
     }
@@ -142,8 +189,8 @@ impl Backend for Hashing {
         Outputs { logits: &mut self.logits, embeddings: &mut self.embeddings }
     }
 
-    fn copy_page(&mut self, _: PageKind, from: PageId, to: PageId) -> chaski_graph::Result<()> {
-        self.pages.insert(to, self.pages[&from]);
+    fn copy_page(&mut self, kind: PageKind, from: PageId, to: PageId) -> chaski_graph::Result<()> {
+        self.pages.insert((kind, to), self.pages[&(kind, from)]);
         Ok(())
     }
 
@@ -151,13 +198,13 @@ impl Backend for Hashing {
         Some(PAGE_BYTES)
     }
 
-    fn export_page(&mut self, _: PageKind, page: PageId, bytes: &mut [u8]) -> chaski_graph::Result<()> {
-        bytes.copy_from_slice(self.pages[&page].map(u64::to_le_bytes).as_flattened());
+    fn export_page(&mut self, kind: PageKind, page: PageId, bytes: &mut [u8]) -> chaski_graph::Result<()> {
+        bytes.copy_from_slice(self.pages[&(kind, page)].map(u64::to_le_bytes).as_flattened());
         Ok(())
     }
 
-    fn import_page(&mut self, _: PageKind, page: PageId, bytes: &[u8]) -> chaski_graph::Result<()> {
-        self.pages.insert(page, std::array::from_fn(|row| u64::from_le_bytes(bytes.as_chunks().0[row])));
+    fn import_page(&mut self, kind: PageKind, page: PageId, bytes: &[u8]) -> chaski_graph::Result<()> {
+        self.pages.insert((kind, page), std::array::from_fn(|row| u64::from_le_bytes(bytes.as_chunks().0[row])));
         if bytes == [UNFIT; PAGE_BYTES] { Err(Error::OutOfMemory(1)) } else { Ok(()) }
     }
 }

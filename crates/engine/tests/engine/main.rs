@@ -12,6 +12,7 @@ mod replies;
 mod rig;
 mod scheduling;
 mod shelf;
+mod snapshots;
 mod unpaged;
 
 use proptest::test_runner::{Config, RngSeed};

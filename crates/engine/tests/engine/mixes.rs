@@ -1,8 +1,8 @@
-//! Any mix of arrivals, cancels, chunk sizes, cache hits, preemptions, adapters, drafts and archives.
+//! Any mix of arrivals, cancels, chunk sizes, cache hits, preemptions, adapters, drafts, archives, windows and states.
 
 use std::cell::Cell;
 
-use chaski_engine::{Drafting, Limits, Reading, Readout, Request, Sampling, Shift, Task};
+use chaski_engine::{Drafting, Limits, Reading, Readout, Request, Sampling, Shift, StateLimits, Task};
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 
@@ -48,6 +48,7 @@ prop_compose! {
         (logprobs, logprobs_after_sampling) in (prop::option::weighted(0.7, Just(3)), any::<bool>()),
         stop_token in prop::option::weighted(0.15, 0..VOCAB as u32),
         max_draft in prop::option::weighted(0.2, 0..4usize),
+        boundaries in prop::collection::btree_set(1..200usize, 0..5),
     ) -> Request {
         Request {
             sampling,
@@ -58,6 +59,7 @@ prop_compose! {
             logprobs_after_sampling,
             adapters,
             max_draft,
+            boundaries: boundaries.into_iter().collect(),
             scored_tokens,
             ignores_cache,
             ..greedy(&prompt, max_tokens)
@@ -107,6 +109,40 @@ fn so_it_does_with_drafts_and_an_archive_that_is_slow_forgetful_and_left_by_othe
     assert!(cached > 30_000, "the mixes hardly restore: {cached}");
 }
 
+#[test]
+fn so_it_does_with_windows_and_recurrent_states() {
+    let [cached, ..] = assert_mixes_are_solo_runs(|limits| Rig::new(some_states(limits, 0)));
+    assert!(cached > 3000, "the mixes hardly go on from a snapshot: {cached}");
+}
+
+#[test]
+fn so_it_does_with_those_and_drafts_and_the_archive() {
+    let shelf = Shelf::default();
+    let [cached, accepted, rejected] = assert_mixes_are_solo_runs(|limits| {
+        shelf.get().is_busy = limits.batch_len % 2 == 0;
+        shelf.get().pages.retain(|key, _| hash((key, limits.cache_len)) % 50 > 0);
+        let damaged = |(key, _): &(&_, _)| hash((key, limits.batch_len)).is_multiple_of(200);
+        shelf.get().pages.iter_mut().filter(damaged).for_each(|(_, page)| page.truncate(1));
+        shelf.attach(drafting(Rig::new(some_states(limits, 0)), some_drafting(some_states(limits, 1))))
+    });
+    assert!(cached > 20_000 && accepted > 1000 && rejected > 1000, "{cached}, {accepted}, {rejected}");
+}
+
+/// A model that needs snapshots, with sizes that vary with the limits.
+fn some_states(limits: Limits, model: u8) -> Limits {
+    let pick = |salt: u8, count: u64| (hash((salt, model, limits.batch_len, limits.cache_len)) % count) as usize;
+    let window = [0, 0, 1, 5, 32, 33, 70, usize::MAX][pick(0, 8)];
+    let states = StateLimits {
+        window,
+        is_recurrent: window == 0 || pick(1, 3) == 0,
+        sequences: 1 + pick(2, 6),
+        snapshots: pick(3, 12),
+        min_distance: pick(4, 80),
+        draft_len: pick(5, 6),
+    };
+    Limits { states, ..limits }
+}
+
 /// Options that vary with the limits.
 fn some_drafting(limits: Limits) -> Drafting {
     let pick = |salt: u8, count: u64| (hash((salt, limits.batch_len, limits.cache_len)) % count) as usize;
@@ -145,7 +181,7 @@ fn assert_mixes_are_solo_runs(rig: impl Fn(Limits) -> Rig) -> [usize; 3] {
                 rejected + tally.drafted() - tally.accepted(),
             ]);
         }
-        prop_assert_eq!(rig.engine.occupancy().pages_in_use, 0);
+        prop_assert_eq!(rig.engine.occupancy().pages_in_use, [0; 3]);
         for (id, task) in added {
             let (found, solo) = (rig.outcomes.remove(&id).unwrap_or_default(), Rig::new(LIMITS).run(task));
             if cancelled.contains(&id) {

@@ -102,7 +102,8 @@ impl Rig {
         let mut steps = 0;
         while !self.engine.is_idle() {
             let work = self.step();
-            let has_worked = work.tasks + work.restored_rows + work.saved_pages > 0 || work.has_encoded;
+            let has_worked =
+                work.tasks + work.restored_rows + work.saved_pages > 0 || work.has_encoded || work.is_restoring;
             assert!(has_worked || self.engine.is_idle(), "a busy engine ran an empty step");
             steps += 1;
         }

@@ -49,7 +49,7 @@ fn finished_requests_do_not_grow_the_cache_past_its_spare_room() {
     let mut rig = Rig::new(Limits { cache_len: 100_000, spare_len: 64, ..LIMITS });
     (0..50).for_each(|seed| assert_eq!(rig.run(greedy(&text(90, seed), 3)).tokens.len(), 3));
     // Three for a request, two spare, and the one that exceeds them.
-    assert!(rig.engine.occupancy().pages_committed <= 6);
+    assert!(rig.engine.occupancy().pages_committed[0] <= 6);
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn a_cancelled_task_costs_no_further_row_whether_it_waits_reads_or_replies() {
     rig.step();
     assert!(matches!(rig.engine.occupancy(), Occupancy { running: 2, waiting: 1, .. }));
     rig.engine.cancel(|id| ids.contains(&id));
-    assert!(matches!(rig.engine.occupancy(), Occupancy { running: 0, waiting: 0, pages_in_use: 0, .. }));
+    assert!(matches!(rig.engine.occupancy(), Occupancy { running: 0, waiting: 0, pages_in_use: [0, 0, 0], .. }));
     assert_eq!(rig.step().tasks, 0);
 }
 

@@ -66,7 +66,7 @@ fn only_a_prompt_that_starts_with_a_whole_sequence_goes_on_from_it() {
 fn finished_sequences_take_no_more_pages_than_are_spare() {
     let mut rig = rig(Limits { spare_len: 100, ..LIMITS });
     (0..20).for_each(|seed| _ = rig.run(greedy(&text(60, seed), 1)));
-    assert_eq!(rig.engine.occupancy().pages_committed, 4);
+    assert_eq!(rig.engine.occupancy().pages_committed, [4, 0, 0]);
 }
 
 #[test]

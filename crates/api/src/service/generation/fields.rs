@@ -169,7 +169,7 @@ impl GenerationFields {
             let room = service.limits.context_len.saturating_sub(prompt.len()).max(1);
             request.max_tokens = Some(common.max_tokens.map_or(room, |limit| limit.min(room)));
         }
-        Request { prompt, media, ..request }
+        Request { boundaries: service.language.boundaries(&prompt), prompt, media, ..request }
     }
 
     pub fn form(&self, service: &Service) -> Result<Option<Form>> {

@@ -176,7 +176,7 @@ fn announce(service: &Service, is_context_chosen: bool) {
     }
     let is_cut = !is_context_chosen && limits.context_len < about.trained_context_len;
     let cut = is_cut.then(|| format!(" (memory allows no more of the model's {})", about.trained_context_len));
-    let cache = HumanBytes(limits.cache_len as u64 * about.token_bytes as u64);
+    let cache = HumanBytes(about.page_bytes.total(limits.pages()));
     let sharing = (!limits.is_encoder).then(|| format!(", {} at once, in a cache of up to {cache}", limits.parallel));
     note!(
         "Context of {} tokens for each request{}{}",
