@@ -10,23 +10,18 @@ use crate::states::Allowance;
 use crate::{CacheMemory, PageBytes, Result};
 
 impl Placer<'_> {
-    /// What windows and states may take beside so many weights on the host: half of the cache's memory, and none that
-    /// a chosen context needs.
+    /// What windows and states may take beside so many weights on the host: half of the cache's memory, or all that a
+    /// chosen context leaves.
     pub(super) fn allowance(&self, host_weight_bytes: u64) -> Allowance {
         let Some(allowed) = self.options.cache_memory.allowed(host_weight_bytes + self.draft_weight_bytes()) else {
             return Allowance::MODEST;
         };
-        let mut most = allowed / 2;
-        if self.graphs.is_context_chosen {
-            let least = self.with_states(Allowance { most: 0, ..Allowance::MODEST });
-            most = most.min(allowed.saturating_sub(self.cache_bytes(self.page_bytes, least)));
-        }
-        // A browser never gets memory back.
-        let is_spared = cfg!(target_family = "wasm");
-        if is_spared {
-            Allowance { most, ..Allowance::MODEST }
-        } else {
-            Allowance { usual: most, most, sequences: usize::MAX }
+        let least = || self.cache_bytes(self.page_bytes, self.with_states(Allowance { most: 0, ..Allowance::MODEST }));
+        let most = if self.graphs.is_context_chosen { allowed.saturating_sub(least()) } else { allowed / 2 };
+        match cfg!(target_family = "wasm") {
+            // A browser never gets memory back.
+            true => Allowance { most, ..Allowance::MODEST },
+            false => Allowance { usual: allowed / 2, most, sequences: usize::MAX },
         }
     }
 

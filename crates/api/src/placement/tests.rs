@@ -9,7 +9,7 @@ use pollster::block_on;
 
 use super::mock::{Counts, Mock};
 use super::*;
-use crate::DraftOptions;
+use crate::{DraftOptions, StateOptions};
 
 const MIB: u64 = 1 << 20;
 const WIDTH: usize = 512;
@@ -19,11 +19,15 @@ const RESERVE: u64 = 256 * MIB;
 
 /// Eight layers, each with 1 MiB of weights and 2 KiB of cache for a token. The table is 2 MiB, and is the head too.
 fn decoder() -> Graph {
+    decoder_with(None)
+}
+
+fn decoder_with(window: Option<usize>) -> Graph {
     let (g, mut random) = (Builder::default(), Random::new(1));
     let table = random.matrix(BlockType::F32, VOCAB, WIDTH);
     let x = (0..8).fold(g.embed(table.clone()), |x, _| {
         let h = g.linear(x, Linear { weight: random.matrix(BlockType::F32, WIDTH, WIDTH), bias: None });
-        g.add(x, g.attention(h, h, h, Attention::causal(4, 4, 128, 128)))
+        g.add(x, g.attention(h, h, h, Attention { window, ..Attention::causal(4, 4, 128, 128) }))
     });
     let logits = g.linear(g.gather_wanting(g.gather_outputs(x), Output::Logits), Linear { weight: table, bias: None });
     g.finish([logits])
@@ -154,6 +158,29 @@ fn only_candidates_leave_the_device_unless_more_is_needed() {
     ] {
         assert_eq!(per_token(sampling, logprobs), 4 * VOCAB as u64);
     }
+}
+
+#[test]
+fn windows_take_little_of_a_gpu_however_many_replies_may_run() {
+    let held = |states, parallel| {
+        let (mock, model) = (Mock::new(Some(RESERVE + 4096 * MIB)), &decoder_with(Some(128)));
+        let limits = Limits { vocab_size: VOCAB, context_len: 1 << 16, batch_len: 16, parallel, ..Limits::default() };
+        let graphs = Graphs {
+            model,
+            encoders: &[],
+            has_projector: false,
+            weight_bytes: 0,
+            limits,
+            is_context_chosen: true,
+            draft: None,
+        };
+        let options = LoadOptions { states, ..with(Offload::default()) };
+        let _placed = block_on(Placer::new(graphs, &options).unwrap().place(Some((&mock.gpu(), Offload::default()))));
+        mock.counts().held_bytes / MIB
+    };
+    // A page is half a MiB. There are windows of five for 8 replies and 16 clusters of snapshots, and 17 for a step.
+    assert_eq!([8, 512].map(|parallel| held(StateOptions::default(), parallel)), [10 + (24 * 5 + 17) / 2; 2]);
+    assert_eq!(held(StateOptions { full_windows: true, ..StateOptions::default() }, 512), 10 + 1024);
 }
 
 #[test]

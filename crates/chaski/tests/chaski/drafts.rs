@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::common::{Sandbox, TEMPLATE, expected, model};
 use crate::glue::client::{Glue, completion, loading};
-use crate::serve::client::{Client, items, with};
+use crate::serve::client::{Client, PROMPT_TOKENS, items, with};
 use crate::serve::process::{Server, serve, serve_in};
 use crate::serve::requests::{GENERATING, NATIVE, Reply, prompt, replies, request, saying};
 
@@ -36,7 +36,7 @@ fn serve_twice(fixture: &str, flags: &str) -> Server {
 
 #[test]
 fn a_prompt_in_two_chunks_with_drafts_of_0_2_and_3_has_the_logits_of_the_plain_run() {
-    for fixture in ["llama", "gemma3"] {
+    for fixture in ["llama", "gemma3", "qwen35"] {
         let expected = expected(fixture);
         let body = request(json!({"prompt": expected.prompt, "max_tokens": 24, "temperature": 0, "n_probs": 1024}));
         let (plain, _) = ask(&serve(fixture, ""), &body);
@@ -64,6 +64,24 @@ fn seeded_replies_are_the_same_with_a_quantized_cache_and_past_a_context_shift()
         let (reply, [_, accepted]) = ask(&drafting, &body);
         assert_eq!(reply, ask(&plain, &body).0);
         assert!(accepted > 0);
+    }
+}
+
+#[test]
+fn a_rejected_draft_costs_a_model_with_windows_or_a_recurrent_state_no_token() {
+    // The draft model knows nothing of the grammar, and the n-grams expect the refrain to go on.
+    let text = format!("{0}but not today, {0}or so", refrain());
+    let body = saying(&text, json!({"prompt": prompt(1, 70), "max_tokens": 400, "temperature": 0, "n_probs": 2}));
+    for fixture in ["gemma3", "qwen35"] {
+        let (plain, _) = ask(&serve(fixture, ""), &body);
+        for server in [serve(fixture, "--spec-type ngram"), serve_twice(fixture, "--draft-min 3 --draft-max 3")] {
+            let (reply, [drafted, accepted]) = ask(&server, &body);
+            assert!(reply == plain && accepted < drafted, "{fixture}: {accepted} of {drafted}");
+            assert_eq!(server.metric(PROMPT_TOKENS), 70);
+            let continued = Value::from_iter(prompt(1, 70).into_iter().map(Value::from).chain(reply.tokens));
+            ask(&server, &request(json!({"prompt": continued})));
+            assert_eq!(server.metric(PROMPT_TOKENS), 70 + 1);
+        }
     }
 }
 

@@ -145,7 +145,8 @@ impl Store for Pages {
             let first = table.snapshots.len();
             // If pages are short, the later marks get them.
             for mark in table.marks.after(table.reached..sure.min(len)).iter().rev() {
-                table.snapshots.splice(first..first, pool.allocate().map(|page| Snapshot { len: mark.len, page }));
+                let page = if mark.worth.is_major() { pool.allocate() } else { pool.allocate_spare() };
+                page.into_iter().for_each(|page| table.snapshots.insert(first, Snapshot { len: mark.len, page }));
             }
             for undone in sure..len {
                 if table.snapshots.last().is_none_or(|snapshot| snapshot.len < undone) {

@@ -22,7 +22,7 @@ struct Found {
 impl Pages {
     pub(super) fn open_table(&mut self, content: &Content, reusable: usize) -> Option<Table> {
         let (mut table, states) = (Table::default(), self.limits.states);
-        if states.is_recurrent && self.sequences == states.sequences {
+        if states.is_recurrent && (self.sequences == states.sequences || self.pools[STATE].available() == 0) {
             return None;
         }
         let found = self.find_start(&mut table, content, reusable);
@@ -65,7 +65,7 @@ impl Pages {
         if states.is_recurrent {
             let pool = &mut self.pools[STATE];
             table.state = if let Some(source) = state { pool.allocate_for(source) } else { pool.allocate() };
-            let own = table.state.expect("each sequence has room for one");
+            let own = table.state.expect("it is available");
             table.copies.extend(state.map(|source| (PageKind::State, [source, own])));
             self.sequences += 1;
         }

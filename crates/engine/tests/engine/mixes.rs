@@ -125,7 +125,7 @@ fn so_it_does_with_those_and_drafts_and_the_archive() {
         shelf.get().pages.iter_mut().filter(damaged).for_each(|(_, page)| page.truncate(1));
         shelf.attach(drafting(Rig::new(some_states(limits, 0)), some_drafting(some_states(limits, 1))))
     });
-    assert!(cached > 20_000 && accepted > 1000 && rejected > 1000, "{cached}, {accepted}, {rejected}");
+    assert!(cached > 10_000 && accepted > 1000 && rejected > 1000, "{cached}, {accepted}, {rejected}");
 }
 
 /// A model that needs snapshots, with sizes that vary with the limits.

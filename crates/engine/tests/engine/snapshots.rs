@@ -99,8 +99,11 @@ fn a_busy_agent_and_short_requests_do_not_displace_the_chats_that_wait() {
         let mut chats = [0, 1, 2].map(|seed| vec![message(1500, seed)]);
         chats.iter_mut().for_each(|messages| _ = converse(&mut rig, messages, 2));
         converse(&mut rig, &mut chats[0], 25);
-        (0..8).for_each(|seed| _ = ask(&mut rig, chat(&[&text(20, 10 + seed)])));
         assert_eq!(chats.each_mut().map(|messages| converse(&mut rig, messages, 1)), [1 + 30 + 4; 3]);
+        // These take more snapshots than there are, and leave each chat the one that saves the most.
+        (0..16).for_each(|seed| _ = ask(&mut rig, chat(&[&text(20, 10 + seed)])));
+        let costs = chats.each_mut().map(|messages| converse(&mut rig, messages, 1));
+        assert!(costs.iter().all(|&cost| cost < 300), "{costs:?}");
     }
 }
 

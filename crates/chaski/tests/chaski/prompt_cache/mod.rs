@@ -17,6 +17,7 @@ use crate::glue::client::{Glue, completion, loading};
 use crate::serve::client::Client;
 use crate::serve::process::{Server, command, serve};
 use crate::serve::requests::{NATIVE, Reply, prompt, replies, request};
+use crate::serve::snapshots::{STATEFUL, Step, cached_tokens, conversation};
 
 /// A `--cache-dir`, which outlasts the servers that use it.
 struct Disk(TempDir);
@@ -74,7 +75,23 @@ fn a_restart_finds_the_prompt_and_gives_the_bits_of_a_cold_run() {
     for fixture in FIXTURES {
         let cold = serve(fixture, "").reply(NATIVE, &body);
         assert_eq!(disk.ask(&model(fixture), "", &body), (cold.clone(), 0), "{fixture}");
-        assert_eq!(disk.ask(&model(fixture), "-t 2 -b 24 -c 512", &body), (cold, 160), "{fixture}");
+        // Plain layers go on from a whole page, and the others from a snapshot.
+        let (reply, cached) = disk.ask(&model(fixture), "-t 2 -b 24 -c 512", &body);
+        assert!(reply == cold && [160, 164].contains(&cached), "{fixture}: {cached}");
+    }
+}
+
+#[test]
+fn after_a_restart_a_chat_with_windows_or_a_recurrent_state_costs_only_its_new_tokens() {
+    for fixture in STATEFUL {
+        let (disk, cold) = (Disk::new(), serve(fixture, ""));
+        for Step { name, body, known } in conversation(&cold) {
+            let server = disk.serve(&model(fixture), "");
+            let cached = cached_tokens(&server, &cold, &body);
+            server.stop();
+            // No snapshot is stored within a page's length after another.
+            assert!(cached + 31 >= known, "{fixture}, {name}: {cached} of {known}");
+        }
     }
 }
 

@@ -69,18 +69,26 @@ fn assert_as_alone(server: &Client, (body, leaves_after): &(Value, Option<usize>
 #[test]
 fn any_mix_of_arrivals_cancels_and_preemptions_gives_the_bits_of_solo_runs_and_leaks_no_page() {
     let mut runner = TestRunner::deterministic();
-    for (fixture, cache_type, batch_len) in
-        [("llama", "f16", 7), ("gemma3", "f32", 16), ("qwen3", "q8_0", 33), ("qwen2", "q4_0", 5)]
-    {
+    for (fixture, cache_type, batch_len) in [
+        ("llama", "f16", 7),
+        ("gemma3", "f32", 16),
+        ("qwen3", "q8_0", 33),
+        ("qwen2", "q4_0", 5),
+        ("gpt-oss", "f16", 12),
+        ("qwen3moe", "f16", 21),
+        ("qwen35", "f32", 9),
+    ] {
         let mut visits = prop::collection::vec(visit(), 17).new_tree(&mut runner).unwrap().current();
         visits.push((crowd(), None));
-        let flags = format!("-c 128 -ctk {cache_type} -ctv {cache_type}");
-        let solo = serve(fixture, &format!("{flags} -np 1"));
+        let types = format!("-ctk {cache_type} -ctv {cache_type}");
+        let solo = serve(fixture, &format!("{types} -c 128 -np 1"));
         let alone = |body| solo.replies(NATIVE, &with(body, json!({"cache_prompt": false, "return_tokens": true})));
         let cases = Vec::from_iter(visits.iter().map(|visit| (visit, alone(&visit.0))));
 
-        let memory = solo.metric("chaski:kv_limit_bytes") * 3 / 2;
-        let server = serve(fixture, &format!("{flags} -b {batch_len} --kv-memory {memory}B"));
+        // Pages for half of what the crowd needs, and states for all of it.
+        let flags = format!("{types} -b {batch_len} -np 6 --ctx-checkpoints 4");
+        let memory = serve(fixture, &format!("{flags} -c 32")).metric("chaski:kv_limit_bytes");
+        let server = serve(fixture, &format!("{flags} -c 128 --kv-memory {memory}B"));
         thread::scope(|scope| {
             for cases in cases.chunks(3) {
                 scope.spawn(|| cases.iter().for_each(|(visit, alone)| assert_as_alone(&server, visit, alone)));

@@ -26,5 +26,6 @@ mod prompts;
 pub mod requests;
 mod rerank;
 mod responses;
+pub mod snapshots;
 mod streams;
 mod transcriptions;
