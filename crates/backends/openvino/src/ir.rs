@@ -27,8 +27,7 @@ pub struct Net {
 impl Net {
     /// `data` is its attributes, as XML.
     pub fn layer(&self, kind: Kind, data: &str, inputs: &[Port]) -> Port {
-        let port = format!(r#"<output><port id="{}" precision="UNSPECIFIED"/></output>"#, inputs.len());
-        self.push(kind, data, inputs, &port)
+        self.push(kind, data, inputs, &outputs(inputs.len(), 1))
     }
 
     /// A layer of the first opset, without attributes.
@@ -66,15 +65,19 @@ impl Net {
         self.constant(region, &[values.len()])
     }
 
+    pub fn integer(&self, value: usize) -> Port {
+        let region = self.weights.borrow_mut().small(Element::I32, &(value as i32).to_ne_bytes());
+        self.constant(region, &[])
+    }
+
     pub fn convert(&self, x: Port, element: Element) -> Port {
         self.layer(Kind("Convert", 1), &format!(r#"destination_type="{element}""#), &[x])
     }
 
     /// The same for 16-bit weights, with the mark that keeps OpenVINO from storing the result.
     pub fn decompress(&self, x: Port) -> Port {
-        let rest = r#"<output><port id="1" precision="UNSPECIFIED"/></output>
-<rt_info><attribute name="decompression" version="0"/></rt_info>"#;
-        self.push(Kind("Convert", 1), r#"destination_type="f32""#, &[x], rest)
+        let rest = outputs(1, 1) + r#"<rt_info><attribute name="decompression" version="0"/></rt_info>"#;
+        self.push(Kind("Convert", 1), r#"destination_type="f32""#, &[x], &rest)
     }
 
     pub fn add(&self, a: Port, b: Port) -> Port {
@@ -97,6 +100,12 @@ impl Net {
         self.layer(Kind("Clamp", 1), &format!(r#"min="{min}" max="{max}""#), &[x])
     }
 
+    /// `x`, with `other` for NaN and for what is `limit` or more from zero.
+    pub fn finite_or(&self, x: Port, limit: f32, other: f32) -> Port {
+        // The CPU plugin's `Greater` holds for a NaN.
+        self.op("Select", &[self.op("Less", &[self.op("Abs", &[x]), self.scalar(limit)]), x, self.scalar(other)])
+    }
+
     pub fn matmul(&self, a: Port, b: Port, transposes_b: bool) -> Port {
         self.layer(Kind("MatMul", 1), &format!(r#"transpose_a="false" transpose_b="{transposes_b}""#), &[a, b])
     }
@@ -106,10 +115,26 @@ impl Net {
         self.layer(Kind(name, 1), r#"keep_dims="true""#, &[x, self.integers(&[axis])])
     }
 
+    /// The `count` values that are nearest the end which `mode` names, `min` or `max`, in order; and their indices. Ties go
+    /// to the lower index.
+    pub fn top_k(&self, mode: &str, x: Port, count: Port, axis: usize) -> [Port; 2] {
+        let data = format!(r#"axis="{axis}" mode="{mode}" sort="value" stable="true" index_element_type="i32""#);
+        let values = self.push(Kind("TopK", 11), &data, &[x, count], &outputs(2, 2));
+        [values, Port { index: values.index + 1, ..values }]
+    }
+
+    pub fn shape_of(&self, x: Port) -> Port {
+        self.layer(Kind("ShapeOf", 3), r#"output_type="i32""#, &[x])
+    }
+
     /// One dimension may be zero, and takes what the others leave.
     pub fn reshape(&self, x: Port, shape: &[usize]) -> Port {
         let shape = Vec::from_iter(shape.iter().map(|&len| if len == 0 { -1 } else { len as i32 }));
-        self.layer(Kind("Reshape", 1), r#"special_zero="false""#, &[x, self.integers(&shape)])
+        self.reshape_to(x, self.integers(&shape))
+    }
+
+    pub fn reshape_to(&self, x: Port, shape: Port) -> Port {
+        self.layer(Kind("Reshape", 1), r#"special_zero="false""#, &[x, shape])
     }
 
     pub fn transpose(&self, x: Port, order: &[i32]) -> Port {
@@ -125,9 +150,8 @@ impl Net {
         self.layer(Kind("Slice", 8), "", &[x, start, end, step, axis])
     }
 
-    pub fn gather(&self, x: Port, indices: Port, axis: i32) -> Port {
-        let region = self.weights.borrow_mut().small(Element::I32, &axis.to_ne_bytes());
-        self.layer(Kind("Gather", 8), r#"batch_dims="0""#, &[x, indices, self.constant(region, &[])])
+    pub fn gather(&self, x: Port, indices: Port, axis: usize) -> Port {
+        self.layer(Kind("Gather", 8), r#"batch_dims="0""#, &[x, indices, self.integer(axis)])
     }
 
     /// A value that a request keeps from one run to the next. It starts empty along the dimension of `shape` that is
@@ -160,6 +184,12 @@ impl Net {
         layers.push(format!("{head}<data {data}/><input>{ports}</input>{rest}</layer>\n"));
         Port { layer: id, index: inputs.len() }
     }
+}
+
+/// Their ports are numbered on from the inputs'.
+fn outputs(inputs: usize, count: usize) -> String {
+    let ports = (inputs..inputs + count).map(|id| format!(r#"<port id="{id}" precision="UNSPECIFIED"/>"#));
+    format!("<output>{}</output>", String::from_iter(ports))
 }
 
 fn open_shape(shape: &[usize]) -> String {

@@ -96,6 +96,7 @@ impl Filler<'_> {
             Feed::Mask { reach, window, .. } => {
                 self.mask(&Attention { reach, window, ..Attention::causal(1, 1, 1, 1) }, words)
             }
+            Feed::Distances { reach, farthest } => self.distances(reach, farthest, words),
             Feed::Places(reach) => {
                 pass.entries(reach)
                     .for_each(|(row, sequence, index)| words[row] = self.column(reach, sequence, index) as u32);
@@ -122,16 +123,25 @@ impl Filler<'_> {
     fn mask(&self, attention: &Attention, words: &mut [u32]) {
         let (columns, rows) = (self.sizes.columns(attention.reach), self.pass.range(Rows::All));
         let (first, repeats) = words.split_at_mut(words.len().min(self.sizes.rows * columns));
-        let sequence_of =
-            |row| &self.pass.sequences[self.pass.sequences.partition_point(|sequence| sequence.rows.end <= row)];
         for (mask, row) in bytemuck::cast_slice_mut(first).chunks_mut(columns).zip(rows) {
-            let sequence = sequence_of(row);
+            let sequence = self.pass.sequence_of(row);
             mask.fill(f32::NEG_INFINITY);
             for index in self.pass.batch.visible(attention, sequence, row) {
                 mask[self.column(attention.reach, sequence, index)] = 0.0;
             }
         }
         repeats.chunks_mut(first.len()).for_each(|repeat| repeat.copy_from_slice(first));
+    }
+
+    fn distances(&self, reach: Reach, farthest: usize, words: &mut [u32]) {
+        let attention = Attention { reach, ..Attention::causal(1, 1, 1, 1) };
+        for (terms, row) in words.chunks_mut(self.sizes.columns(reach)).zip(self.pass.range(Rows::All)) {
+            let sequence = self.pass.sequence_of(row);
+            for index in self.pass.batch.visible(&attention, sequence, row) {
+                let term = (index + farthest).saturating_sub(sequence.index_of(row)).min(2 * farthest);
+                terms[self.column(reach, sequence, index)] = term as u32;
+            }
+        }
     }
 
     /// Which of attention's keys is the one at `index` in a sequence.

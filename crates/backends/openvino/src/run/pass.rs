@@ -107,6 +107,10 @@ impl<'a> Pass<'a> {
         }
     }
 
+    pub fn sequence_of(&self, row: usize) -> &Sequence {
+        &self.sequences[self.sequences.partition_point(|sequence| sequence.rows.end <= row)]
+    }
+
     /// The keys that it adds to a cache: each one's row in the pass, its sequence, and its index there.
     pub fn entries(&self, reach: Reach) -> impl Iterator<Item = (usize, &Sequence, usize)> {
         let rows = if reach == Reach::Memory { &self.given } else { &self.rows };

@@ -84,6 +84,11 @@ pub enum Feed {
         window: Option<usize>,
         repeats: usize,
     },
+    /// For each row and each key that it sees, which of a head's [terms](chaski_graph::DistanceBias::terms) the pair has.
+    Distances {
+        reach: Reach,
+        farthest: usize,
+    },
     /// For each new key, its place in the planes.
     Places(Reach),
     Plane(Plane),
@@ -94,7 +99,12 @@ pub enum Feed {
 impl Feed {
     pub fn element(&self) -> Element {
         match self {
-            Self::Lookups { .. } | Self::Sources { .. } | Self::Picks(_) | Self::Places(_) | Self::Beam => Element::I32,
+            Self::Lookups { .. }
+            | Self::Sources { .. }
+            | Self::Picks(_)
+            | Self::Distances { .. }
+            | Self::Places(_)
+            | Self::Beam => Element::I32,
             Self::Given { .. } | Self::Scales { .. } | Self::Cosines(_) | Self::Sines(_) | Self::Mask { .. } => {
                 Element::F32
             }
@@ -111,6 +121,7 @@ impl Feed {
             Self::Scales { rows, .. } => vec![sizes.count(*rows), 1],
             Self::Cosines(rope) | Self::Sines(rope) => vec![sizes.rows, 1, rope.head_len],
             Self::Mask { reach, repeats, .. } => vec![1, 1, repeats * sizes.rows, sizes.columns(*reach)],
+            Self::Distances { reach, .. } => vec![sizes.rows, sizes.columns(*reach)],
             Self::Plane(plane) => vec![1, plane.heads, sizes.columns(plane.reach), plane.width],
             Self::Beam => vec![1],
         }

@@ -9,6 +9,10 @@ pub fn add(c: &Context) -> Option<Port> {
     Some(c.add(c.input(0), c.input(1)))
 }
 
+pub fn mul(c: &Context) -> Option<Port> {
+    Some(c.multiply(c.input(0), c.input(1)))
+}
+
 pub fn glu(c: &Context) -> Option<Port> {
     let Op::Glu { activation, .. } = c.node.op else { return None };
     Some(c.multiply(activate(c, activation, c.input(0)), c.input(1)))
@@ -26,7 +30,7 @@ pub fn unary(c: &Context) -> Option<Port> {
     })
 }
 
-fn activate(c: &Context, activation: Activation, x: Port) -> Port {
+pub fn activate(c: &Context, activation: Activation, x: Port) -> Port {
     match activation {
         Activation::Silu => c.layer(Kind("Swish", 4), "", &[x]),
         Activation::Gelu => c.layer(Kind("Gelu", 7), r#"approximation_mode="TANH""#, &[x]),

@@ -2,15 +2,17 @@
 
 mod attention;
 mod caching;
+mod experts;
 mod feed;
 mod maths;
 mod matrices;
 mod rows;
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ops::Deref;
 
-use chaski_graph::{CacheTypes, Error, Graph, Node, OpKind, Output, Result};
+use chaski_graph::{CacheTypes, Error, Graph, Node, OpKind, Output, PageKind, Result, Value};
 pub use feed::{Feed, Plane, Sizes};
 
 use crate::ir::{Net, Port};
@@ -19,21 +21,26 @@ use crate::weights::{Policy, Weights};
 /// `None` if it cannot translate the node.
 type Translator = fn(&Context) -> Option<Port>;
 
-const TRANSLATORS: [(OpKind, Translator); 14] = [
+const TRANSLATORS: [(OpKind, Translator); 19] = [
     (OpKind::Embed, matrices::embed),
     (OpKind::Linear, matrices::linear),
+    (OpKind::HeadLinear, matrices::head_linear),
     (OpKind::Input, rows::input),
     (OpKind::ScatterRows, rows::scatter),
     (OpKind::GatherRows, rows::gather),
     (OpKind::Regroup, rows::regroup),
     (OpKind::Pool, rows::pool),
+    (OpKind::Slice, rows::slice),
     (OpKind::Concat, rows::concat),
     (OpKind::Norm, maths::norm),
     (OpKind::Unary, maths::unary),
     (OpKind::Add, maths::add),
+    (OpKind::Mul, maths::mul),
     (OpKind::Glu, maths::glu),
     (OpKind::Rope, maths::rope),
     (OpKind::Attention, attention::attention),
+    (OpKind::Route, experts::route),
+    (OpKind::Experts, experts::experts),
 ];
 
 /// How a graph is to be translated.
@@ -62,24 +69,25 @@ struct Session<'a> {
     /// By the index of the graph's value. Each is f32 of the shape `[rows, width]`.
     ports: Vec<Port>,
     feeds: RefCell<Vec<(Feed, Port)>>,
+    /// All keys and values of each attention that has a cache of its own.
+    caches: RefCell<HashMap<Value, [Port; 2]>>,
 }
 
 /// What a translator gets: its node, the node's inputs, and the net to add layers to.
 struct Context<'a> {
     session: &'a Session<'a>,
+    value: Value,
     node: &'a Node,
 }
 
 pub fn translate(graph: &Graph, recipe: Recipe, sizes: Sizes) -> Result<Translation> {
-    let mut session =
-        Session { net: Net::default(), graph, recipe, sizes, ports: Vec::new(), feeds: RefCell::default() };
-    for (_, node) in graph.nodes() {
-        let (kind, context) = (node.op.kind(), Context { session: &session, node });
+    let (net, ports, feeds, caches) = Default::default();
+    let mut session = Session { net, graph, recipe, sizes, ports, feeds, caches };
+    for (value, node) in graph.nodes() {
+        let (kind, context) = (node.op.kind(), Context { session: &session, value, node });
         let port =
             TRANSLATORS.iter().find(|(known, _)| *known == kind).and_then(|(_, translator)| translator(&context));
-        let refusal =
-            || Error::Unsupported(format!("OpenVINO cannot run this model's op {kind}; use another --device"));
-        session.ports.push(port.ok_or_else(refusal)?);
+        session.ports.push(port.ok_or_else(|| refusal(node))?);
     }
     for value in [Output::Logits, Output::Embeddings].into_iter().filter_map(|output| graph.output(output)) {
         session.net.result(session.ports[value.index()]);
@@ -88,10 +96,21 @@ pub fn translate(graph: &Graph, recipe: Recipe, sizes: Sizes) -> Result<Translat
     Ok(Translation { xml, weights, feeds: session.feeds.into_inner().into_iter().map(|(feed, _)| feed).collect() })
 }
 
+fn refusal(node: &Node) -> Error {
+    let what = if node.op.page_kind() == Some(PageKind::State) { "a recurrent model" } else { "a model" };
+    let kind = node.op.kind();
+    Error::Unsupported(format!("OpenVINO cannot run {what} with the op {kind}; use --device cpu, opencl or webgpu"))
+}
+
 impl Context<'_> {
     /// In the order of [`Op::inputs`](chaski_graph::Op::inputs).
     fn input(&self, index: usize) -> Port {
         self.session.ports[self.node.op.inputs()[index].index()]
+    }
+
+    /// The same, in the shape `[rows, heads, len]`.
+    fn input_heads(&self, index: usize, heads: usize) -> Port {
+        self.reshape(self.input(index), &[0, heads, self.session.graph[self.node.op.inputs()[index]].width / heads])
     }
 
     /// An input of the model. Nodes that ask for the same one share it.

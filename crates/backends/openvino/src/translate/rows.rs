@@ -30,6 +30,12 @@ pub fn pool(c: &Context) -> Option<Port> {
     Some(c.as_rows(c.reduce("ReduceMean", c.reshape(c.input(0), &[0, count, c.node.width]), 1)))
 }
 
+pub fn slice(c: &Context) -> Option<Port> {
+    let Op::Slice { heads, first, .. } = c.node.op else { return None };
+    Some(c.as_rows(c.slice(c.input_heads(0, heads), 2, first..first + c.node.width / heads)))
+}
+
 pub fn concat(c: &Context) -> Option<Port> {
-    Some(c.concat(&[c.input(0), c.input(1)], 1))
+    let Op::Concat { heads, .. } = c.node.op else { return None };
+    Some(c.as_rows(c.concat(&[c.input_heads(0, heads), c.input_heads(1, heads)], 2)))
 }

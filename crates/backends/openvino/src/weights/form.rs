@@ -53,7 +53,7 @@ impl Policy {
         // An NPU has fast kernels only for symmetric weights in long groups.
         let default = if self.plugin == Plugin::Npu && coding.is_some() { Requant::Q4_0_128 } else { Requant::None };
         let (code, longest_group) = match self.settings.requant.unwrap_or(default) {
-            Requant::None => return coding.map_or(Form::Floats(tensor.block_type()), |coding| self.extracted(coding)),
+            Requant::None => return self.lossless(tensor),
             Requant::F16 => return Form::Floats(BlockType::F16),
             Requant::Q4_0_C | Requant::Q4_0_128 if is_delicate || width % 2 == 1 => (Element::I8, None),
             Requant::Q4_0_C => (Element::I4, None),
@@ -66,6 +66,11 @@ impl Policy {
         let group_len = lens.find(|&len| width.is_multiple_of(len)).unwrap_or(width);
         let zero = (code == Element::U8).then_some(code);
         Form::Codes(Codes { code, scale: self.float, zero, group_len, is_extracted: false })
+    }
+
+    /// The form that keeps the file's values.
+    pub fn lossless(&self, tensor: &TensorInfo) -> Form {
+        tensor.block_type().coding().map_or(Form::Floats(tensor.block_type()), |coding| self.extracted(coding))
     }
 
     fn extracted(&self, Coding { bits, group_len, has_min, .. }: Coding) -> Form {
