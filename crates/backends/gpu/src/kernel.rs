@@ -4,6 +4,7 @@ use chaski_gguf::BlockType;
 use chaski_graph::{CacheType, CacheTypes, PAGE_LEN};
 
 use crate::params::{self, Combine, Field, Function};
+use crate::weights::{QUAD, table};
 
 /// How many outputs a work-group of [`Kernel::MatVec`] makes.
 pub const MAT_VEC_OUTPUTS: usize = 8;
@@ -133,9 +134,20 @@ impl Recipe {
     }
 
     fn reading(mut self, alias: &'static str, block_type: BlockType) -> Self {
+        use BlockType::*;
         let name = block_type.to_string().to_lowercase();
+        // A second type is one of a cache, which has no table.
+        if self.aliases.is_empty() {
+            self.constants.push(("TABLE_QUADS", (table(block_type).len() / QUAD) as u32));
+        }
         self.aliases.push((alias, format!("{name}_run")));
-        self.using("blocks").using(&format!("blocks/{name}"))
+        let files: &[&str] = match block_type {
+            IQ4_NL | IQ4_XS | MXFP4 | NVFP4 => &["f8_e4m3", "levels"],
+            TQ1_0 | TQ2_0 | Q1_0 | Q2_0 => &["ternary"],
+            IQ3_S | IQ3_XXS | IQ2_S | IQ2_XS | IQ2_XXS | IQ1_S | IQ1_M => &["books"],
+            _ => &[&name],
+        };
+        files.iter().fold(self.using("blocks"), |recipe, file| recipe.using(&format!("blocks/{file}")))
     }
 
     fn applying(mut self) -> Self {
@@ -159,6 +171,7 @@ macro_rules! kernel_file {
             "merge_splits" "norm" "pool" "rope" "rounding" "scan_plain" "scan_subgroup" "sum_plain" "sum_subgroup" "top_k"
             "blocks/f32" "blocks/f16" "blocks/bf16" "blocks/q4_0" "blocks/q4_1" "blocks/q5_0" "blocks/q5_1" "blocks/q8_0"
             "blocks/q2_k" "blocks/q3_k" "blocks/q4_k" "blocks/q5_k" "blocks/q6_k"
+            "blocks/books" "blocks/f8_e4m3" "blocks/levels" "blocks/ternary"
         )
     };
     ($path:expr, $extension:literal: $($known:literal)*) => {

@@ -33,7 +33,7 @@ pub struct Piece {
 
 impl Piece {
     pub fn bytes(&self) -> u64 {
-        self.rows.len() as u64 * self.format.bytes() as u64
+        self.format.table_bytes as u64 + self.rows.len() as u64 * self.format.bytes() as u64
     }
 }
 
@@ -92,8 +92,8 @@ impl Placement {
     /// The rows of `tensor` are `count` equal runs, and a piece has whole ones if it can.
     fn matrix(&mut self, tensor: &Tensor, count: usize) -> Matrix {
         let (format, rows) = (RowFormat::new(tensor.block_type(), tensor.width()), tensor.rows());
-        let (run, fitting) =
-            ((rows / count).max(1), (self.max_binding / format.bytes() as u64).min(rows as u64) as usize);
+        let room = self.max_binding.saturating_sub(format.table_bytes as u64);
+        let (run, fitting) = ((rows / count).max(1), (room / format.bytes() as u64).min(rows as u64) as usize);
         let most = fitting.clamp(1, MAX_PIECE_ROWS);
         let at_once = if run <= most { fitting.max(1) / run * run } else { most };
         let (mut pieces, mut first) = (Vec::new(), 0);

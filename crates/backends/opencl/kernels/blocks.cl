@@ -1,7 +1,7 @@
 // What dequantizers are made of. Each yields one run of a row.
 
 typedef struct {
-    global const uint4 *bodies;
+    global const uint4 *table, *bodies;
     global const ushort *rests;
 } Row;
 
@@ -9,12 +9,30 @@ typedef struct {
     float16 low, high;
 } Run;
 
+// The offsets count from the end of the table.
 Row row_at(global const uint4 *quads, uint bodies, uint rests) {
-    return (Row){quads + bodies, (global const ushort *)(quads + rests)};
+    return (Row){quads, quads + TABLE_QUADS + bodies, (global const ushort *)(quads + TABLE_QUADS + rests)};
 }
 
 float rest_float(Row row, uint index) {
     return vload_half(index, (global const half *)row.rests);
+}
+
+uint rest_byte(Row row, uint index) {
+    return ((global const uchar *)row.rests)[index];
+}
+
+// Two of the rests' units of 16 bits.
+uint rest_word(Row row, uint index) {
+    return upsample(row.rests[index + 1], row.rests[index]);
+}
+
+uint body_word(Row row, uint index) {
+    return ((global const uint *)row.bodies)[index];
+}
+
+uint4 bytes_of(uint word) {
+    return convert_uint4(as_uchar4(word));
 }
 
 // A field of each of 16 bytes.

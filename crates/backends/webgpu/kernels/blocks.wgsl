@@ -10,6 +10,11 @@ struct Row {
 
 alias Run = array<vec4f, 8>;
 
+// The offsets count from the end of the table.
+fn row_at(bodies: u32, rests: u32) -> Row {
+    return Row(TABLE_QUADS + bodies, TABLE_QUADS + rests);
+}
+
 // The row's rests, in units of 16 bits.
 fn rest(row: Row, index: u32) -> u32 {
     return (quads[row.rests + index / 8][index / 2 % 4] >> (index % 2 * 16)) & 0xffff;
@@ -24,6 +29,22 @@ fn two_scales(word: u32) -> vec2f {
 
 fn rest_float(row: Row, index: u32) -> f32 {
     return two_scales(rest(row, index)).x;
+}
+
+fn rest_byte(row: Row, index: u32) -> u32 {
+    return bytes_of(rest(row, index / 2))[index % 2];
+}
+
+fn rest_word(row: Row, index: u32) -> u32 {
+    return rest(row, index) | (rest(row, index + 1) << 16);
+}
+
+fn body_word(row: Row, index: u32) -> u32 {
+    return quads[row.bodies + index / 4][index % 4];
+}
+
+fn bytes_of(word: u32) -> vec4u {
+    return (vec4(word) >> vec4u(0, 8, 16, 24)) & vec4(255u);
 }
 
 // A field of each of 16 bytes.
@@ -49,7 +70,7 @@ fn six_bit_levels(header: vec4u, part: u32) -> vec2f {
 }
 
 fn levels(codes: u32, step: f32, offset: f32) -> vec4f {
-    return vec4f((vec4(codes) >> vec4u(0, 8, 16, 24)) & vec4(255u)) * step - offset;
+    return vec4f(bytes_of(codes)) * step - offset;
 }
 
 // The values of two halves of 16 codes, each code in a byte.

@@ -9,7 +9,7 @@ fn embed(place: Place) {
     // An index before the piece wraps around.
     let wanted = tables[p.indices + row] - p.first_index;
     if index < p.runs && wanted < p.index_count {
-        let run = dequantize(Row(wanted * p.row_quads, wanted * p.row_quads + p.rests), index);
+        let run = dequantize(row_at(wanted * p.row_quads, wanted * p.row_quads + p.rests), index);
         for (var i = 0u; i < 8; i++) {
             out[row * p.stride / 4 + 8 * index + i] = run[i];
         }

@@ -22,7 +22,7 @@ fn tile_of(layer: u32, expert: u32) -> Tile {
 // Past the edge, these two read the last row again, and `store` drops the result.
 fn weight_run(tile: Tile, output: u32, index: u32) -> Run {
     let start = ((tile.matrix - p.first_matrix) * p.matrix_rows + p.first_weight + min(output, p.outputs - 1)) * p.row_quads;
-    return dequantize(Row(start, start + p.rests), index);
+    return dequantize(row_at(start, start + p.rests), index);
 }
 
 fn input_run(tile: Tile, row: u32, index: u32) -> Run {

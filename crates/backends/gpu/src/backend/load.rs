@@ -11,6 +11,7 @@ use crate::cache::MAX_HEAD_LEN;
 use crate::kernel::{MAX_DELTA_KEY_LEN, MAX_EXPERTS};
 use crate::placement::{Piece, Placement};
 use crate::pool::Pool;
+use crate::weights::table;
 use crate::{Device, Info, Pools};
 
 /// So much of a file is repacked and written at a time.
@@ -139,6 +140,9 @@ impl Gpu {
     async fn write_weights(&mut self, pieces: &[Piece]) -> Result<()> {
         let (mut repacked, mut in_flight) = (Vec::new(), 0);
         for Piece { buffer, tensor, rows, format } in pieces {
+            if format.table_bytes > 0 {
+                self.queue.write(*buffer, 0, &table(format.block_type))?;
+            }
             let at_once = WRITE_BYTES.div_ceil(format.bytes());
             for first in rows.clone().step_by(at_once) {
                 let some = first..rows.end.min(first + at_once);
@@ -148,7 +152,8 @@ impl Gpu {
                 let pairs = stored.chunks(tensor.row_bytes()).zip(repacked.chunks_mut(format.bytes()));
                 pairs.for_each(|(stored, row)| format.repack(stored, row));
                 tensor.release_rows(some);
-                self.queue.write(*buffer, (first - rows.start) as u64 * format.bytes() as u64, &repacked)?;
+                let offset = format.table_bytes as u64 + (first - rows.start) as u64 * format.bytes() as u64;
+                self.queue.write(*buffer, offset, &repacked)?;
                 in_flight += repacked.len();
                 if in_flight >= IN_FLIGHT_BYTES {
                     in_flight = 0;

@@ -1,6 +1,6 @@
 //! The ops that read matrices, in the pattern that OpenVINO keeps compressed.
 
-use chaski_gguf::{BlockType, Tensor};
+use chaski_gguf::Tensor;
 use chaski_graph::{Lookup, Op, Output, Rows, Stack, Update};
 
 use super::{Context, Feed};
@@ -43,10 +43,7 @@ pub fn by_stack(c: &Context, x: Port, Stack { tensor, count, .. }: &Stack, ends:
 
 /// What an update adds. Its matrices are small, so they are never rounded anew.
 fn change(c: &Context, &Update { adapter, ref down, ref up, factor }: &Update) -> Port {
-    let [down, up] = [down, up].map(|tensor| {
-        let float = if tensor.block_type().coding().is_some() { BlockType::F32 } else { tensor.block_type() };
-        matrix(c, tensor, Form::Floats(float))
-    });
+    let [down, up] = [down, up].map(|tensor| matrix(c, tensor, Form::floats(tensor.block_type())));
     let scales = c.scale(c.feed(Feed::Scales { rows: c.node.rows, adapter }), factor);
     c.matmul(c.multiply(c.matmul(c.input(0), down, true), scales), up, true)
 }

@@ -28,6 +28,15 @@ pub struct Codes {
 }
 
 impl Form {
+    /// The narrowest floats that hold a type's values. The CPU plugin would widen F8 to f32.
+    pub fn floats(block_type: BlockType) -> Self {
+        Self::Floats(match block_type {
+            BlockType::F16 | BlockType::F8_E4M3 => BlockType::F16,
+            BlockType::BF16 => BlockType::BF16,
+            _ => BlockType::F32,
+        })
+    }
+
     pub fn element(self) -> Element {
         match self {
             Self::Floats(BlockType::F16) => Element::F16,
@@ -70,11 +79,13 @@ impl Policy {
 
     /// The form that keeps the file's values.
     pub fn lossless(&self, tensor: &TensorInfo) -> Form {
-        tensor.block_type().coding().map_or(Form::Floats(tensor.block_type()), |coding| self.extracted(coding))
+        tensor.block_type().coding().map_or(Form::floats(tensor.block_type()), |coding| self.extracted(coding))
     }
 
-    fn extracted(&self, Coding { bits, group_len, has_min, .. }: Coding) -> Form {
-        let code = match (bits <= 4, has_min) {
+    fn extracted(&self, Coding { bits, levels, group_len, has_min, .. }: Coding) -> Form {
+        // OpenVINO looks no levels up, so they take the place of their codes.
+        let is_narrow = levels.map_or(bits <= 4, |levels| levels.iter().all(|level| (-8..8).contains(level)));
+        let code = match (is_narrow, has_min) {
             (true, true) => Element::U4,
             (true, false) => Element::I4,
             (false, true) => Element::U8,

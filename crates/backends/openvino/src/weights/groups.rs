@@ -15,12 +15,12 @@ pub struct Affine {
 impl Codes {
     /// Takes whole blocks apart. Each code gets a byte, in two's complement if it is signed.
     pub(super) fn extract(&self, block_type: BlockType, bytes: &[u8], codes: &mut [u8], affines: &mut Vec<Affine>) {
-        let (mut block, zero) = (Block::default(), block_type.coding().expect("the type has blocks").zero);
+        let (mut block, coding) = (Block::default(), block_type.coding().expect("the type has blocks"));
         for (bytes, codes) in bytes.chunks(block_type.block_bytes()).zip(codes.chunks_mut(block_type.block_len())) {
             block.decode(block_type, bytes);
-            codes.iter_mut().zip(&block.codes).for_each(|(code, stored)| *code = stored.wrapping_sub(zero));
+            codes.iter_mut().zip(&block.codes).for_each(|(code, &stored)| *code = coding.level(stored).cast_unsigned());
             for (group, codes) in codes.chunks_mut(self.group_len).enumerate() {
-                let step = block.scale.to_f32() * f32::from(block.group_scales[group]);
+                let step = coding.scaling.step(block.scale.to_f32(), block.group_scales[group]);
                 affines.push(match self.zero {
                     None => Affine { scale: step, zero: 0.0 },
                     Some(_) => self.with_minimum(step, block.min.to_f32() * f32::from(block.group_mins[group]), codes),

@@ -1,6 +1,6 @@
 //! The buffer is read back by OpenVINO's rules, and held against the GGUF dequantizer.
 
-use chaski_gguf::{BlockType, Tensor};
+use chaski_gguf::{BlockType, Coding, Scaling, Tensor};
 use chaski_graph::cases::Random;
 use chaski_graph::{Builder, CacheTypes, Linear};
 use half::{bf16, f16};
@@ -69,12 +69,13 @@ fn assert_within(tensor: &Tensor, form: Form, bound: impl Fn(usize, f32, f32) ->
 /// Each group's step and offset, in a tensor that has blocks.
 fn levels(tensor: &Tensor) -> Vec<[f32; 2]> {
     let (block_type, mut block) = (tensor.block_type(), chaski_gguf::Block::default());
-    let groups = block_type.block_len() / block_type.coding().unwrap().group_len;
+    let Coding { group_len, scaling, .. } = block_type.coding().unwrap();
+    let groups = block_type.block_len() / group_len;
     let of_block = |bytes| {
         block.decode(block_type, bytes);
         let (scale, min) = (block.scale.to_f32().abs(), block.min.to_f32().abs());
         let level = |group: usize| {
-            [scale * f32::from(block.group_scales[group]).abs(), min * f32::from(block.group_mins[group])]
+            [scaling.step(scale, block.group_scales[group]).abs(), min * f32::from(block.group_mins[group])]
         };
         Vec::from_iter((0..groups).map(level))
     };
@@ -112,12 +113,15 @@ proptest! {
 
     #[test]
     fn extraction_loses_only_the_rounding_of_scales_and_biases(tensor in any_blocks(), float in select(&FLOATS)) {
-        let (levels, codes) = (levels(&tensor), (1 << tensor.block_type().coding().unwrap().bits) as f32);
+        let (levels, coding) = (levels(&tensor), tensor.block_type().coding().unwrap());
+        let codes = coding.levels.map_or(1u32 << coding.bits, |levels| levels.map(i8::unsigned_abs).into_iter().max().unwrap().into()) as f32;
+        // Only a whole multiple of an f16 cannot fall between the subnormal ones.
+        let underflows = if coding.scaling == Scaling::Parts(1) { 0.0 } else { codes / 2.0 };
         let (epsilon, tiny) = if float == Element::F16 { (f16::EPSILON.to_f32(), TINY) } else { (f32::EPSILON, 0.0) };
         let form = policy(float, Requant::None, ZeroPoints::Bias).form(&tensor, false);
         assert_within(&tensor, form, |group, _, _| {
             let [step, offset] = levels[group];
-            2.0 * epsilon * (codes * step + offset) + tiny * step
+            2.0 * epsilon * (codes * step + offset) + tiny * (step + underflows)
         });
     }
 
@@ -152,11 +156,12 @@ proptest! {
 
 #[test]
 fn floats_pass_through() {
-    for block_type in [BlockType::F32, BlockType::F16, BlockType::BF16] {
+    use BlockType::*;
+    for (block_type, kept) in [(F32, F32), (F16, F16), (BF16, BF16), (F8_E4M3, F16)] {
         let tensor = Random::new(0).matrix(block_type, 3, 7);
         for plugin in Plugin::ALL.iter().copied() {
             let form = Policy { plugin, settings: Settings::default(), float: Element::F16 }.form(&tensor, false);
-            assert_eq!((form, round_trip(&tensor, form)), (Form::Floats(block_type), tensor.dequantize().unwrap()));
+            assert_eq!((form, round_trip(&tensor, form)), (Form::Floats(kept), tensor.dequantize().unwrap()));
         }
     }
 }
@@ -204,11 +209,18 @@ fn openvino_reads_every_form_as_these_tests_do() {
     let identity = Vec::from_iter((0..WIDTH * WIDTH).map(|index| f32::from(index % (WIDTH + 1) == 0)));
     let identity = random.table(WIDTH, &identity);
 
-    let extractions = BlockType::ALL
-        .into_iter()
-        .flat_map(|known| ZeroPoints::ALL.iter().map(move |&zeros| (known, Requant::None, zeros)));
+    // One type for each form, since compiling takes its time.
+    let mut extractions = Vec::from_iter(
+        ZeroPoints::ALL.iter().flat_map(|&zeros| BlockType::ALL.map(|known| (known, Requant::None, zeros))),
+    );
+    let mut forms = Vec::new();
+    extractions.retain(|&(known, requant, zeros)| {
+        let form = policy(Element::F32, requant, zeros).form(&random.matrix(known, 1, WIDTH), false);
+        forms.push(form);
+        !forms[..forms.len() - 1].contains(&form)
+    });
     let requants = Requant::ALL.iter().map(|&requant| (BlockType::Q6_K, requant, ZeroPoints::Bias));
-    for (block_type, requant, zero_points) in extractions.chain(requants) {
+    for (block_type, requant, zero_points) in extractions.into_iter().chain(requants) {
         for policy in FLOATS.map(|float| policy(float, requant, zero_points)) {
             let (g, weight) = (Builder::default(), random.matrix(block_type, WIDTH, WIDTH));
             let columns = g.linear(
