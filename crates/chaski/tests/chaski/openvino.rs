@@ -2,9 +2,26 @@
 
 use std::fs;
 
-use crate::common::{Output, Sandbox, model, output_of};
+use chaski_gguf::Gguf;
+use chaski_graph::PageKind;
+use chaski_models::Model;
+
+use crate::common::{Output, Sandbox, fixture, model, output_of};
 
 pub const MODES: [&str; 3] = ["dynamic", "stateful", "static"];
+
+/// The text fixtures that are recurrent, or those that are not, each with its architecture.
+pub fn fixtures(is_recurrent: bool) -> Vec<(String, &'static str)> {
+    let names = fs::read_dir(fixture("", "")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let of_kind = |name: String| {
+        let Model { graph, architecture, .. } = Model::new(&Gguf::open(model(&name).as_ref()).unwrap()).unwrap();
+        let has_state = graph.nodes().any(|(_, node)| node.op.page_kind() == Some(PageKind::State));
+        (has_state == is_recurrent).then_some((name, architecture))
+    };
+    let found = Vec::from_iter(names.filter(|name| name != "llama-lora").filter_map(of_kind));
+    assert!(!found.is_empty());
+    found
+}
 
 /// Compiled models go to the sandbox.
 fn run(sandbox: &Sandbox, model: &str, flags: &str, variables: &[(&str, &str)]) -> Output {
@@ -53,6 +70,16 @@ fn its_devices_are_listed_and_what_they_cannot_do_is_one_line() {
     let cpu = listed["devices"].as_array().unwrap().iter().find(|device| device["device"] == "openvino:CPU").unwrap();
     assert!(cpu["driver"].as_str().unwrap().starts_with("OpenVINO 20") && listed["auto"] != cpu["device"]);
     run(&sandbox, &llama, "--device openvino:npu", &[]).refused(&["NPU is missing", cpu["name"].as_str().unwrap()]);
+}
+
+#[test]
+#[ignore = "needs OpenVINO"]
+fn a_recurrent_model_is_refused_by_name() {
+    let sandbox = Sandbox::new();
+    for ((name, architecture), mode) in fixtures(true).into_iter().zip(MODES.into_iter().cycle()) {
+        let output = run(&sandbox, &model(&name), &format!("--device openvino --openvino-mode {mode}"), &[]);
+        output.refused(&[architecture, "OpenVINO cannot run a recurrent model", "--device cpu"]);
+    }
 }
 
 #[test]

@@ -72,6 +72,7 @@ pub fn load(device: &Device, graph: &Graph, options: Options) -> Result<Box<dyn 
         return Err(Error::Unsupported(format!("the model {cause}; use --openvino-mode dynamic")));
     }
 
+    let options = Options { cache_types: shape.cache_types(options.cache_types), ..options };
     let cache = match mode {
         _ if !shape.has_cache => Cache::None,
         Mode::Dynamic => Cache::Window(Window::growing()),

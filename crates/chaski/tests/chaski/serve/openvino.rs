@@ -8,8 +8,7 @@ use super::client::{Client, assert_close, column, with};
 use super::logprobs::assert_matches_transformers;
 use super::process::{Server, serve};
 use super::requests::{NATIVE, Reply, prompt, replies, request};
-use crate::common::FIXTURES;
-use crate::openvino::MODES;
+use crate::openvino::{MODES, fixtures};
 
 const TOLERANCE: f64 = 0.02;
 
@@ -38,8 +37,8 @@ fn assert_as_on_cpu(server: &Client, cpu: &Client, body: &Value, label: &str) ->
 #[ignore = "needs OpenVINO"]
 fn every_architecture_matches_transformers_in_every_mode() {
     for mode in MODES {
-        for fixture in FIXTURES {
-            assert_matches_transformers(&serve_in_mode(fixture, mode, ""), fixture);
+        for (fixture, _) in fixtures(false) {
+            assert_matches_transformers(&serve_in_mode(&fixture, mode, "-c 64"), &fixture);
         }
     }
 }
@@ -50,7 +49,7 @@ fn requests_at_once_get_their_own_replies_even_if_the_cache_is_too_small_for_all
     // Some share their start, and some are longer than a static model's chunk.
     let prompts =
         [prompt(1, 300), [prompt(1, 45), prompt(2, 30)].concat(), prompt(1, 5), prompt(3, 257), prompt(4, 120)];
-    for (fixture, flags) in [("qwen3", "-c 384 --kv-memory 200K"), ("gemma3", "-c 384 -b 100")] {
+    for (fixture, flags) in [("qwen3", "-c 384 --kv-memory 200K"), ("gemma4-moe", "-c 384 -b 100")] {
         let cpu = &serve(fixture, "--device cpu -c 384");
         for mode in MODES {
             let (server, label) = (&serve_in_mode(fixture, mode, flags), &format!("{fixture}, {mode}"));
