@@ -49,3 +49,11 @@ pub enum Error {
 fn mebibytes(bytes: u64) -> f64 {
     bytes as f64 / f64::from(1 << 20)
 }
+
+impl Error {
+    /// A back end that declines a graph does not know what the model is called.
+    pub(crate) fn in_architecture(self, name: &str) -> Self {
+        let Self::Backend(chaski_graph::Error::Unsupported(cause)) = self else { return self };
+        chaski_graph::Error::Unsupported(format!("{name}: {cause}")).into()
+    }
+}

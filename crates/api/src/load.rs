@@ -155,7 +155,7 @@ async fn assemble(gguf: &Gguf, projector_file: Option<&Gguf>, options: &LoadOpti
         is_context_chosen,
         draft: draft.as_ref(),
     };
-    let (placed, draft) = place(graphs, options).await?;
+    let (placed, draft) = place(graphs, options).await.map_err(|error| error.in_architecture(model.architecture))?;
     #[cfg(not(target_family = "wasm"))]
     let archive = {
         let arithmetic = format!("{}{}", placed.arithmetic, if model.has_long_rope { " long RoPE" } else { "" });
