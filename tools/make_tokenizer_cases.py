@@ -47,6 +47,8 @@ CASED_WORDS = (f"{LEAD}{UPPER}*{LOWER}+", f"{LEAD}{UPPER}+{LOWER}*")
 CASED_REST = r"| ?[^\s\p{L}\p{N}]+[\r\n/]*" + SPACE
 TEKKEN = "|".join(CASED_WORDS) + r"|\p{N}" + CASED_REST
 O200K = "|".join(f"{word}{SUFFIX}?" for word in CASED_WORDS) + r"|\p{N}{1,3}" + CASED_REST
+KIMI_WORDS = (word.replace(r"\p{M}]", r"\p{M}&&[^\p{Han}]]") + f"{SUFFIX}?" for word in CASED_WORDS)
+KIMI = r"[\p{Han}]+|" + "|".join(KIMI_WORDS) + r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*" + SPACE
 BLOOM = r" ?[^(\s|.,!?…。，、।۔،)]+"
 DEEPSEEK_IDEOGRAPHS = "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+"
 DEEPSEEK_LETTERS = (
@@ -85,6 +87,7 @@ SPLITTERS: dict[str, list[Any]] = {
     "gpt-4o": [O200K, TO_BYTES],
     "inkling2": [O200K, TO_BYTES],
     "tekken": [TEKKEN, TO_BYTES],
+    "kimi-k2": [KIMI, TO_BYTES],
     "deepseek-llm": [
         r"[\r\n]", DEEPSEEK_LETTERS, DEEPSEEK_PUNCTUATION, r"\s+$", DEEPSEEK_IDEOGRAPHS, r"\p{N}+", TO_BYTES
     ],
@@ -95,7 +98,7 @@ SPLITTERS: dict[str, list[Any]] = {
     "viking": [BLOOM, DIGITS, TO_BYTES],
 }  # fmt: skip
 NFC = {"olmo", "command-r", "qwen2", "qwen35", "seed-coder"}
-IGNORE_MERGES = {"llama-bpe", "glm4", "inkling2", "tekken"}
+IGNORE_MERGES = {"llama-bpe", "glm4", "inkling2", "tekken", "kimi-k2"}
 
 
 def random_texts(count: int) -> list[str]:

@@ -11,7 +11,7 @@ use super::replies::{Asked, Message, VOCABULARIES, Vocabulary};
 use super::*;
 
 /// A template, its family, and whether it writes a message's reasoning and its content before the calls.
-const TEMPLATES: [(&str, &str, [bool; 2]); 34] = [
+const TEMPLATES: [(&str, &str, [bool; 2]); 36] = [
     ("NousResearch-Hermes-2-Pro-Llama-3-8B-tool_use", "Hermes", [false, false]),
     ("NousResearch-Hermes-3-Llama-3.1-8B-tool_use", "Hermes", [false, false]),
     ("Qwen-Qwen2.5-7B-Instruct", "Hermes", [false, true]),
@@ -46,6 +46,8 @@ const TEMPLATES: [(&str, &str, [bool; 2]); 34] = [
     ("Apertus-8B-Instruct", "Apertus", [false, true]),
     ("meetkai-functionary-medium-v3.1", "Functionary", [false, true]),
     ("microsoft-Phi-3.5-mini-instruct", "generic", [false, true]),
+    ("LFM2-8B-A1B", "generic", [false, true]),
+    ("LFM2.5-Instruct", "generic", [false, true]),
 ];
 
 #[rustfmt::skip]

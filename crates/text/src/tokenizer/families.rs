@@ -38,12 +38,22 @@ macro_rules! contraction {
     };
 }
 
-/// A word that ends where lower case turns to upper case.
+/// A word that ends where lower case turns to upper case. An argument narrows both classes of letters.
 macro_rules! cased_word {
+    ($($only:expr)?) => {
+        concat!(
+            r"(?:[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}", $($only,)? r"]*[\p{Ll}\p{Lm}\p{Lo}\p{M}", $($only,)? "]+",
+            r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}", $($only,)? r"]+[\p{Ll}\p{Lm}\p{Lo}\p{M}", $($only,)? "]*)"
+        )
+    };
+}
+
+/// `\p{Han}`, spelt out to spare the binary Unicode's tables of scripts.
+macro_rules! han {
     () => {
         concat!(
-            r"(?:[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+",
-            r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+            "[\u{2E80}-\u{2FD5}\u{3005}\u{3007}\u{3021}-\u{3029}\u{3038}-\u{303B}\u{3400}-\u{4DBF}\u{4E00}-\u{9FFF}",
+            "\u{F900}-\u{FAD9}\u{16FE2}\u{16FE3}\u{16FF0}\u{16FF1}\u{20000}-\u{323AF}]"
         )
     };
 }
@@ -56,6 +66,11 @@ const SEED: &str = pattern!(contraction!(), r"[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[
 const TEKKEN: &str = pattern!(cased_word!(), r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*");
 const GPT4O: &str =
     pattern!(concat!(cased_word!(), "(?:", contraction!(), ")?"), r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*");
+const KIMI: &str = pattern!(
+    concat!(han!(), "+"),
+    concat!(cased_word!(concat!("--", han!())), "(?:", contraction!(), ")?"),
+    r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+);
 const BLOOM: &str = r" ?[^(\s|.,!?…。，、।۔،)]+";
 const FALCON: &[&str] = &[r"[\p{P}$+<=>^~|`]+", GPT2, "[0-9][0-9][0-9]"];
 
@@ -112,6 +127,7 @@ const FAMILIES: &[Family] = &[
     family(&[GPT4O], &["gpt-4o", "llama4", "kanana2", "talkie", "minimax-m2"]),
     Family { ignore_merges: true, ..family(&[GPT4O], &["inkling2", "granite-embed-multi-97m"]) },
     Family { ignore_merges: true, adds_bos: true, ..family(&[TEKKEN], &["tekken", "pixtral"]) },
+    Family { ignore_merges: true, ..family(&[KIMI], &["kimi-k2"]) },
     family(DEEPSEEK_LLM, &["deepseek-llm"]),
     family(DEEPSEEK_CODER, &["deepseek-coder"]),
     family(DEEPSEEK_V3, &["deepseek-v3", "hunyuan-dense", "joyai-llm", "hy_v4"]),

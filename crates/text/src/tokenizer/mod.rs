@@ -200,6 +200,9 @@ impl Tokenizer {
                 self.encode_run(&text[run_start..at], starts_text && run_start == 0, tokens);
                 tokens.push(token);
                 run_start = at + self.piece(token).len();
+                if self.roles.swallows_space_after(self.piece(token)) {
+                    run_start = text.len() - text[run_start..].trim_start().len();
+                }
             }
         }
         self.encode_run(&text[run_start..], starts_text && run_start == 0, tokens);

@@ -24,6 +24,9 @@ const STARTS: &[&str] = &["<|im_start|>", "<start_of_turn>", "<|turn>"];
 /// Where either pair is present, `<|end|>` only closes one message of a reply that goes on.
 const HARMONY_ENDS: [[&str; 2]; 2] = [["<|return|>", "<|call|>"], ["<|flush|>", "<|calls|>"]];
 
+/// Only Phi-3's vocabulary has this token. GGUF does not record that its tags swallow the white space after them.
+const SIGN_OF_PHI3: &str = "<|placeholder1|>";
+
 /// Every token here is within the vocabulary.
 #[derive(Default)]
 pub(super) struct Roles {
@@ -38,6 +41,8 @@ pub(super) struct Roles {
     pub adds_eos: bool,
     /// Whether the separator stands between the texts of a pair, after any EOS.
     pub adds_separator: bool,
+    /// Whether special tokens swallow the white space after them, as a rule.
+    pub swallows_space: bool,
     pub ends: Vec<Token>,
     pub infill: InfillTokens,
     /// How further control tokens start.
@@ -101,6 +106,7 @@ impl Roles {
             adds_bos: metadata.optional("tokenizer.ggml.add_bos_token")?.unwrap_or(defaults.adds_bos),
             adds_eos: metadata.optional("tokenizer.ggml.add_eos_token")?.unwrap_or(defaults.adds_eos),
             adds_separator: metadata.optional("tokenizer.ggml.add_sep_token")?.unwrap_or(defaults.adds_separator),
+            swallows_space: false,
             ends,
             infill,
         })
@@ -122,9 +128,15 @@ impl Roles {
             let end_of_message = control_named("<|end|>");
             self.ends.retain(|&token| Some(token) != end_of_message);
         }
+        self.swallows_space = control_named(SIGN_OF_PHI3).is_some();
         self.ends.sort_unstable();
         self.ends.dedup();
         self
+    }
+
+    /// Whether the special token of this name swallows the white space after it.
+    pub fn swallows_space_after(&self, name: &[u8]) -> bool {
+        self.swallows_space && !matches!(name, b"<unk>" | b"<s>" | b"<|endoftext|>")
     }
 
     /// Whether a token is a control token, whatever type the file gives it. Converters often get that wrong.

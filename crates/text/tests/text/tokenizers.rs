@@ -114,6 +114,19 @@ fn user_defined_tokens_always_match_and_the_longest_wins() {
     assert_eq!(pieces(&tokenizer, &tokenizer.encode(text, PLAIN)[..4]), ["<think>", "<think>\n", "<|im", "_"]);
 }
 
+/// As llama.cpp does with the published vocabulary.
+#[test]
+fn the_tags_of_phi_3_swallow_the_white_space_after_them() {
+    let mut metadata = with_tokens(PHI3, &[("<|placeholder1|>", 3)]);
+    let mut scores: Vec<f32> = metadata.get("tokenizer.ggml.scores").unwrap();
+    scores.push(0.0);
+    metadata.set("tokenizer.ggml.scores", scores);
+    metadata.remove("tokenizer.ggml.metaspace.prepend_scheme");
+    let tokenizer = Tokenizer::new(&metadata).unwrap();
+    let tokens = tokenizer.encode("<|end|>\n the<|end|>\n<s> the", PARSED);
+    assert_eq!(pieces(&tokenizer, &tokens), ["<|end|>", " the", "<|end|>", "<s>", " ", " the"]);
+}
+
 #[test]
 fn sentence_piece_puts_a_space_before_each_run_and_decoding_drops_it() {
     let mut metadata = metadata(PHI3);
