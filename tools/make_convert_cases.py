@@ -21,6 +21,9 @@ import numpy as np
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
+# The shape of each tensor, with the length of a row first.
+Shapes = dict[str, tuple[int, ...]]
+
 ROOT = Path(__file__).parent.parent
 OUT = ROOT / "crates/hub/tests/hub/convert"
 QUANTIZATIONS = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_K_M", "Q5_K_M", "Q6_K"]
@@ -101,20 +104,37 @@ def config_cases() -> Iterator[str]:
         yield json.dumps({"fixture": fixture, "remove": removed, "set": changed, "expected": settings(fields)})
 
 
-def mix(llama_quantize: str, folder: Path, layers: int, width: int, tied: bool) -> str:
-    names = ["token_embd", "output_norm", "blk.0.attn_q", "blk.0.attn_output", "blk.0.ffn_up"]
-    names += [] if tied else ["output"]
+def dense(layers: int, width: int, tied: bool) -> Shapes:
+    names = ["token_embd", "blk.0.attn_q", "blk.0.attn_output", "blk.0.ffn_up"] + ([] if tied else ["output"])
     names += [f"blk.{layer}.{name}" for layer in range(layers) for name in ("attn_v", "ffn_down")]
-    rows = {f"{name}.weight": 1 if name.endswith("norm") else 2 for name in names}
+    return {"output_norm.weight": (width,)} | {f"{name}.weight": (width, 2) for name in names}
+
+
+def sparse(layers: int, experts: int) -> Shapes:
+    """The odd tensors of several families in one model, in which only every other layer has values."""
+    names = ["token_embd", "per_layer_token_embd"]
+    names += [f"blk.0.{name}" for name in ("attn_k", "attn_output", "attn_gate", "ffn_gate_inp", "ffn_down_shexp",
+                                           "ssm_conv1d", "shortconv.conv", "ssm_out", "attn_kv_a_mqa")]
+    names += [f"blk.{layer}.{'attn_v' if layer % 4 == 1 else 'attn_qkv'}" for layer in range(1, layers, 2)]
+    stacks = ["blk.0.ffn_gate_exps", "blk.0.attn_v_b", *(f"blk.{layer}.ffn_down_exps" for layer in range(layers))]
+    shapes: Shapes = {f"{name}.weight": (256, 2) for name in names}
+    shapes |= {f"{name}.weight": (256, 2, experts) for name in stacks}
+    return shapes | {"blk.0.attn_k_b.weight": (128, 2, 2), "blk.0.ffn_up_exps.bias": (256, experts)}
+
+
+def mix(llama_quantize: str, folder: Path, shapes: Shapes, experts: int = 0) -> str:
+    layers = 1 + max(int(name.split(".")[1]) for name in shapes if name.startswith("blk."))
     writer = gguf.GGUFWriter(folder / "in.gguf", "llama")
     writer.add_block_count(layers)
     writer.add_context_length(64)
-    writer.add_embedding_length(width)
+    writer.add_embedding_length(shapes["token_embd.weight"][0])
+    writer.add_expert_count(experts)
+    writer.add_expert_used_count(min(experts, 2))
     writer.add_head_count(2)
     writer.add_head_count_kv(1)
     writer.add_layer_norm_rms_eps(1e-5)
-    for name, count in rows.items():
-        writer.add_tensor(name, np.ones((count, width), np.float32).squeeze())
+    for name, shape in shapes.items():
+        writer.add_tensor(name, np.ones(shape[::-1], np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -126,9 +146,9 @@ def mix(llama_quantize: str, folder: Path, layers: int, width: int, tied: bool) 
         reader = gguf.GGUFReader(out)
         column = {tensor.name: tensor.tensor_type.name for tensor in reader.tensors}
         columns.append(column | {"": f"{quantization}={reader.fields['general.file_type'].contents()}"})
-    lines = [(f"{name} {count}", name) for name, count in rows.items()]
+    lines = [(f"{name} {'x'.join(map(str, shape))}", name) for name, shape in shapes.items()]
     return "".join(f"{start} {' '.join(column[name] for column in columns)}\n"
-                   for start, name in [(f"width {width}", ""), *lines])
+                   for start, name in [(f"experts {experts}", ""), *lines])
 
 
 def main() -> None:
@@ -138,7 +158,9 @@ def main() -> None:
     (OUT / "configs.json").write_text("[\n" + ",\n".join(config_cases()) + "\n]\n")
     with tempfile.TemporaryDirectory() as folder:
         models = [(18, 256, True), (80, 256, False), (4, 96, True), (4, 96, False), (2, 40, False)]
-        (OUT / "mixes.txt").write_text("\n".join(mix(args.llama_quantize, Path(folder), *model) for model in models))
+        tables = [mix(args.llama_quantize, Path(folder), dense(*model)) for model in models]
+        tables += [mix(args.llama_quantize, Path(folder), sparse(*model), model[1]) for model in [(18, 4), (4, 8)]]
+        (OUT / "mixes.txt").write_text("\n".join(tables))
 
 
 if __name__ == "__main__":

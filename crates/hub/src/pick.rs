@@ -8,10 +8,11 @@ use chaski_gguf::split_names;
 use crate::convert::{PEFT_CONFIG, PEFT_WEIGHTS, Quantization};
 use crate::{Error, Result};
 
-/// What to take when no type is given: small but faithful types first, then the rest that chaski can run.
-const DEFAULTS: [&str; 19] = [
-    "Q4_K_M", "Q4_K", "Q4_K_S", "Q4_0", "Q5_K_M", "Q5_K", "Q5_K_S", "Q6_K", "Q8_0", "Q5_0", "Q5_1", "Q4_1", "BF16",
-    "F16", "F32", "Q3_K_L", "Q3_K_M", "Q3_K_S", "Q2_K",
+/// What to take when no type is given: small but faithful types first, then larger ones, then coarse ones.
+const DEFAULTS: [&str; 29] = [
+    "Q4_K_M", "Q4_K", "Q4_K_S", "Q4_K_XL", "Q4_0", "MXFP4", "IQ4_XS", "IQ4_NL", "Q5_K_M", "Q5_K", "Q5_K_S", "Q6_K",
+    "Q8_0", "Q5_0", "Q5_1", "Q4_1", "NVFP4", "BF16", "F16", "F32", "Q3_K_L", "Q3_K_M", "IQ3_M", "IQ3_S", "Q3_K_S",
+    "IQ3_XS", "IQ3_XXS", "Q2_K", "IQ2_M",
 ];
 
 /// The same for a projector, which is small beside its model and suffers more from rounding.
@@ -119,8 +120,8 @@ fn as_type(word: &str) -> Option<String> {
     let in_family = |family| word.strip_prefix(family).is_some_and(|bits| bits.starts_with(char::is_numeric));
     match word {
         "FP16" | "FP32" => Some(word.replace('P', "")),
-        "F16" | "BF16" | "F32" => Some(word.to_owned()),
-        _ => ["Q", "IQ", "TQ", "MXFP"].into_iter().any(in_family).then(|| word.to_owned()),
+        "F16" | "BF16" | "F32" | "F8_E4M3" => Some(word.to_owned()),
+        _ => ["Q", "IQ", "TQ", "MXFP", "NVFP"].into_iter().any(in_family).then(|| word.to_owned()),
     }
 }
 
@@ -220,8 +221,8 @@ impl Ggufs {
         if let [word] = &wanted[..]
             && let Some(kind) = as_type(word)
         {
-            let exact: Vec<_> = of_kind(kind.clone()).collect();
-            return if exact.is_empty() { of_kind(format!("UD-{kind}")).collect() } else { exact };
+            let spellings = [kind.clone(), format!("UD-{kind}"), format!("{kind}_MOE")].into_iter().map(of_kind);
+            return spellings.map(Vec::from_iter).find(|fitting| !fitting.is_empty()).unwrap_or_default();
         }
         self.models().filter(|model| model.words.windows(wanted.len()).any(|run| run == wanted)).collect()
     }

@@ -1,7 +1,10 @@
-//! The decoder families that can be imported, and how transformers names their tensors.
+//! What sets a family of decoders apart, for an import. The families themselves are in [`super::families`].
 
-use Bias::*;
 use Size::*;
+
+use super::Result;
+use super::config::Config;
+use super::decoder::Decoder;
 
 /// A family of transformers classes that share a configuration.
 pub struct Architecture {
@@ -13,20 +16,25 @@ pub struct Architecture {
     pub model_types: &'static [&'static str],
     /// What transformers assumes for absent fields, as JSON. These go over [`SHARED_DEFAULTS`].
     pub defaults: &'static str,
+    /// The family's own names of fields, each with the usual name.
+    pub aliases: &'static [(&'static str, &'static str)],
+    /// Fields that the GGUF architecture has no place for, with the values that it implies, as JSON.
+    pub implied: &'static str,
     /// The field that names the activation, and the names of the one that the GGUF architecture implies.
     pub activation: (&'static str, &'static [&'static str]),
     pub windows: Windows,
-    /// The modules of a layer, beyond [`SHARED_MODULES`].
-    pub modules: &'static [Module],
+    pub rotary: Rotary,
     pub attention_bias: Bias,
     pub output_bias: Bias,
     pub mlp_bias: Bias,
-    /// Whether GGUF's RoPE turns neighbouring pairs, where transformers pairs the two halves of a head.
-    pub interleaves_pairs: bool,
     /// Whether transformers stores the weights of norms less one.
     pub norms_lack_one: bool,
-    /// For M-RoPE, how many pairs follow time, row and column unless the configuration says otherwise.
-    pub rope_sections: Option<[u16; 3]>,
+    /// Checks the family's own fields, and adds their keys.
+    pub settings: fn(&mut Config) -> Result<()>,
+    /// Plans the tensors of a layer.
+    pub layer: fn(&mut Decoder) -> Result<()>,
+    /// Plans those outside the layers, but for the embedding and the head.
+    pub rest: fn(&mut Decoder) -> Result<()>,
 }
 
 /// Which layers attend to a sliding window, unless `layer_types` lists them.
@@ -36,8 +44,35 @@ pub enum Windows {
     All,
     /// Those from `max_window_layers` on, if `use_sliding_window` is set.
     Upper,
-    /// All but the last of every `sliding_window_pattern`. They have a RoPE base of their own.
+    /// All but the last of every `sliding_window_pattern`.
     Periodic,
+}
+
+/// What a family's RoPE may be.
+pub struct Rotary {
+    /// What transformers assumes for a configuration with neither `rope_parameters` nor `rope_scaling`, as JSON.
+    pub usual: &'static str,
+    /// The types of scaling that are left to [`Architecture::settings`].
+    pub own_kinds: &'static [&'static str],
+    /// Whether GGUF's turns neighbouring pairs, where transformers pairs the two halves of a head.
+    pub interleaves_pairs: bool,
+    /// Whether `partial_rotary_factor` is heeded.
+    pub may_be_partial: bool,
+    /// Whether layers with a window have a base of their own.
+    pub has_window_base: bool,
+    /// For M-RoPE, how many pairs follow time, row and column unless the configuration says otherwise.
+    pub sections: Option<[u16; 3]>,
+}
+
+impl Rotary {
+    pub const PLAIN: Self = Self {
+        usual: "{}",
+        own_kinds: &[],
+        interleaves_pairs: false,
+        may_be_partial: false,
+        has_window_base: false,
+        sections: None,
+    };
 }
 
 /// When a projection has a bias.
@@ -47,8 +82,6 @@ pub enum Bias {
     Always,
     /// If this field is set.
     If(&'static str),
-    /// If this field is set, which the GGUF architecture has no place for.
-    Refused(&'static str),
 }
 
 /// A dimension of a tensor.
@@ -64,138 +97,56 @@ pub enum Size {
 /// The name in transformers, the name in GGUF, and the weight's shape with the length of a row first.
 pub type Module = (&'static str, &'static str, &'static [Size]);
 
-pub const SHARED_MODULES: &[Module] = &[
-    ("input_layernorm", "attn_norm", &[Hidden]),
+pub const ATTENTION_NORM: Module = ("input_layernorm", "attn_norm", &[Hidden]);
+pub const ATTENTION: &[Module] = &[
+    ATTENTION_NORM,
     ("self_attn.q_proj", "attn_q", &[Hidden, Queries]),
     ("self_attn.k_proj", "attn_k", &[Hidden, Keys]),
     ("self_attn.v_proj", "attn_v", &[Hidden, Keys]),
     ("self_attn.o_proj", "attn_output", &[Queries, Hidden]),
+];
+pub const HEAD_NORMS: &[Module] =
+    &[("self_attn.q_norm", "attn_q_norm", &[Head]), ("self_attn.k_norm", "attn_k_norm", &[Head])];
+pub const FFN_NORM: Module = ("post_attention_layernorm", "ffn_norm", &[Hidden]);
+pub const POST_ATTENTION_NORM: Module = ("post_attention_layernorm", "post_attention_norm", &[Hidden]);
+pub const FEED_FORWARD: &[Module] = &[
     ("mlp.gate_proj", "ffn_gate", &[Hidden, FeedForward]),
     ("mlp.up_proj", "ffn_up", &[Hidden, FeedForward]),
     ("mlp.down_proj", "ffn_down", &[FeedForward, Hidden]),
 ];
-const FFN_NORM: Module = ("post_attention_layernorm", "ffn_norm", &[Hidden]);
-const Q_NORM: Module = ("self_attn.q_norm", "attn_q_norm", &[Head]);
-const K_NORM: Module = ("self_attn.k_norm", "attn_k_norm", &[Head]);
+pub const OUTPUT_NORM: Module = ("norm", "output_norm", &[Hidden]);
 
 pub const SHARED_DEFAULTS: &str = r#"{"hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
     "hidden_act": "silu", "rms_norm_eps": 1e-6, "rope_theta": 1e4, "sliding_window": 4096}"#;
 
-const LLAMA: Architecture = Architecture {
-    name: "llama",
-    classes: &["LlamaForCausalLM", "LLaMAForCausalLM", "LlamaModel"],
-    model_types: &["llama"],
-    defaults: r#"{"vocab_size": 32000, "intermediate_size": 11008, "max_position_embeddings": 2048}"#,
-    activation: ("hidden_act", &["silu", "swish"]),
-    windows: Windows::None,
-    modules: &[FFN_NORM],
-    attention_bias: If("attention_bias"),
-    output_bias: If("attention_bias"),
-    mlp_bias: If("mlp_bias"),
-    interleaves_pairs: true,
-    norms_lack_one: false,
-    rope_sections: None,
-};
-
-const MISTRAL: Architecture = Architecture {
-    classes: &["MistralForCausalLM", "MistralModel"],
-    model_types: &["mistral"],
-    defaults: r#"{"vocab_size": 32000, "intermediate_size": 14336, "max_position_embeddings": 131072,
-        "num_key_value_heads": 8}"#,
-    windows: Windows::All,
-    attention_bias: Never,
-    output_bias: Never,
-    mlp_bias: Never,
-    ..LLAMA
-};
-
-const QWEN2: Architecture = Architecture {
-    name: "qwen2",
-    classes: &["Qwen2ForCausalLM", "Qwen2Model"],
-    model_types: &["qwen2"],
-    defaults: r#"{"vocab_size": 151936, "intermediate_size": 22016, "max_position_embeddings": 32768,
-        "num_key_value_heads": 32, "max_window_layers": 28}"#,
-    windows: Windows::Upper,
-    attention_bias: Always,
-    interleaves_pairs: false,
-    ..MISTRAL
-};
-
-pub const QWEN3_CLASSIFIER: &str = "Qwen3ForSequenceClassification";
-
-const QWEN3: Architecture = Architecture {
-    name: "qwen3",
-    classes: &["Qwen3ForCausalLM", "Qwen3Model", QWEN3_CLASSIFIER],
-    model_types: &["qwen3"],
-    defaults: r#"{"vocab_size": 151936, "intermediate_size": 22016, "max_position_embeddings": 32768,
-        "num_key_value_heads": 32, "max_window_layers": 28, "head_dim": 128}"#,
-    modules: &[Q_NORM, K_NORM, FFN_NORM],
-    attention_bias: Refused("attention_bias"),
-    ..QWEN2
-};
-
-const GEMMA3: Architecture = Architecture {
-    name: "gemma3",
-    classes: &["Gemma3ForCausalLM", "Gemma3ForConditionalGeneration", "Gemma3TextModel"],
-    model_types: &["gemma3_text", "gemma3"],
-    defaults: r#"{"vocab_size": 262208, "intermediate_size": 9216, "max_position_embeddings": 131072,
-        "hidden_size": 2304, "num_hidden_layers": 26, "num_attention_heads": 8, "num_key_value_heads": 4,
-        "head_dim": 256, "query_pre_attn_scalar": 256, "hidden_activation": "gelu_pytorch_tanh",
-        "tie_word_embeddings": true, "sliding_window_pattern": 6, "rope_theta": 1e6, "rope_local_base_freq": 1e4}"#,
-    activation: ("hidden_activation", &["gelu_pytorch_tanh", "gelu_new"]),
-    windows: Windows::Periodic,
-    modules: &[
-        Q_NORM,
-        K_NORM,
-        ("post_attention_layernorm", "post_attention_norm", &[Hidden]),
-        ("pre_feedforward_layernorm", "ffn_norm", &[Hidden]),
-        ("post_feedforward_layernorm", "post_ffw_norm", &[Hidden]),
-    ],
-    norms_lack_one: true,
-    ..QWEN3
-};
-
-const QWEN2_VL: Architecture = Architecture {
-    name: "qwen2vl",
-    classes: &["Qwen2VLForConditionalGeneration", "Qwen2_5_VLForConditionalGeneration"],
-    model_types: &["qwen2_vl", "qwen2_5_vl"],
-    defaults: r#"{"vocab_size": 152064, "intermediate_size": 29568, "max_position_embeddings": 32768,
-        "hidden_size": 8192, "num_hidden_layers": 80, "num_attention_heads": 64, "num_key_value_heads": 8,
-        "max_window_layers": 80, "rms_norm_eps": 1e-5, "rope_theta": 1e6}"#,
-    rope_sections: Some([16, 24, 24]),
-    ..QWEN2
-};
-
-const QWEN25_OMNI: Architecture = Architecture {
-    classes: &["Qwen2_5OmniModel", "Qwen2_5OmniForConditionalGeneration", "Qwen2_5OmniThinkerForConditionalGeneration"],
-    model_types: &["qwen2_5_omni", "qwen2_5_omni_thinker"],
-    defaults: r#"{"vocab_size": 152064, "intermediate_size": 18944, "max_position_embeddings": 32768,
-        "hidden_size": 3584, "num_hidden_layers": 28, "num_attention_heads": 28, "num_key_value_heads": 4,
-        "max_window_layers": 28, "sliding_window": 32768, "rope_theta": 1e6}"#,
-    ..QWEN2_VL
-};
-
-const QWEN3_VL: Architecture = Architecture {
-    name: "qwen3vl",
-    classes: &["Qwen3VLForConditionalGeneration"],
-    model_types: &["qwen3_vl"],
-    defaults: r#"{"vocab_size": 151936, "intermediate_size": 22016, "max_position_embeddings": 128000,
-        "num_key_value_heads": 32, "head_dim": 128, "rope_theta": 5e5}"#,
-    windows: Windows::None,
-    rope_sections: Some([24, 20, 20]),
-    ..QWEN3
-};
-
-pub static ARCHITECTURES: [Architecture; 8] = [LLAMA, MISTRAL, QWEN2, QWEN3, GEMMA3, QWEN2_VL, QWEN25_OMNI, QWEN3_VL];
-
 impl Architecture {
+    /// What most families have in common.
+    pub const PLAIN: Self = Self {
+        name: "",
+        classes: &[],
+        model_types: &[],
+        defaults: "{}",
+        aliases: &[],
+        implied: r#"{"attention_bias": false}"#,
+        activation: ("hidden_act", &["silu", "swish"]),
+        windows: Windows::None,
+        rotary: Rotary::PLAIN,
+        attention_bias: Bias::Never,
+        output_bias: Bias::Never,
+        mlp_bias: Bias::Never,
+        norms_lack_one: false,
+        settings: |_| Ok(()),
+        layer: |layer| layer.modules(&[ATTENTION, FEED_FORWARD, &[FFN_NORM]].concat()),
+        rest: |model| model.modules(&[OUTPUT_NORM]),
+    };
+
     /// When the module of this GGUF name has a bias.
     pub fn bias(&self, module: &str) -> Bias {
         match module {
             "attn_q" | "attn_k" | "attn_v" => self.attention_bias,
             "attn_output" => self.output_bias,
             "ffn_gate" | "ffn_up" | "ffn_down" => self.mlp_bias,
-            _ => Never,
+            _ => Bias::Never,
         }
     }
 }

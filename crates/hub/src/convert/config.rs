@@ -3,18 +3,19 @@
 use std::path::Path;
 
 use chaski_gguf::{Metadata, Value};
+use serde_json::Value as Json;
 
-use super::architecture::{ARCHITECTURES, Architecture, Bias, SHARED_DEFAULTS, Size, Windows};
+use super::architecture::{Architecture, Bias, SHARED_DEFAULTS, Size};
 use super::json::Object;
-use super::projector::Family;
-use super::{Error, Result, bert, rope, t5, whisper};
+use super::rope::Rope;
+use super::{Error, Result, families, layers, packed};
 
 pub const FILE: &str = "config.json";
 
 // Far beyond any real model. They keep a wrong number from sizing an allocation or overflowing a product.
 pub const MAX_LAYERS: u32 = 1 << 12;
 pub const MAX_HEADS: u32 = 1 << 14;
-const MAX_HEAD_LEN: u32 = 1 << 14;
+pub const MAX_HEAD_LEN: u32 = 1 << 14;
 pub const MAX_WIDTH: u32 = 1 << 24;
 
 /// Metadata whose keys go under the architecture's name.
@@ -31,9 +32,13 @@ pub struct Config {
     pub fields: Object,
     pub layers: u32,
     pub vocabulary: u32,
+    /// Of two with one name, the later counts.
     pub keys: Keys,
-    /// What each RoPE frequency is divided by, for Llama 3's scaling.
-    pub rope_divisors: Option<Vec<f32>>,
+    pub rope: Rope,
+    /// For each layer, whether it has a window or a state instead of attending to the whole past.
+    pub is_local: Vec<bool>,
+    /// Tensors that follow from the configuration, by their names.
+    pub vectors: Vec<(&'static str, Vec<f32>)>,
     sizes: Sizes,
 }
 
@@ -47,8 +52,13 @@ struct Sizes {
 
 impl Config {
     pub fn new(file: Object) -> Result<Self> {
-        let architecture = find_architecture(&file)?;
-        let fields = text_fields(file, &[SHARED_DEFAULTS, architecture.defaults])?;
+        let architecture = families::find(&file)?;
+        let mut fields = text_fields(file, &[SHARED_DEFAULTS, architecture.defaults])?;
+        for &(own, usual) in architecture.aliases {
+            if let Some(value) = fields.optional(own)? {
+                fields.fields.insert(usual.to_owned(), value);
+            }
+        }
         check_representable(&fields, architecture)?;
 
         let count = |key, limit| fields.required(key, fields.count(key, limit)?);
@@ -77,21 +87,37 @@ impl Config {
             ("attention.key_length", head_len.into()),
             ("attention.value_length", head_len.into()),
             ("attention.layer_norm_rms_epsilon", (fields.number("rms_norm_eps")? as f32).into()),
-            ("rope.dimension_count", head_len.into()),
         ];
-        keys.extend(window_keys(&fields, architecture.windows, layers)?);
-        if architecture.name == "gemma3" {
-            keys.extend(gemma_keys(&fields)?);
+        let rope = Rope::read(&fields, architecture, head_len, context)?;
+        keys.extend(rope.keys.clone());
+        let (sizes, is_local) =
+            (Sizes { hidden, feed_forward, heads, kv_heads, head_len }, vec![false; layers as usize]);
+        let mut config =
+            Self { architecture, fields, layers, vocabulary, keys, rope, is_local, vectors: Vec::new(), sizes };
+        layers::record_windows(&mut config)?;
+        (architecture.settings)(&mut config)?;
+        config.keys.extend(config.rope.correction_key());
+        Ok(config)
+    }
+
+    /// Adds a key for a number that was read with a limit.
+    pub fn count(&mut self, key: &'static str, count: usize) {
+        self.keys.push((key, (count as u32).into()));
+    }
+
+    /// The same for a number that each layer has. It is a list only if they differ.
+    pub fn count_by_layer(&mut self, key: &'static str, count: impl Fn(&Self, usize) -> Result<usize>) -> Result<()> {
+        let counts: Vec<_> = (0..self.layers as usize).map(|layer| count(self, layer)).collect::<Result<_>>()?;
+        if counts.iter().all(|&count| count == counts[0]) {
+            self.count(key, counts[0]);
+        } else {
+            self.keys.push((key, Vec::from_iter(counts.iter().map(|&count| count as i32)).into()));
         }
-        if architecture.name == "qwen3vl" {
-            let key = "deepstack_visual_indexes";
-            let listed = fields.section("vision_config", &[])?.optional::<Vec<u32>>(key)?;
-            keys.push(("n_deepstack_layers", listed.map_or(3, |layers| layers.len() as u32).into()));
-        }
-        let rope = rope::read(&fields, architecture, head_len, context)?;
-        keys.extend(rope.keys);
-        let sizes = Sizes { hidden, feed_forward, heads, kv_heads, head_len };
-        Ok(Self { architecture, fields, layers, vocabulary, keys, rope_divisors: rope.divisors, sizes })
+        Ok(())
+    }
+
+    pub fn heads(&self) -> usize {
+        self.sizes.heads as usize
     }
 
     pub fn size(&self, size: Size) -> usize {
@@ -111,7 +137,7 @@ impl Config {
         match self.architecture.bias(module) {
             Bias::Always => Ok(true),
             Bias::If(key) => self.fields.flag(key),
-            Bias::Never | Bias::Refused(_) => Ok(false),
+            Bias::Never => Ok(false),
         }
     }
 }
@@ -135,21 +161,6 @@ pub fn class(file: &Object) -> Result<String> {
     class.map_or_else(|| file.get("model_type"), Ok)
 }
 
-fn find_architecture(file: &Object) -> Result<&'static Architecture> {
-    let name = match Family::of(file)? {
-        // This class wraps any decoder.
-        Some(Family::Idefics3) => file.section("text_config", &[r#"{"model_type": "llama"}"#])?.get("model_type")?,
-        _ => class(file)?,
-    };
-    let answers = |known: &&Architecture| known.classes.iter().chain(known.model_types).any(|&alias| alias == name);
-    ARCHITECTURES.iter().find(answers).ok_or_else(|| {
-        let others =
-            ["Idefics3ForConditionalGeneration", bert::CLASSES[0], "XLMRobertaModel", t5::CLASS, whisper::CLASS];
-        let known = Vec::from_iter(ARCHITECTURES.iter().map(|known| known.classes[0]).chain(others)).join(", ");
-        Error::new(&file.path, format!("the architecture {name:?} cannot be imported; choose a model of {known}"))
-    })
-}
-
 /// The fields of the text model, which a multimodal model keeps in `text_config`, over their defaults.
 pub fn text_fields(mut file: Object, defaults: &[&str]) -> Result<Object> {
     let mut text = file.section("text_config", &[])?;
@@ -162,70 +173,31 @@ pub fn text_fields(mut file: Object, defaults: &[&str]) -> Result<Object> {
 }
 
 pub fn check_not_quantized(fields: &Object) -> Result<()> {
-    if let Some(quantization) = fields.object("quantization_config")? {
-        let method = quantization.optional("quant_method")?.unwrap_or_else(|| "quantization_config".to_owned());
-        let cause = format!("the weights are already quantized ({method}); use the model that they were made from");
-        return Err(Error::new(&fields.path, cause));
-    }
-    Ok(())
+    let Some(quantization) = fields.object("quantization_config")? else { return Ok(()) };
+    let method = quantization.optional("quant_method")?.unwrap_or_else(|| "quantization_config".to_owned());
+    let advice = "use the model that they were made from, or a GGUF file of it";
+    Err(Error::new(&fields.path, format!("the weights are already quantized ({method}); {advice}")))
 }
 
 fn check_representable(fields: &Object, architecture: &Architecture) -> Result<()> {
-    check_not_quantized(fields)?;
+    if !packed::is_readable(fields, architecture.name)? {
+        check_not_quantized(fields)?;
+    }
     let (key, names) = architecture.activation;
     let activation = fields.optional::<String>(key)?;
     if let Some(name) = activation.filter(|name| !names.contains(&name.as_str())) {
         return Err(fields.unsupported(format!("a {} model with the activation {name:?}", architecture.name)));
     }
-    if let Bias::Refused(key) = architecture.attention_bias
-        && fields.flag(key)?
-    {
-        return Err(fields.unsupported(format!("a {} model with {key:?}", architecture.name)));
+    for (key, implied) in fields.empty().over(&[architecture.implied]).fields {
+        let differs = |given: &Json| *given != implied && (!given.is_number() || given.as_f64() != implied.as_f64());
+        if let Some(given) = fields.optional(&key)?.filter(differs) {
+            return Err(fields.unsupported(format!("a {} model with {key:?}: {given}", architecture.name)));
+        }
     }
-    if fields.flag("use_bidirectional_attention")? || fields.optional("is_causal")? == Some(false) {
+    // Gemma 4 may say "vision", which leaves text causal.
+    let both_ways = fields.optional::<Json>("use_bidirectional_attention")?.unwrap_or_default();
+    if both_ways == true || both_ways == "all" || fields.optional("is_causal")? == Some(false) {
         return Err(fields.unsupported("a model with bidirectional attention"));
     }
     Ok(())
-}
-
-fn window_keys(fields: &Object, windows: Windows, layers: u32) -> Result<Keys> {
-    if windows == Windows::None || windows == Windows::Upper && !fields.flag("use_sliding_window")? {
-        return Ok(Keys::new());
-    }
-    let sliding: Vec<bool> = match (fields.optional::<Vec<String>>("layer_types")?, windows) {
-        (Some(types), _) if types.len() != layers as usize => {
-            return Err(fields.damaged(format!("\"layer_types\" lists {} layers instead of {layers}", types.len())));
-        }
-        (Some(types), _) => {
-            let slides = |name: &String| match name.as_str() {
-                "sliding_attention" => Ok(true),
-                "full_attention" => Ok(false),
-                _ => Err(fields.unsupported(format!("a layer of type {name:?}"))),
-            };
-            types.iter().map(slides).collect::<Result<_>>()?
-        }
-        (None, Windows::Upper) => {
-            let first = fields.get("max_window_layers")?;
-            (0..layers).map(|layer| layer >= first).collect()
-        }
-        (None, Windows::Periodic) => {
-            let key = "sliding_window_pattern";
-            let period = fields.required(key, fields.count(key, u32::MAX)?)?;
-            (1..=layers).map(|number| !number.is_multiple_of(period)).collect()
-        }
-        (None, _) => vec![true; layers as usize],
-    };
-    Ok(match fields.count("sliding_window", u32::MAX)? {
-        Some(window) if sliding.contains(&true) => {
-            vec![("attention.sliding_window", window.into()), ("attention.sliding_window_pattern", sliding.into())]
-        }
-        _ => Keys::new(),
-    })
-}
-
-/// Gemma 3's configuration also has `attn_logit_softcapping`, which transformers does not apply.
-fn gemma_keys(fields: &Object) -> Result<Keys> {
-    let scale = fields.number("query_pre_attn_scalar")?.powf(-0.5);
-    let cap = fields.positive("final_logit_softcapping")?.map(|cap| ("final_logit_softcapping", (cap as f32).into()));
-    Ok([("attention.scale", (scale as f32).into())].into_iter().chain(cap).collect())
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use chaski_graph::Pooling;
 
-use super::architecture::QWEN3_CLASSIFIER;
 use super::config::{self, Keys};
+use super::families::QWEN3_CLASSIFIER;
 use super::json::Object;
 use super::{Result, bert, pooling};
 

@@ -2,18 +2,22 @@
 
 use std::path::Path;
 
-use chaski_gguf::Metadata;
+use chaski_gguf::{BlockType, Metadata};
 use chaski_text::QWEN3_RERANK;
 
 use super::bert::{self, Bert};
 use super::config::{self, Config};
+use super::families::GEMMA4;
 use super::head::Head;
 use super::output::{Model, Planned};
 use super::t5::{self, T5};
 use super::tokenizer::Tokenizer;
 use super::weights::Weights;
 use super::whisper::{self, Whisper};
-use super::{Quantization, Result, decoder};
+use super::{Quantization, Result, decoder, mix, projector};
+
+/// GGUF's number for a file whose experts are MXFP4.
+const MXFP4_MOE: u32 = 38;
 
 /// What a folder's small files say.
 pub struct Description {
@@ -39,6 +43,9 @@ impl Description {
             _ => Body::Decoder(Config::new(file)?),
         };
         let (fields, mut tokenizer) = match &body {
+            Body::Decoder(Config { fields, vocabulary, architecture, .. }) if architecture.name == GEMMA4 => {
+                (fields, Tokenizer::read_for_gemma4(folder, fields, *vocabulary)?)
+            }
             Body::Decoder(Config { fields, vocabulary, .. })
             | Body::Bert(Bert { fields, vocabulary, .. })
             | Body::T5(T5 { fields, vocabulary, .. }) => (fields, Tokenizer::read(folder, fields, *vocabulary)?),
@@ -58,6 +65,7 @@ impl Description {
 pub fn folder(folder: &Path) -> Result<Model> {
     let Description { body, head, tokenizer } = Description::read(folder)?;
     let mut weights = Weights::open(folder)?;
+    projector::warn_of_unknown_encoders(folder)?;
     let (architecture, keys, tensors) = match &body {
         Body::Decoder(config) => (config.architecture.name, &config.keys, decoder::plan(config, &head, &mut weights)?),
         Body::Bert(config) => (bert::NAME, &config.keys, config.plan(&head, &mut weights)?),
@@ -76,7 +84,15 @@ pub fn folder(folder: &Path) -> Result<Model> {
         Body::Whisper(config) => config.record_encoder(&mut metadata),
     }
     tokenizer.record(&mut metadata);
-    Ok(Model { metadata, tensors })
+    let mut model = Model { metadata, tensors };
+    if weights.has_given_fp8() {
+        // This is what transformers makes of it, and F32 would be four times the checkpoint's size.
+        mix::apply(Quantization::BF16, &mut model);
+    }
+    if model.tensors.iter().any(|tensor| tensor.info.block_type() == BlockType::MXFP4) {
+        model.metadata.set("general.file_type", MXFP4_MOE);
+    }
+    Ok(model)
 }
 
 /// The keys that every file has. `typical` is a matrix with the precision of most.

@@ -85,6 +85,11 @@ impl Object {
         self.required(key, self.count(key, limit)?).map(|count| count as usize)
     }
 
+    /// A count that may be zero, as it is when absent.
+    pub fn size_or_zero(&self, key: &str, limit: u32) -> Result<usize> {
+        if self.optional::<f64>(key)?.is_none_or(|x| x == 0.0) { Ok(0) } else { self.size(key, limit) }
+    }
+
     /// Insists that a field had a value.
     pub fn required<T>(&self, key: &str, value: Option<T>) -> Result<T> {
         value.ok_or_else(|| self.damaged(format!("{key:?} has no value")))

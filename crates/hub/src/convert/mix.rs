@@ -1,8 +1,11 @@
 //! Chooses each tensor's type. The choices are llama.cpp's, so that a name like Q4_K_M means the same size and quality.
 
-use chaski_gguf::{BlockType, Metadata, TensorInfo};
+use std::collections::BTreeSet;
+
+use chaski_gguf::{BlockType, TensorInfo};
 
 use super::Quantization;
+use super::families::GPT_OSS;
 use super::output::Model;
 
 /// Matrices that are small and sensitive, or not used in matrix products.
@@ -17,14 +20,30 @@ const KEPT: [&str; 8] = [
     "attn_rel_b.",
 ];
 
+/// Gemma 4's inputs for each layer.
+const LAYER_EMBEDDING: &str = "per_layer_token_embd.weight";
+const LAYER_PROJECTION: &str = "per_layer_model_proj.weight";
+
+/// Whether a tensor is one of those that have the model's precision.
+pub fn is_matrix(tensor: &TensorInfo) -> bool {
+    let name = tensor.name();
+    tensor.rows() > 1 && name.ends_with("weight") && !KEPT.iter().any(|part| name.contains(part))
+}
+
 pub fn apply(quantization: Quantization, model: &mut Model) {
     let names = || model.tensors.iter().map(|tensor| tensor.info.name());
     let layers = names().filter_map(layer_of).max().map_or(0, |last| last + 1);
+    let architecture = model.metadata.get::<&str>("general.architecture").unwrap_or_default();
+    let number = |key: &str| model.metadata.get::<u32>(&format!("{architecture}.{key}")).ok();
+    let heads = number("attention.head_count_kv").zip(number("attention.head_count"));
     let mix = Mix {
         quantization,
         layers,
-        output: if names().any(|name| name == "output.weight") { "output.weight" } else { "token_embd.weight" },
-        is_70b: layers == 80 && has_small_values(&model.metadata),
+        layers_with_values: names().filter(|name| is_values(name)).filter_map(layer_of).collect(),
+        is_tied: names().all(|name| name != "output.weight"),
+        is_70b: layers == 80 && heads.is_some_and(|(shared, all)| shared < all),
+        has_eight_experts: number("expert_count") == Some(8),
+        was_trained_in_mxfp4: architecture == GPT_OSS,
     };
     let mut requantized = false;
     for tensor in &mut model.tensors {
@@ -41,9 +60,12 @@ pub fn apply(quantization: Quantization, model: &mut Model) {
 struct Mix {
     quantization: Quantization,
     layers: u64,
-    /// The tensor that makes the logits.
-    output: &'static str,
+    layers_with_values: BTreeSet<u64>,
+    is_tied: bool,
+    /// In these two, keys and values are so small a part that more bits for them are cheap.
     is_70b: bool,
+    has_eight_experts: bool,
+    was_trained_in_mxfp4: bool,
 }
 
 impl Mix {
@@ -52,7 +74,8 @@ impl Mix {
         if tensor.rows() == 1 {
             return BlockType::F32;
         }
-        if !name.ends_with("weight") || KEPT.iter().any(|part| name.contains(part)) {
+        let is_original = self.was_trained_in_mxfp4 && tensor.block_type() == BlockType::MXFP4;
+        if !is_matrix(tensor) || is_original || name == LAYER_PROJECTION && self.is_quantized() {
             return tensor.block_type();
         }
         let mut block_type = self.wanted(name);
@@ -69,31 +92,43 @@ impl Mix {
 
     fn wanted(&self, name: &str) -> BlockType {
         use Quantization::*;
-        let is_values = name.ends_with(".attn_v.weight") || name.ends_with(".attn_qkv.weight");
-        let is_sensitive = is_values || name.contains(".ffn_down");
-        let favoured = is_sensitive && layer_of(name).is_some_and(|layer| self.favours(layer));
+        let makes_logits =
+            name == "output.weight" || self.is_tied && ["token_embd.weight", LAYER_EMBEDDING].contains(&name);
+        let is_cached = is_values(name) || name.ends_with(".attn_k.weight");
         match self.quantization {
-            Q4_0 | Q4_K_M | Q5_K_M if name == self.output => BlockType::Q6_K,
-            Q4_K_M | Q5_K_M if favoured => BlockType::Q6_K,
-            Q4_K_M if is_values && self.is_70b => BlockType::Q5_K,
+            _ if self.has_eight_experts && is_cached && self.is_quantized() => BlockType::Q8_0,
+            Q4_0 | Q4_K_M | Q5_K_M if makes_logits => BlockType::Q6_K,
+            Q4_K_M | Q5_K_M if layer_of(name).is_some_and(|layer| self.favours(name, layer)) => BlockType::Q6_K,
+            Q4_K_M if self.is_70b && is_values(name) => BlockType::Q5_K,
+            Q4_K_M if self.has_eight_experts && name.ends_with(".attn_output.weight") => BlockType::Q5_K,
             other => other.main_type(),
         }
     }
 
-    /// The first and last eighth of the layers, and every third between them.
-    fn favours(&self, layer: u64) -> bool {
-        let (start, end) = (self.layers / 8, self.layers * 7 / 8);
-        !(start..end).contains(&layer) || (layer - start) % 3 == 2
+    fn is_quantized(&self) -> bool {
+        self.quantization.main_type().block_len() > 1
     }
+
+    /// The values and the down projections of the first and last eighth of the layers that have them, and of every third
+    /// between.
+    fn favours(&self, name: &str, layer: u64) -> bool {
+        let (place, count) = match name {
+            _ if is_values(name) => {
+                (self.layers_with_values.range(..layer).count() as u64, self.layers_with_values.len() as u64)
+            }
+            _ if name.contains(".ffn_down") => (layer, self.layers),
+            _ => return false,
+        };
+        let (start, end) = (count / 8, count * 7 / 8);
+        !(start..end).contains(&place) || (place - start) % 3 == 2
+    }
+}
+
+fn is_values(name: &str) -> bool {
+    let module = name.strip_suffix(".weight").and_then(|name| name.rsplit_once('.')).unwrap_or_default().1;
+    ["attn_v", "attn_qkv", "attn_qkv_gate", "attn_kv_b"].contains(&module)
 }
 
 fn layer_of(name: &str) -> Option<u64> {
     name.strip_prefix("blk.")?.split('.').next()?.parse::<u32>().ok().map(u64::from)
-}
-
-/// Whether heads share their values, which makes more bits for them cheap.
-fn has_small_values(metadata: &Metadata) -> bool {
-    let architecture = metadata.get::<&str>("general.architecture").unwrap_or_default();
-    let heads = |key| metadata.get::<u32>(&format!("{architecture}.attention.{key}")).ok();
-    heads("head_count_kv").zip(heads("head_count")).is_some_and(|(shared, all)| shared < all)
 }

@@ -7,18 +7,24 @@ mod config;
 mod decoder;
 mod encoder;
 mod error;
+mod experts;
+mod families;
 mod head;
 mod import;
 mod json;
+mod layers;
 mod mix;
 mod output;
+mod packed;
 mod peft;
 mod pooling;
 mod projector;
 mod quantization;
 mod rope;
+mod shards;
 mod t5;
 mod tokenizer;
+mod views;
 mod weights;
 mod whisper;
 
@@ -34,8 +40,8 @@ pub(crate) use peft::{
     CONFIG as PEFT_CONFIG, WEIGHTS as PEFT_WEIGHTS, check_fit as check_adapter_fit, check_supported as check_adapter,
 };
 pub use quantization::{Quantization, UnknownQuantization};
-pub use weights::weight_files;
-pub(crate) use weights::weight_files_among;
+pub use shards::weight_files;
+pub(crate) use shards::weight_files_among;
 
 /// Goes up whenever the same source would convert to a different file, so that cached imports can be told apart.
 pub const IMPORT_VERSION: u32 = 1;
@@ -100,7 +106,7 @@ pub(crate) fn check_projector(folder: &Path) -> Result<()> {
 
 /// Whether the importer may read this file of a repository. The weights are named by [`weight_files`] instead.
 pub fn is_model_file(name: &str) -> bool {
-    [config::FILE, weights::INDEX].contains(&name) || tokenizer::reads(name) || pooling::reads(name)
+    [config::FILE, shards::INDEX].contains(&name) || tokenizer::reads(name) || pooling::reads(name)
 }
 
 /// Checks what can be checked without the weights, so that they are not downloaded in vain.

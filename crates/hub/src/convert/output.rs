@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, BufWriter};
 use std::ops::Range;
 use std::path::Path;
+use std::ptr;
 
 use chaski_gguf::{BlockType, Metadata, Tensor, TensorInfo, Writer};
 use rayon::prelude::*;
@@ -34,6 +35,8 @@ pub struct Planned {
 pub enum Edit {
     None,
     AddOne,
+    /// From `x` to `-exp(x)`.
+    NegatedExp,
     /// Reorders each head's outputs from two halves into neighbouring pairs.
     Interleave {
         head_len: usize,
@@ -68,8 +71,10 @@ impl Model {
                 writer.write(&bytes).map_err(unwritable)?;
                 done += bytes.len() as u64;
             }
-            // From the tensor's start, because reading a page also maps its neighbours.
-            batch.iter().for_each(|(tensor, rows)| tensor.source.release_rows(0..rows.end));
+            for (tensor, rows) in batch.chunk_by(|a, b| ptr::eq(a.0, b.0)).filter_map(<[_]>::last) {
+                // From the tensor's start, because reading a page also maps its neighbours.
+                tensor.source.release_rows(0..rows.end);
+            }
         }
         writer.finish().map_err(unwritable)?;
         // Without this, a power cut could leave the final name on incomplete data.
@@ -130,6 +135,7 @@ impl Planned {
         match self.edit {
             Edit::None => {}
             Edit::AddOne => values.iter_mut().for_each(|value| *value += 1.0),
+            Edit::NegatedExp => values.iter_mut().for_each(|value| *value = -value.exp()),
             Edit::Interleave { head_len } => {
                 let output_len = if self.info.shape().len() == 1 { 1 } else { self.info.width() };
                 values = interleave(&values, head_len, output_len);

@@ -1,39 +1,15 @@
-//! The tensors of a folder's safetensors files.
+//! The tensors of a folder's safetensors files, in the shapes that an import asks for.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
-use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
-use chaski_gguf::{BlockType, MappedFile, Source, Tensor, TensorInfo};
-use safetensors::{Dtype, SafeTensors};
+use chaski_gguf::{BlockType, Tensor};
+use safetensors::Dtype;
 
-use super::json::Object;
 use super::output::{Edit, Planned};
-use super::{Error, Result};
-
-pub const INDEX: &str = "model.safetensors.index.json";
-const UNSHARDED: &str = "model.safetensors";
-
-/// The names of the folder's safetensors files: `model.safetensors`, or else those that its index lists.
-pub fn weight_files(folder: &Path) -> Result<Vec<String>> {
-    weight_files_among(folder, |name| folder.join(name).exists())
-}
-
-/// The same before the weights have arrived: `exists` says which files the model has.
-pub fn weight_files_among(folder: &Path, exists: impl Fn(&str) -> bool) -> Result<Vec<String>> {
-    // As in transformers, the single file wins: saving over a sharded model can leave the old index behind.
-    if exists(UNSHARDED) || !exists(INDEX) {
-        return Ok(vec![UNSHARDED.to_owned()]);
-    }
-    let index = Object::read(folder, INDEX)?;
-    let names: BTreeSet<_> = index.get::<BTreeMap<String, String>>("weight_map")?.into_values().collect();
-    let inside = |name: &str| Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
-    match names.iter().find(|name| !inside(name) || !name.ends_with(".safetensors")) {
-        Some(name) => Err(index.damaged(format!("{name:?} is not a safetensors file inside the folder"))),
-        None => Ok(names.into_iter().collect()),
-    }
-}
+use super::packed::{self, MXFP4_LEN, SCALE_ENDINGS};
+use super::shards::{ADVICE, INDEX, Stored, read_file, weight_files};
+use super::{Error, Result, views};
 
 /// The tensors, by their names within the text model, such as `layers.0.mlp.up_proj.weight`.
 pub struct Weights {
@@ -41,16 +17,6 @@ pub struct Weights {
     listing: PathBuf,
     tensors: BTreeMap<String, Stored>,
     used: BTreeSet<String>,
-}
-
-#[derive(Clone)]
-struct Stored {
-    path: PathBuf,
-    file: Arc<MappedFile>,
-    name: String,
-    dtype: Dtype,
-    shape: Vec<usize>,
-    offset: u64,
 }
 
 impl Weights {
@@ -106,63 +72,120 @@ impl Weights {
         self.reshaped(name, shape, vec![len])?.dequantize().map_err(|cause| Error::new(&self.listing, cause))
     }
 
+    /// With the length of a row first. It is empty for a missing tensor.
+    pub fn shape(&self, name: &str) -> Vec<usize> {
+        self.tensors.get(name).map_or_else(Vec::new, |stored| stored.shape.iter().rev().copied().collect())
+    }
+
     /// A tensor of any shape.
     pub fn as_stored(&mut self, name: &str) -> Result<Tensor> {
-        let stored = self.tensors.get(name).map_or(&[][..], |stored| &stored.shape);
-        self.get(name, &Vec::from_iter(stored.iter().rev().copied()))
+        self.get(name, &self.shape(name))
     }
 
     pub fn get(&mut self, name: &str, shape: &[usize]) -> Result<Tensor> {
+        if self.is_fp8(name) && (2..=3).contains(&shape.len()) {
+            return self.scaled(name, shape, shape, |same| same);
+        }
         self.reshaped(name, shape, shape.to_vec())
+    }
+
+    /// Matrices that are stored with their rows as columns.
+    pub fn transposed(&mut self, name: &str, [width, rows, count]: [usize; 3]) -> Result<Tensor> {
+        if self.is_fp8(name) {
+            return self.scaled(name, &[rows, width, count], &[width, rows, count], views::transposed);
+        }
+        self.get(name, &[rows, width, count]).map(views::transposed)
+    }
+
+    /// Matrices of the shape `each`, as one tensor.
+    pub fn stacked(&mut self, names: &[String], each: [usize; 2], shape: [usize; 3]) -> Result<Tensor> {
+        let matrices: Vec<_> = names.iter().map(|name| self.get(name, &each)).collect::<Result<_>>()?;
+        if let Some(odd) = matrices.iter().find(|matrix| matrix.block_type() != matrices[0].block_type()) {
+            let cause = format!("tensor {:?} has another type than {:?}; {ADVICE}", odd.name(), matrices[0].name());
+            return Err(Error::new(&self.listing, cause));
+        }
+        Ok(views::stacked(matrices, shape.to_vec()))
+    }
+
+    /// Matrices that are stored as MXFP4's `_blocks` and `_scales`.
+    pub fn mxfp4(&mut self, name: &str, shape @ [width, rows, count]: [usize; 3]) -> Result<Tensor> {
+        if !width.is_multiple_of(MXFP4_LEN) {
+            return Err(self.missing(name));
+        }
+        let blocks = width / MXFP4_LEN;
+        let (codes, exponents) = ([MXFP4_LEN / 2, blocks, rows, count], [blocks, rows, count]);
+        let codes = self.bytes(&format!("{name}_blocks"), Dtype::U8, &codes, vec![width / 2, rows, count])?;
+        let exponents = self.bytes(&format!("{name}_scales"), Dtype::U8, &exponents, exponents.to_vec())?;
+        Ok(packed::mxfp4(codes, exponents, shape.to_vec()))
     }
 
     /// A tensor that is stored with the shape `stored`, as one of `shape`, which has as many values.
     pub fn reshaped(&mut self, name: &str, stored: &[usize], shape: Vec<usize>) -> Result<Tensor> {
-        const ADVICE: &str = "check that config.json and the weights belong to the same model";
-        let missing = || Error::new(&self.listing, format!("tensor {name:?} is missing; {ADVICE}"));
-        let Stored { path, file, name, dtype, shape: found, offset } =
-            self.tensors.get(name).ok_or_else(missing)?.clone();
-        self.used.insert(name.clone());
-        let block_type = match dtype {
+        let found = self.take(name)?;
+        let block_type = match found.dtype {
             Dtype::F32 => BlockType::F32,
             Dtype::F16 => BlockType::F16,
             Dtype::BF16 => BlockType::BF16,
-            _ => return Err(Error::new(&path, format!("tensor {name:?} is {dtype}; use F32, F16 or BF16 weights"))),
+            _ => return Err(found.wrong_type("F32, F16 or BF16")),
         };
-        let expected: Vec<_> = stored.iter().copied().rev().collect();
-        if found != expected {
-            let cause = format!("tensor {name:?} has the shape {found:?} instead of {expected:?}; {ADVICE}");
-            return Err(Error::new(&path, cause));
-        }
-        let tensor = TensorInfo::new(name, shape, block_type).and_then(|info| Tensor::new(info, file, offset));
-        tensor.map_err(|cause| Error::new(&path, cause))
+        found.tensor(stored, shape, block_type)
+    }
+
+    /// Whether any tensor that was asked for is FP8, which comes as F32.
+    pub fn has_given_fp8(&self) -> bool {
+        self.tensors.values().any(|stored| stored.dtype == Dtype::F8_E4M3 && self.used.contains(&stored.name))
     }
 
     /// The stored names of the tensors that were not asked for.
     pub fn unused(&self) -> impl Iterator<Item = &str> {
         self.tensors.values().map(|stored| stored.name.as_str()).filter(|&name| !self.used.contains(name))
     }
-}
 
-fn read_file(path: &Path) -> Result<Vec<Stored>> {
-    let file = Arc::new(MappedFile::open(path).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => Error::new(path, "is missing; get all of the model's weights, as safetensors"),
-        _ => Error::new(path, error),
-    })?);
-    let bytes = file.read(0, file.size() as usize).map_err(|error| Error::new(path, error))?;
-    Error::check_not_pointer(path, &bytes)?;
-    let (header_len, header) = SafeTensors::read_metadata(&bytes)
-        .map_err(|cause| Error::new(path, format!("is truncated or not safetensors ({cause}); download it again")))?;
-    let data_start = size_of::<u64>() + header_len;
-    let stored = header.tensors().into_iter().map(|(name, info)| Stored {
-        path: path.to_owned(),
-        file: file.clone(),
-        name,
-        dtype: info.dtype,
-        shape: info.shape.clone(),
-        offset: (data_start + info.data_offsets.0) as u64,
-    });
-    Ok(stored.collect())
+    fn is_fp8(&self, name: &str) -> bool {
+        self.tensors.get(name).is_some_and(|stored| stored.dtype == Dtype::F8_E4M3)
+    }
+
+    /// `arrange` turns `stored` into `shape`. It is given the codes and their scales alike.
+    fn scaled(
+        &mut self,
+        name: &str,
+        stored: &[usize],
+        shape: &[usize],
+        arrange: fn(Tensor) -> Tensor,
+    ) -> Result<Tensor> {
+        let names = SCALE_ENDINGS.map(|ending| format!("{name}{ending}"));
+        let scales = names.iter().find(|name| self.contains(name)).unwrap_or(&names[0]);
+        let (found, listing) = (self.shape(scales), self.listing.clone());
+        let unfit = || Error::new(&listing, format!("the scales of tensor {name:?} do not fit it; {ADVICE}"));
+        // As in broadcasting by the outer dimensions, a scale may be for all of the inner ones.
+        let inner = stored.len().saturating_sub(found.len());
+        let as_stack = |shape: &[usize]| [shape, &[1][..3 - stored.len()]].concat();
+        let scales = self.reshaped(scales, &found, as_stack(&[&vec![1; inner], &found[..]].concat()))?;
+        let codes = self.bytes(name, Dtype::F8_E4M3, stored, as_stack(stored))?;
+        if scales.shape().len() != codes.shape().len() {
+            return Err(unfit());
+        }
+        packed::scaled(arrange(codes), arrange(scales), shape.to_vec()).ok_or_else(unfit)
+    }
+
+    /// The one type whose values are single bytes stands for any such.
+    fn bytes(&mut self, name: &str, dtype: Dtype, stored: &[usize], shape: Vec<usize>) -> Result<Tensor> {
+        let found = self.take(name)?;
+        if found.dtype != dtype {
+            return Err(found.wrong_type(dtype));
+        }
+        found.tensor(stored, shape, BlockType::F8_E4M3)
+    }
+
+    fn take(&mut self, name: &str) -> Result<Stored> {
+        let stored = self.tensors.get(name).ok_or_else(|| self.missing(name))?.clone();
+        self.used.insert(stored.name.clone());
+        Ok(stored)
+    }
+
+    fn missing(&self, name: &str) -> Error {
+        Error::new(&self.listing, format!("tensor {name:?} is missing; {ADVICE}"))
+    }
 }
 
 fn usual_name(mut name: &str) -> String {

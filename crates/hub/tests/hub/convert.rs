@@ -3,9 +3,11 @@
 mod adapters;
 mod bad_input;
 mod embedders;
+mod families;
 mod import;
 pub mod multimodal;
 mod output;
+mod packed;
 mod t5;
 mod tokenizers;
 mod whisper;
@@ -23,7 +25,12 @@ use tempfile::TempDir;
 
 use crate::server::{files_in, write};
 
-const FIXTURES: [&str; 5] = ["llama", "llama-yarn", "qwen2", "qwen3", "gemma3"];
+#[rustfmt::skip]
+const FIXTURES: [&str; 17] = [
+    "llama", "llama-yarn", "qwen2", "qwen3", "gemma3", "deepseek2", "deepseek2-lite", "gemma4", "gemma4-moe",
+    "gpt-oss", "lfm2", "mistral3", "mixtral", "phi3", "qwen35", "qwen35moe", "qwen3moe",
+];
+const NAMED_EXPERTS: [&str; 3] = ["gate_proj", "up_proj", "down_proj"];
 const WEIGHTS: &str = "model.safetensors";
 
 type Tensors = BTreeMap<String, (Dtype, Vec<usize>, Vec<u8>)>;
@@ -51,8 +58,9 @@ fn assert_same_tensors(ours: &Gguf, theirs: &Gguf) {
     for expected in theirs.tensors() {
         let found = ours.tensor(expected.name()).unwrap_or_else(|| panic!("{expected:?} is missing"));
         assert_eq!(found.shape(), expected.shape());
-        // The divisors are computed, in F64 here and in F32 there.
-        let tolerance = if expected.name() == "rope_freqs.weight" { 1e-6 } else { 0.0 };
+        // These are computed, with other precision or another `exp`.
+        let is_computed = expected.name() == "rope_freqs.weight" || expected.name().ends_with(".ssm_a");
+        let tolerance = if is_computed { 1e-6 } else { 0.0 };
         let mut pairs = found.dequantize().unwrap().into_iter().zip(expected.dequantize().unwrap());
         assert!(pairs.all(|(a, b)| (a - b).abs() <= tolerance * b.abs()), "{expected:?} differs");
     }
@@ -132,6 +140,10 @@ impl Folder {
         let mut tensors = self.tensors();
         change(&mut tensors);
         self.write_tensors(WEIGHTS, &tensors)
+    }
+
+    fn rename(&self, change: impl Fn(&str) -> String) -> &Self {
+        self.write_tensors(WEIGHTS, &self.tensors().into_iter().map(|(name, data)| (change(&name), data)).collect())
     }
 
     /// Deals the tensors out to `shard-0.safetensors` and `shard-1.safetensors`.

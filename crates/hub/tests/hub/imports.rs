@@ -33,7 +33,14 @@ pub fn idle(world: &World) -> Hub {
 #[test]
 fn a_repo_is_imported_once_and_outlives_its_safetensors() {
     let world = World::new();
-    let others = ["README.md", "pytorch_model.bin", "onnx/config.json", "original/consolidated.safetensors"];
+    let others = [
+        "README.md",
+        "pytorch_model.bin",
+        "onnx/config.json",
+        "consolidated.safetensors",
+        "original/model.safetensors",
+        "original/config.json",
+    ];
     world.server.publish("o/r", [files("llama"), others.map(|name| (name.to_owned(), vec![0])).to_vec()].concat());
     let imported = Arc::new(AtomicBool::new(false));
     let seen = imported.clone();

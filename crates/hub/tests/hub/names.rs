@@ -69,6 +69,15 @@ fn a_type_or_a_pasted_link_picks_the_file() {
 fn publishers_spell_types_in_many_ways() {
     let world = World::new();
     let cases: &[(&str, &[&str], &str)] = &[
+        (":mxfp4", &["m-F16.gguf", "m-MXFP4.gguf"], "m-MXFP4.gguf"),
+        (":MXFP4", &["m-Q8_0.gguf", "m-MXFP4_MOE.gguf"], "m-MXFP4_MOE.gguf"),
+        (":MXFP4_MOE", &["m-Q8_0.gguf", "m-MXFP4_MOE.gguf"], "m-MXFP4_MOE.gguf"),
+        (":NVFP4", &["m-NVFP4-Q8_0.gguf", "m-NVFP4.gguf"], "m-NVFP4.gguf"),
+        (":F8_E4M3", &["m_Q8_0.gguf", "m_f8_e4m3.gguf"], "m_f8_e4m3.gguf"),
+        (":TQ1_0", &["m-Q1_0.gguf", "m-UD-TQ1_0.gguf"], "m-UD-TQ1_0.gguf"),
+        ("", &["m-IQ2_XXS.gguf", "m-IQ4_XS.gguf", "m-BF16.gguf"], "m-IQ4_XS.gguf"),
+        ("", &["m-MXFP4_MOE.gguf", "m-BF16.gguf"], "m-MXFP4_MOE.gguf"),
+        ("", &["m-UD-IQ1_S.gguf", "m-UD-Q4_K_XL.gguf", "m-Q8_0.gguf"], "m-UD-Q4_K_XL.gguf"),
         (":F16", &["m-bf16.gguf", "m-fp16.gguf"], "m-fp16.gguf"),
         (":Q8_0", &["m.Q4_0.gguf", "m.Q8_0.gguf"], "m.Q8_0.gguf"),
         (":Q4_0", &["m_q4_0-it.gguf", "m_q8_0-it.gguf"], "m_q4_0-it.gguf"),

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use chaski_gguf::{Gguf, Tensor};
 
-use crate::convert::architecture::{ARCHITECTURES, SHARED_MODULES};
+use crate::convert::architecture::{ATTENTION, FEED_FORWARD};
+use crate::convert::families::{ARCHITECTURES, PHI3_MODULES};
 use crate::convert::output::Edit;
 use crate::convert::{Error, Result, bert};
 
@@ -44,7 +45,8 @@ impl Base {
             size("attention.key_length")
                 .or_else(|_| Ok(size("embedding_length")? / size("attention.head_count")?.max(1)))
         };
-        let interleaves = ARCHITECTURES.iter().any(|known| known.name == architecture && known.interleaves_pairs);
+        let interleaves =
+            ARCHITECTURES.iter().any(|known| known.name == architecture && known.rotary.interleaves_pairs);
         Ok(Self {
             architecture: architecture.to_owned(),
             has_pooler,
@@ -73,7 +75,8 @@ impl Base {
         }
         let (layer, inner) =
             module.strip_prefix("layers.").or(module.strip_prefix("encoder.layer."))?.split_once('.')?;
-        let (_, name, _) = SHARED_MODULES.iter().chain(bert::MODULES).find(|(known, ..)| *known == inner)?;
+        let modules = ATTENTION.iter().chain(FEED_FORWARD).chain(bert::MODULES).map(|&(from, to, _)| (from, to));
+        let (_, name) = modules.chain(PHI3_MODULES).find(|&(known, _)| known == inner)?;
         Some(format!("blk.{layer}.{name}.weight"))
     }
 

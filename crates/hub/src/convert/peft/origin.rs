@@ -4,18 +4,18 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::convert::architecture::ARCHITECTURES;
+use crate::convert::families::ARCHITECTURES;
 use crate::convert::json::Object;
 use crate::convert::{Error, Result, bert, whisper};
 
 /// What a word in a model's name may contain, and the architectures that it then suggests. The first match counts.
-const FAMILIES: [(&str, &[&str]); 8] = [
+const FAMILIES: &[(&str, &[&str])] = &[
     ("llama", &["llama"]),
-    ("mistral", &["llama"]),
+    ("mistral", &["llama", "mistral3"]),
     ("qwen2", &["qwen2", "qwen2vl"]),
-    ("qwen3", &["qwen3", "qwen3vl"]),
-    ("qwen", &["qwen2", "qwen2vl", "qwen3", "qwen3vl"]),
-    ("gemma", &["gemma3"]),
+    ("qwen3", &["qwen3", "qwen3moe", "qwen3vl", "qwen3vlmoe", "qwen35", "qwen35moe"]),
+    ("qwen", &["qwen2", "qwen2vl", "qwen3", "qwen3moe", "qwen3vl", "qwen3vlmoe", "qwen35", "qwen35moe"]),
+    ("gemma", &["gemma3", "gemma4"]),
     ("bert", &[bert::NAME]),
     ("whisper", &[whisper::NAME]),
 ];
@@ -40,7 +40,10 @@ impl Origin {
 
     /// Refuses a class of another architecture.
     pub fn check_class(&self, architecture: &str) -> Result<()> {
-        let Some(made_for) = architecture_of(&self.class).filter(|&name| name != architecture) else { return Ok(()) };
+        // Mistral Small 3 has been converted under both names.
+        let are_kin = |name| [name, architecture].iter().all(|name| ["llama", "mistral3"].contains(name));
+        let is_other = |&name: &&'static str| name != architecture && !are_kin(name);
+        let Some(made_for) = architecture_of(&self.class).filter(is_other) else { return Ok(()) };
         let cause = format!("it is for the architecture {made_for:?} ({}), not {architecture:?}", self.class);
         Err(Error::new(&self.path, format!("{cause}; use the base model that it was trained on")))
     }

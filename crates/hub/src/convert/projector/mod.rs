@@ -42,7 +42,8 @@ impl Family {
             "Gemma3" | "gemma3" => Self::Gemma3,
             "Qwen2VL" | "qwen2_vl" => Self::Qwen2,
             "Qwen2_5_VL" | "qwen2_5_vl" => Self::Qwen25,
-            "Qwen3VL" | "qwen3_vl" => Self::Qwen3,
+            "Qwen3VL" | "Qwen3VLMoe" | "qwen3_vl" | "qwen3_vl_moe" => Self::Qwen3,
+            "Qwen3_5" | "Qwen3_5Moe" | "qwen3_5" | "qwen3_5_moe" => Self::Qwen3,
             "Qwen2_5Omni" | "Qwen2_5OmniModel" | "Qwen2_5OmniThinker" => Self::Omni,
             "qwen2_5_omni" | "qwen2_5_omni_thinker" => Self::Omni,
             _ => return Ok(None),
@@ -113,6 +114,17 @@ impl Description {
         }
         Ok(Self { metadata, vision, audio, outputs })
     }
+}
+
+/// Says so if the model has encoders that no projector can be made of.
+pub fn warn_of_unknown_encoders(folder: &Path) -> Result<()> {
+    let file = config::read(folder)?;
+    let has = |key: &&str| file.fields.get(*key).is_some_and(serde_json::Value::is_object);
+    if Family::of(&file)?.is_none() && ["vision_config", "audio_config"].iter().any(has) {
+        let class = config::class(&file)?;
+        tracing::warn!("importing only the text model of {class}, whose encoders of images or sound chaski cannot run");
+    }
+    Ok(())
 }
 
 /// The projector, with its matrices at their own precision.

@@ -1,11 +1,11 @@
-//! The vision towers of Qwen2-VL, Qwen2.5-VL (which Omni has too) and Qwen3-VL.
+//! The vision towers of Qwen2-VL, Qwen2.5-VL (which Omni has too) and Qwen3-VL (and Qwen3.5).
 
 use super::{Family, processor};
-use crate::convert::Result;
 use crate::convert::config::{Keys, MAX_WIDTH};
 use crate::convert::encoder::{Plan, Stack, check_activation, count};
 use crate::convert::json::Object;
 use crate::convert::output::{Edit, Planned};
+use crate::convert::{Result, families};
 
 const SHARED_DEFAULTS: &str = r#"{"depth": 32, "num_heads": 16, "patch_size": 14, "spatial_merge_size": 2,
     "temporal_patch_size": 2}"#;
@@ -64,7 +64,10 @@ impl QwenVision {
             Family::Qwen2 => keys.extend([count("image_size", NOMINAL_SIZE), count("feed_forward_length", outputs)]),
             Family::Qwen3 => {
                 tower.positions = fields.size("num_position_embeddings", MAX_WIDTH)?;
-                tower.deepstack = fields.get("deepstack_visual_indexes")?;
+                // Qwen3.5 has this tower without them.
+                if families::find(file)?.name.starts_with("qwen3vl") {
+                    tower.deepstack = fields.get("deepstack_visual_indexes")?;
+                }
                 if !tower.deepstack.iter().chain([&stack.layers]).is_sorted_by(|a, b| a < b) {
                     return Err(fields.damaged("\"deepstack_visual_indexes\" are not layers in rising order".into()));
                 }

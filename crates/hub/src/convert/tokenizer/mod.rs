@@ -1,5 +1,6 @@
 //! Turns a folder's tokenizer files into GGUF's metadata.
 
+mod gemma4;
 mod pipeline;
 mod sentencepiece;
 mod special;

@@ -126,12 +126,12 @@ impl Pipeline {
             metadata.set("tokenizer.ggml.normalizer.nfc", true);
         }
         let Bpe { vocab, merges } = self.bpe()?;
-        let spaced = |merge| match merge {
-            Merge::Spaced(merge) => merge,
-            Merge::Pair(left, right) => format!("{left} {right}"),
-        };
-        metadata.set("tokenizer.ggml.merges", merges.into_iter().map(spaced).collect::<Vec<_>>());
+        metadata.set("tokenizer.ggml.merges", spaced(merges));
         Vocabulary::of_texts(&self.path, Style::ByteLevel, rows, vocab)
+    }
+
+    pub fn merges(&self) -> Result<Vec<String>> {
+        self.bpe().map(|bpe| spaced(bpe.merges))
     }
 
     /// Early files name no algorithm, and are known by a setting that only this one has.
@@ -265,6 +265,15 @@ impl Pipeline {
     fn unsupported_step(&self, stage: &str, step: &Value) -> Error {
         Error::unsupported(&self.path, format!("a tokenizer with this {stage} of type {}", step["type"]))
     }
+}
+
+/// Merges as GGUF has them.
+fn spaced(merges: Vec<Merge>) -> Vec<String> {
+    let spaced = |merge| match merge {
+        Merge::Spaced(merge) => merge,
+        Merge::Pair(left, right) => format!("{left} {right}"),
+    };
+    merges.into_iter().map(spaced).collect()
 }
 
 /// The steps of a stage, which is null, one step, or a sequence with its steps under `key`.

@@ -7,6 +7,11 @@ const LLAMA3: &str = concat!(
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}",
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
 );
+/// The same as tiktoken spells it, which LFM2.5 has.
+const CL100K: &str = concat!(
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}",
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s",
+);
 const QWEN2: &str = concat!(
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}",
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
@@ -42,6 +47,7 @@ const CASED: &str = "\\s?[A-Za-z\u{b5}\u{c0}-\u{d6}…\u{1e900}-\u{1e943}]+";
 const SPLITTERS: &[(&str, &[&str])] = &[
     ("gpt-2", &[GPT2]),
     ("llama-bpe", &[LLAMA3]),
+    ("llama-bpe", &[CL100K]),
     ("qwen2", &[QWEN2]),
     ("qwen35", &[QWEN35]),
     ("smollm", &[DIGIT, GPT2]),

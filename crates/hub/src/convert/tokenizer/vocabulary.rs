@@ -135,6 +135,10 @@ impl Vocabulary {
         Some(id)
     }
 
+    pub fn make_user_defined(&mut self, text: &str) {
+        self.tokens.values_mut().filter(|token| token.text == text).for_each(|token| token.kind = Kind::UserDefined);
+    }
+
     /// The last token of this spelling, since added tokens come last and win.
     pub fn id_of(&self, text: &str) -> Option<u32> {
         self.tokens.iter().rfind(|(_, token)| token.text == text).map(|(&id, _)| id)

@@ -15,7 +15,6 @@ fn what_gguf_cannot_hold_is_refused_by_name() {
         ("llama", json!({"architectures": ["LlamaForSequenceClassification"]}), "LlamaForSequenceClassification"),
         ("llama", json!({"hidden_act": "relu2"}), "relu2"),
         ("llama", json!({"rope_scaling": {"type": "longrope"}}), "longrope"),
-        ("llama", json!({"rope_scaling": {"type": "yarn", "factor": 2, "truncate": false}}), "truncate"),
         ("llama", json!({"partial_rotary_factor": 0.5}), "partial_rotary_factor"),
         ("llama", json!({"quantization_config": {"quant_method": "awq"}}), "already quantized (awq)"),
         ("qwen2", json!({"rope_scaling": {"type": "llama3"}}), "llama3"),

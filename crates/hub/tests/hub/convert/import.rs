@@ -17,7 +17,14 @@ fn fixtures_import_as_llama_cpp_converts_them() {
             types[6] = 4;
             theirs.metadata.set("tokenizer.ggml.token_type", types);
         }
-        for (key, expected) in theirs.metadata.iter().filter(|(key, _)| !ignored.contains(key)) {
+        // For these families it types added tokens otherwise, or has another name for the same splitter. Their tokens are
+        // compared with Hugging Face's instead.
+        let own: &[&str] = match name {
+            "gemma4" | "gemma4-moe" | "phi3" => &["tokenizer.ggml.scores", "tokenizer.ggml.token_type"],
+            "lfm2" => &["tokenizer.ggml.pre"],
+            _ => &[],
+        };
+        for (key, expected) in theirs.metadata.iter().filter(|(key, _)| !ignored.contains(key) && !own.contains(key)) {
             assert_eq!(ours.metadata.value(key), Some(expected), "{key} of {name}");
         }
     }
@@ -154,6 +161,19 @@ fn without_a_type_matrices_keep_theirs() {
     assert_eq!(gguf.metadata.get::<u32>("general.file_type").unwrap(), 32);
     for tensor in gguf.tensors() {
         assert_eq!(tensor.block_type(), if tensor.rows() == 1 { BlockType::F32 } else { BlockType::BF16 });
+    }
+}
+
+#[test]
+fn routers_convolutions_and_biases_are_f32_at_any_precision() {
+    let kept = ["ffn_gate_inp.weight", "ssm_conv1d.weight", "shortconv.conv.weight", ".bias"];
+    for name in ["qwen35moe", "lfm2", "gpt-oss", "deepseek2"] {
+        for (quantization, usual) in [(None, BlockType::BF16), (Some(Quantization::Q8_0), BlockType::Q8_0)] {
+            for tensor in converted(&fixture(name).join("hf"), quantization).unwrap().tensors() {
+                let is_kept = tensor.rows() == 1 || kept.iter().any(|end| tensor.name().ends_with(end));
+                assert_eq!(tensor.block_type(), if is_kept { BlockType::F32 } else { usual }, "{tensor:?} of {name}");
+            }
+        }
     }
 }
 

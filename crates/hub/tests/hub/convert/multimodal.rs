@@ -55,10 +55,6 @@ impl Folder {
         self.try_projector().unwrap().metadata.value(&format!("clip.vision.{key}")).cloned()
     }
 
-    fn rename(&self, change: impl Fn(&str) -> String) -> &Self {
-        self.write_tensors(WEIGHTS, &self.tensors().into_iter().map(|(name, data)| (change(&name), data)).collect())
-    }
-
     fn set_in(&self, file: &str, section: &str, fields: Value) -> &Self {
         let fields = fields.as_object().unwrap().clone();
         self.edit(file, |content| content.pointer_mut(section).unwrap().as_object_mut().unwrap().extend(fields))
@@ -109,6 +105,20 @@ fn checkpoints_import_as_llama_cpp_converts_them() {
     for name in FAMILIES {
         assert_as_converted(checkpoint(name).shard(), name);
     }
+}
+
+#[test]
+fn qwen35_has_the_tower_of_qwen3_vl_without_deepstack() {
+    let (folder, full) = (checkpoint("qwen3vl"), checkpoint("qwen3vl").try_projector().unwrap());
+    folder.set(CONFIG, json!({"architectures": ["Qwen3_5ForConditionalGeneration"]})).edit(CONFIG, |config| {
+        config["vision_config"].as_object_mut().unwrap().remove("deepstack_visual_indexes");
+    });
+    let plain = folder.try_projector().unwrap();
+    let contents = |tensor: &chaski_gguf::Tensor| (tensor.name().to_owned(), tensor.dequantize().unwrap());
+    let kept = full.tensors().filter(|tensor| !tensor.name().contains("deepstack"));
+    assert!(plain.tensors().map(contents).eq(kept.map(contents)));
+    assert_eq!(plain.metadata.get::<&str>("clip.projector_type").unwrap(), "qwen3vl_merger");
+    assert!(!plain.metadata.get::<Vec<bool>>("clip.vision.is_deepstack_layers").unwrap().contains(&true));
 }
 
 #[test]

@@ -18,12 +18,13 @@ fn each_tensor_gets_the_type_that_llama_quantize_gives_it() {
     for table in include_str!("mixes.txt").split("\n\n") {
         let lines: Vec<Vec<_>> = table.lines().map(|line| line.split(' ').collect()).collect();
         let (heading, tensors) = lines.split_first().unwrap();
-        let shape = |line: &[&str]| vec![heading[1].parse().unwrap(), line[1].parse().unwrap()];
+        let shape = |line: &[&str]| line[1].split('x').map(|len| len.parse().unwrap()).collect();
         let infos = Vec::from_iter(tensors.iter().map(|t| TensorInfo::new(t[0], shape(t), BlockType::F32).unwrap()));
         let mut metadata = Metadata::default();
         metadata.set("general.architecture", "llama");
         metadata.set("llama.attention.head_count", 2u32);
         metadata.set("llama.attention.head_count_kv", 1u32);
+        metadata.set("llama.expert_count", heading[1].parse::<u32>().unwrap());
         let source = tempfile::NamedTempFile::new().unwrap();
         let mut writer = Writer::new(source.as_file(), &metadata, &infos).unwrap();
         writer.write(&vec![0; infos.iter().map(TensorInfo::bytes).sum()]).unwrap();
