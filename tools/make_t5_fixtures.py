@@ -27,7 +27,7 @@ MIN_LEAD = 0.1  # of each greedy token over the next best, so that rounding cann
 REPLY_LEN = 10
 
 SHARED = dict(d_model=32, d_kv=32, d_ff=64, num_heads=2, n_positions=256, decoder_start_token_id=0)
-CONFIGS = {
+CONFIGS: dict[str, Json] = {
     "gated": dict(num_layers=3, num_decoder_layers=2, feed_forward_proj="gated-gelu", tie_word_embeddings=False),
     "relu": dict(num_layers=2, num_decoder_layers=1),
 }

@@ -2,7 +2,7 @@
 """Print random texts, and the tokens that Hugging Face's `tokenizers` gives for them with Unigram models, as JSON.
 
     make_unigram_cases.py tests/fixtures/t5/gated/hf/tokenizer.json > tests/fixtures/vocab/unigram.json
-    make_unigram_cases.py --count 3000 google/flan-t5-small FacebookAI/xlm-roberta-base
+    make_unigram_cases.py --count 1000 google/flan-t5-small FacebookAI/xlm-roberta-base
 
 A model is a file, or a repository to download that file from. Each suite has its vocabulary and its rules too.
 Needs `tokenizers`.

@@ -141,10 +141,10 @@ impl Language {
         if self.tokenizer.is_control(token) || self.ends_reply(token) { &[] } else { self.tokenizer.piece(token) }
     }
 
-    /// The same for the token at `index` in a reply. One that continues no prompt lacks the space before its first word.
-    pub fn reply_bytes_at(&self, index: usize, token: Token) -> &[u8] {
+    /// The same, once `written` bytes have come. A reply that continues no prompt has no space before its first word.
+    pub fn reply_bytes_after(&self, written: usize, token: Token) -> &[u8] {
         let bytes = self.reply_bytes(token);
-        bytes.strip_prefix(b" ").filter(|_| index == 0 && self.encodes_prompts).unwrap_or(bytes)
+        bytes.strip_prefix(b" ").filter(|_| written == 0 && self.encodes_prompts).unwrap_or(bytes)
     }
 
     /// Whether the model ends a reply with this token.

@@ -78,6 +78,8 @@ pub struct Stream {
     /// Without a parser, all is text.
     parser: Option<Parser>,
     decoder: TextStream,
+    /// The bytes of the reply so far.
+    written: usize,
     /// The latest call, without its arguments.
     call: Option<ToolCall>,
     usage: Usage,
@@ -91,7 +93,7 @@ impl Stream {
         let request = Request { media, constraint, ..options.request(tokens, &model)? };
         let id = model.engine.add(request).map_err(|cause| Error::running(&model.path, cause))?;
         let parser = parser.map(|parser| parser.with_id_seed(RandomState::new().hash_one(())));
-        Ok(Self { model, id, parser, decoder: TextStream::default(), call: None, usage, outcome: None })
+        Ok(Self { model, id, parser, decoder: TextStream::default(), written: 0, call: None, usage, outcome: None })
     }
 
     /// The counts so far.
@@ -152,7 +154,8 @@ impl Stream {
                 self.usage.accepted_tokens += accepted;
             }
             Some(Event::Token(token, _)) if !language.ends_reply(token) => {
-                let bytes = language.reply_bytes_at(self.usage.generated_tokens, token);
+                let bytes = language.reply_bytes_after(self.written, token);
+                self.written += bytes.len();
                 self.usage.generated_tokens += 1;
                 return Ok(match &mut self.parser {
                     Some(parser) => parser.push(token),

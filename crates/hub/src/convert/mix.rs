@@ -44,6 +44,7 @@ pub fn apply(quantization: Quantization, model: &mut Model) {
         is_70b: layers == 80 && heads.is_some_and(|(shared, all)| shared < all),
         has_eight_experts: number("expert_count") == Some(8),
         was_trained_in_mxfp4: architecture == GPT_OSS,
+        is_t5: architecture.starts_with("t5"),
     };
     let mut requantized = false;
     for tensor in &mut model.tensors {
@@ -66,6 +67,7 @@ struct Mix {
     is_70b: bool,
     has_eight_experts: bool,
     was_trained_in_mxfp4: bool,
+    is_t5: bool,
 }
 
 impl Mix {
@@ -95,7 +97,10 @@ impl Mix {
         let makes_logits =
             name == "output.weight" || self.is_tied && ["token_embd.weight", LAYER_EMBEDDING].contains(&name);
         let is_cached = is_values(name) || name.ends_with(".attn_k.weight");
+        // A few of its inputs are so large that their neighbours vanish when they are rounded for quantized weights.
+        let is_t5s_down = self.is_t5 && name.ends_with(".ffn_down.weight");
         match self.quantization {
+            _ if is_t5s_down && self.is_quantized() => BlockType::F16,
             _ if self.has_eight_experts && is_cached && self.is_quantized() => BlockType::Q8_0,
             Q4_0 | Q4_K_M | Q5_K_M if makes_logits => BlockType::Q6_K,
             Q4_K_M | Q5_K_M if layer_of(name).is_some_and(|layer| self.favours(name, layer)) => BlockType::Q6_K,

@@ -103,8 +103,10 @@ fn split_cluster(text: &str) -> Option<(&str, &str)> {
     }
     let mut letters = text.char_indices();
     let (_, first) = letters.next()?;
-    let joins =
-        |letter: char| !letter.is_ascii() && (letter.is_mark_nonspacing() || matches!(letter, '\u{200C}' | '\u{200D}'));
+    let joins = |letter: char| {
+        !letter.is_ascii()
+            && (letter.is_mark_nonspacing() || matches!(letter, '\u{200C}' | '\u{200D}' | '\u{FF9E}' | '\u{FF9F}'))
+    };
     let end = letters.find(|&(_, letter)| !joins(letter) || first.is_other() && !joins(first));
     Some(text.split_at(end.map_or(text.len(), |(at, _)| at)))
 }

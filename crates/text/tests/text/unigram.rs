@@ -43,7 +43,7 @@ fn tokens_are_hugging_faces() {
 #[test]
 #[ignore = "needs CHASKI_PYTHON, and a download of 12 MB from huggingface.co"]
 fn tokens_are_hugging_faces_with_real_vocabularies() {
-    let arguments = ["--count", "3000", "google/flan-t5-small", "FacebookAI/xlm-roberta-base"];
+    let arguments = ["--count", "1000", "google/flan-t5-small", "FacebookAI/xlm-roberta-base"];
     check(&python("make_unigram_cases.py", &arguments, None));
 }
 

@@ -134,7 +134,7 @@ impl Choice {
                 let parts = parser.push(token);
                 self.add_parts(parts)
             }
-            None => self.add_content(language.reply_bytes_at(self.generated - 1, token)),
+            None => self.add_content(language.reply_bytes_after(start, token)),
         };
         self.held.push_back((token, logprobs, start..self.bytes_generated));
         match stop {

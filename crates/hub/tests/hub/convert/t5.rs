@@ -58,10 +58,13 @@ fn an_older_configuration_says_that_the_output_is_unscaled_by_untying_it() {
 }
 
 #[test]
-fn biases_by_distance_are_never_quantized() {
+fn biases_by_distance_and_down_projections_are_never_quantized() {
     let gguf = converted(&fixture(GATED).join("hf"), Some(Quantization::Q8_0)).unwrap();
     let type_of = |name: &str| gguf.tensor(&format!("dec.blk.0.{name}.weight")).unwrap().block_type();
-    assert_eq!(["attn_rel_b", "cross_attn_q"].map(type_of), [BlockType::F32, BlockType::Q8_0]);
+    assert_eq!(
+        ["attn_rel_b", "ffn_down", "cross_attn_q"].map(type_of),
+        [BlockType::F32, BlockType::F16, BlockType::Q8_0]
+    );
 }
 
 #[test]
