@@ -11,6 +11,8 @@ mod drafts;
 mod fixtures;
 mod glue;
 mod gpus;
+#[cfg(target_os = "linux")]
+mod mapped;
 mod op_tests;
 mod openvino;
 mod prompt_cache;
