@@ -63,6 +63,7 @@ impl BlockType {
     pub const WRITABLE: [Self; 13] = *Self::ALL.first_chunk().expect("they come first");
 
     /// The number of values in a block.
+    #[inline]
     pub const fn block_len(self) -> usize {
         use BlockType::*;
         match self {
@@ -76,6 +77,7 @@ impl BlockType {
     }
 
     /// The size of a block.
+    #[inline]
     pub const fn block_bytes(self) -> usize {
         match self {
             Self::F32 => 4,
@@ -105,6 +107,7 @@ impl BlockType {
     }
 
     /// The size of `len` values, which make whole blocks.
+    #[inline]
     pub const fn bytes_for(self, len: usize) -> usize {
         len / self.block_len() * self.block_bytes()
     }

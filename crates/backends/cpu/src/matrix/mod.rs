@@ -108,7 +108,7 @@ impl Matrix {
                 _ => transpose::<2, 2>(rows, self.width, panel[0], identity),
             },
             tabled => Tabled::of(self.block_type).pack(simd, rows, self.width, panel),
-            F => simd.vectorize(#[inline(always)] || pack_blocks::<F>(rows, self.width, panel))
+            F => simd.vectorize(#[inline(always)] || pack_blocks::<S, F>(simd, rows, self.width, panel))
         )
     }
 }
@@ -153,14 +153,24 @@ fn transpose<const FROM: usize, const TO: usize>(
 }
 
 #[inline(always)]
-fn pack_blocks<F: Format>(rows: &[u8], width: usize, [headers, firsts, seconds]: &mut [&mut [Line]; 3]) {
+fn pack_blocks<S: Simd, F: Format>(
+    simd: S,
+    rows: &[u8],
+    width: usize,
+    [headers, firsts, seconds]: &mut [&mut [Line]; 3],
+) {
     let block_type = F::LAYOUT.block_type;
     let mut block = Block::default();
+    // The next panel's rows follow in the file, and arrive while these are packed.
+    let mut later = rows.as_ptr_range().end.cast::<Line>();
     let [header_lines, half_lines, _] = const { F::LAYOUT.part_lines() };
     let halves = firsts.chunks_exact_mut(half_lines).zip(seconds.chunks_exact_mut(half_lines));
     for (index, (header, (first, second))) in headers.chunks_exact_mut(header_lines).zip(halves).enumerate() {
         let record = &mut [header, first, second];
         for (row, bytes) in rows.chunks_exact(block_type.bytes_for(width)).enumerate() {
+            (0..block_type.block_bytes().div_ceil(size_of::<Line>()))
+                .for_each(|line| simd.prefetch(later.wrapping_add(line)));
+            later = later.wrapping_byte_add(block_type.block_bytes());
             block.decode(block_type, &bytes[index * block_type.block_bytes()..]);
             F::LAYOUT.pack(&block, record, row);
         }
