@@ -111,14 +111,14 @@ fn experts(g: &Builder, w: &Layer, x: Value) -> Result<Value> {
 fn inputs_of_layers(g: &Builder, model: &Transformer, x: Value, len: usize) -> Result<Value> {
     let all = len.saturating_mul(model.layer_count);
     let table = model.weights.matrix("per_layer_token_embd.weight", model.vocab_size, all)?;
+    let projection = model.weights.projection("per_layer_model_proj", model.width, all)?;
     // Rows of media count as the padding, which is token zero. A projection by zeros gives each of them its bias.
     let (columns, bias) = (model.width.min(32), Some(table.dequantize_rows(0..1)?));
     let weight = Tensor::of_values("per_layer_padding", &[columns, all], &vec![0.0; columns * all]);
     let embedded = g.scatter(g.linear(g.input(0..columns), Linear { weight, bias }), Some(g.embed(table)));
     let embedded = g.unary(embedded, Unary::Scale((len as f32).sqrt()));
 
-    let projected = g.project(x, model.weights.projection("per_layer_model_proj", model.width, all)?);
-    let projected = g.unary(projected, Unary::Scale((model.width as f32).sqrt().recip()));
+    let projected = g.unary(g.project(x, projection), Unary::Scale((model.width as f32).sqrt().recip()));
     let projected = g.rms_norm(projected, model.norm_of_len("per_layer_proj_norm", len)?);
     Ok(g.unary(g.add(embedded, projected), Unary::Scale(std::f32::consts::FRAC_1_SQRT_2)))
 }

@@ -1,18 +1,18 @@
 //! LoRA adapters: the fixture against transformers, other shapes against merged weights, and what is refused.
 
-use chaski_gguf::{BlockType, Gguf, TensorInfo};
+use chaski_gguf::{BlockType, Gguf};
 use chaski_graph::cases::Random;
-use chaski_graph::{Backend, Batch, CacheType, CacheTypes, Interpreter, Share, Token};
+use chaski_graph::{Backend, Batch, Share, Token};
 use chaski_models::{Error, Model};
 use serde_json::Value;
 
-use crate::{File, fixture};
+use crate::{File, fixture, interpreter};
 
 const WIDTH: usize = 64;
 const Q: &str = "blk.0.attn_q.weight";
 
 fn llama() -> File {
-    File::at("text/llama/model.gguf")
+    File::text("llama")
 }
 
 fn adapter() -> File {
@@ -26,11 +26,11 @@ fn logits(model: File, adapters: Vec<File>, tokens: &[Token], scales: &[&[f32]])
     let (mut batch, outputs) = (Batch::default(), tokens.len() - 1..tokens.len());
     for (index, adapters) in scales.iter().enumerate() {
         let pages = &[2 * index, 2 * index + 1];
-        batch.push(Share { tokens, pages, outputs: outputs.clone(), adapters, ..Share::default() });
+        batch.push(Share { tokens, pages, state: index, outputs: outputs.clone(), adapters, ..Share::default() });
     }
-    let mut backend = Interpreter::new(model.graph, CacheTypes { keys: CacheType::F32, values: CacheType::F32 });
+    let (vocab_size, mut backend) = (model.vocab_size, interpreter(model));
     backend.submit(&batch).unwrap();
-    backend.outputs().logits.chunks(model.vocab_size).map(<[f32]>::to_vec).collect()
+    backend.outputs().logits.chunks(vocab_size).map(<[f32]>::to_vec).collect()
 }
 
 #[test]
@@ -51,16 +51,6 @@ fn the_fixture_matches_transformers_at_both_scales_in_one_batch() {
     }
 }
 
-impl File {
-    fn with_values(self, name: &str, shape: [usize; 2], block_type: BlockType, values: &[f32]) -> Self {
-        let (mut file, info) = (self.without(name), TensorInfo::new(name, shape.to_vec(), block_type).unwrap());
-        let mut bytes = vec![0; info.bytes()];
-        block_type.quantize(values, &mut bytes);
-        file.tensors.push((info, bytes));
-        file
-    }
-}
-
 fn values(gguf: &Gguf, name: &str) -> Vec<f32> {
     gguf.tensor(name).unwrap().dequantize().unwrap()
 }
@@ -69,21 +59,23 @@ fn values(gguf: &Gguf, name: &str) -> Vec<f32> {
 fn adapter_and_merged(model: File, name: &str, rank: usize, block_type: BlockType) -> (File, File) {
     let (base, random, is_table) = (model.clone().gguf(), &mut Random::new(3), name == "token_embd.weight");
     let (rows, [a, b]) = (base.tensor(name).unwrap().rows(), ["a", "b"].map(|half| format!("{name}.lora_{half}")));
-    let shapes = if is_table { [[rank, rows], [rank, WIDTH]] } else { [[WIDTH, rank], [rank, rows]] };
-    let mut adapter = adapter().without("blk").set("adapter.lora.alpha", 0.5 * rank as f32);
+    let (width, architecture) = (base.tensor(name).unwrap().width(), base.metadata.get("general.architecture"));
+    let shapes = if is_table { [[rank, rows], [rank, width]] } else { [[width, rank], [rank, rows]] };
+    let mut adapter =
+        adapter().called(architecture.unwrap()).without("blk").set("adapter.lora.alpha", 0.5 * rank as f32);
     for (name, shape) in [&a, &b].into_iter().zip(shapes) {
-        adapter = adapter.with_values(name, shape, block_type, &random.values(shape[0] * shape[1], 0.3));
+        adapter = adapter.with_values(name, &shape, block_type, &random.values(shape[0] * shape[1], 0.3));
     }
     let (stored, mut weights) = (adapter.clone().gguf(), values(&base, name));
     let (a, b) = (values(&stored, &a), values(&stored, &b));
     for (at, weight) in weights.iter_mut().enumerate() {
-        let (row, column) = (at / WIDTH, at % WIDTH);
+        let (row, column) = (at / width, at % width);
         let term = |r| {
-            if is_table { a[row * rank + r] * b[column * rank + r] } else { b[row * rank + r] * a[r * WIDTH + column] }
+            if is_table { a[row * rank + r] * b[column * rank + r] } else { b[row * rank + r] * a[r * width + column] }
         };
         *weight += 0.5 * (0..rank).map(term).sum::<f32>();
     }
-    (adapter, model.with_values(name, [WIDTH, rows], BlockType::F32, &weights))
+    (adapter, model.with_values(name, &[width, rows], BlockType::F32, &weights))
 }
 
 #[track_caller]
@@ -97,14 +89,14 @@ fn assert_acts_as(model: File, adapter: File, merged: File) {
 /// With a head that is a copy of the embeddings.
 fn untied() -> File {
     let table = values(&llama().gguf(), "token_embd.weight");
-    llama().with_values("output.weight", [WIDTH, table.len() / WIDTH], BlockType::F32, &table)
+    llama().with_values("output.weight", &[WIDTH, table.len() / WIDTH], BlockType::F32, &table)
 }
 
 fn with_fused_qkv(model: File) -> File {
     let (gguf, names) = (model.clone().gguf(), ["q", "k", "v"].map(|part| format!("blk.0.attn_{part}.weight")));
     let fused = names.each_ref().map(|name| values(&gguf, name)).concat();
     let model = names.iter().fold(model, |model, name| model.without(name));
-    model.with_values("blk.0.attn_qkv.weight", [WIDTH, fused.len() / WIDTH], BlockType::F32, &fused)
+    model.with_values("blk.0.attn_qkv.weight", &[WIDTH, fused.len() / WIDTH], BlockType::F32, &fused)
 }
 
 #[test]
@@ -139,6 +131,43 @@ fn the_parts_of_a_fused_matrix_take_separate_updates() {
 }
 
 #[test]
+fn each_family_takes_adapters_in_any_of_its_layouts() {
+    for (trained_on, run_on, name) in [
+        ("qwen35", "qwen35", "blk.0.attn_qkv.weight"),
+        ("qwen35", "qwen35-fused", "blk.0.attn_qkv.weight"),
+        ("qwen35", "qwen35-fused", "blk.1.attn_gate.weight"),
+        ("qwen35", "qwen35-fused", "blk.0.ssm_alpha.weight"),
+        ("phi3", "phi3", "blk.0.ffn_up.weight"),
+        ("lfm2", "lfm2", "blk.0.shortconv.in_proj.weight"),
+        ("deepseek2", "deepseek2", "blk.0.attn_kv_a_mqa.weight"),
+        ("qwen3moe", "qwen3moe", "blk.0.ffn_gate_inp.weight"),
+    ] {
+        let (adapter, merged) = adapter_and_merged(File::text(trained_on), name, 4, BlockType::F32);
+        assert_acts_as(File::text(run_on), adapter, merged);
+    }
+}
+
+#[test]
+fn a_weights_scale_leaves_its_update_alone() {
+    let (adapter, merged) = adapter_and_merged(llama(), Q, 4, BlockType::F32);
+    assert_acts_as(llama().with_scales_apart(Q), adapter, merged);
+}
+
+#[test]
+fn stacks_and_kernels_cannot_be_adapted() {
+    for (fixture, name) in [
+        ("mixtral", "blk.0.ffn_up_exps.weight"),
+        ("deepseek2", "blk.0.attn_k_b.weight"),
+        ("qwen35", "blk.0.ssm_conv1d.weight"),
+        ("gemma4", "per_layer_token_embd.weight"),
+    ] {
+        let (adapter, _) = adapter_and_merged(File::text(fixture), name, 2, BlockType::F32);
+        let error = Model::with_options(&File::text(fixture).gguf(), &[adapter.gguf()], None).unwrap_err().to_string();
+        assert!(error.contains(&format!("{name:?}, which cannot be adapted")), "{error}");
+    }
+}
+
+#[test]
 fn without_an_alpha_the_factor_is_one() {
     let (mut adapter, _) = adapter_and_merged(llama(), Q, 4, BlockType::F32);
     let halved = logits(llama(), vec![adapter.clone()], &[3, 9], &[&[1.0]]);
@@ -166,7 +195,7 @@ fn what_does_not_fit_is_refused_with_its_place_and_cause() {
         (adapter().with_zeros(&a, &[32, 8]), "[[32, 8], [8, 128]] instead of [[64, 8], [8, 128]]"),
         (adapter().with_zeros(&b, &[4, 128]), "shapes"),
         (adapter().with_zeros(&b, &[8, 129]), "shapes"),
-        (adapter().with_values(&b, [8, 128], BlockType::F32, &[f32::INFINITY; 1024]), "infinity"),
+        (adapter().with_values(&b, &[8, 128], BlockType::F32, &[f32::INFINITY; 1024]), "infinity"),
         (with_pair(Q, [[64, 0], [0, 64]]), "is empty"),
         (with_pair("blk.9.attn_q.weight", [[64, 8], [8, 64]]), "\"blk.9.attn_q.weight\", which the model lacks"),
         (with_pair("output_norm.weight", [[64, 8], [8, 1]]), "cannot be adapted"),
