@@ -204,6 +204,7 @@ impl Builder {
         let width = self.shape(x).1;
         let shapes = [[count, width, hidden], [count, width, hidden], [count, hidden, width]];
         assert!(self.shape(x).0 == rows && [&experts.gate, &experts.up, &experts.down].map(Stack::shape) == shapes);
+        assert!(experts.gate_scales.iter().all(|scales| scales.len() == count && experts.gate.bias.is_none()));
         self.push((rows, width), Op::Experts { x, route, experts: Box::new(experts) })
     }
 

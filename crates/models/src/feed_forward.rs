@@ -66,17 +66,16 @@ impl Layer<'_, '_> {
 
         let mut routing = self.routing(count, scores)?;
         let scales = |name: &str| self.model.weights.scales(&self.full(&format!("{name}_exps")), count);
-        if scales(gate_name)?.is_some() {
-            return Err(Error::Unsupported("a file with a scale for each expert's gate".to_owned()));
+        let [gate_scales, up_scales, down_scales] = [scales(gate_name)?, scales(up_name)?, scales("ffn_down")?];
+        let has_scales = [&gate_scales, &up_scales, &down_scales].iter().any(|scales| scales.is_some());
+        if has_scales && [&gate, &up, &down].iter().any(|stack| stack.bias.is_some()) {
+            return Err(Error::Unsupported("a file whose experts have both scales and biases".to_owned()));
         }
         // An expert is linear in these two, so their scales can go with its weight.
-        for scales in [scales(up_name)?, scales("ffn_down")?].into_iter().flatten() {
-            if up.bias.is_some() || down.bias.is_some() {
-                return Err(Error::Unsupported("a file whose experts have both scales and biases".to_owned()));
-            }
+        for scales in [up_scales, down_scales].into_iter().flatten() {
             routing.factors.iter_mut().zip(scales).for_each(|(factor, scale)| *factor *= scale);
         }
-        Ok(Mixture { routing, experts: Experts { gate, up, down, activation, limit: None } })
+        Ok(Mixture { routing, experts: Experts { gate, up, down, activation, limit: None, gate_scales } })
     }
 
     /// The expert that every row has, weighted by a gate if the file has one.

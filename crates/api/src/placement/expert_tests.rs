@@ -20,7 +20,7 @@ fn mixture() -> Graph {
         let logits = g.linear(x, Linear { weight: random.matrix(F32, 8, WIDTH), bias: None });
         let [gate, up, down] = [(128, WIDTH), (128, WIDTH), (WIDTH, 128)]
             .map(|(outputs, inputs)| Stack::new(random.matrix(F32, 8 * outputs, inputs), 8));
-        let experts = Experts { gate, up, down, activation: Activation::Silu, limit: None };
+        let experts = Experts { gate, up, down, activation: Activation::Silu, limit: None, gate_scales: None };
         g.add(x, g.experts(x, g.route(logits, Routing::softmax(8, 2)), experts))
     });
     g.finish([x])

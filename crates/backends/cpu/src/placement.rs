@@ -58,9 +58,10 @@ impl Placer for Placement {
         routing.clone()
     }
 
-    fn experts(&mut self, &Experts { ref gate, ref up, ref down, activation, limit }: &Experts) -> Box<Mixture> {
+    fn experts(&mut self, experts: &Experts) -> Box<Mixture> {
+        let &Experts { ref gate, ref up, ref down, activation, limit, ref gate_scales } = experts;
         let [stack, up, down] = [gate, up, down].map(|stack| self.stack(stack, Usage::FewMatrices));
-        Box::new(Mixture { gate: Gate { stack, activation, limit }, up, down })
+        Box::new(Mixture { gate: Gate { stack, activation, limit, scales: gate_scales.clone() }, up, down })
     }
 
     fn conv(&mut self, conv: &Conv) -> Convolution {

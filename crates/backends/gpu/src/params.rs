@@ -68,6 +68,7 @@ params! {
         rests: u32,
         stride: u32,
         has_bias: u32,
+        has_scales: u32,
         function: u32,
         factor: f32,
         combine: u32,

@@ -13,6 +13,8 @@ pub struct PlacedStack {
     pub count: usize,
     pub rows: Range<usize>,
     pub bias: Option<BufferId>,
+    /// A factor for each matrix. It takes the bias's binding.
+    pub scales: Option<BufferId>,
 }
 
 pub struct Projection {

@@ -123,7 +123,7 @@ impl Placement {
 
     fn single(&mut self, weight: &Tensor, bias: Option<&[f32]>) -> PlacedStack {
         let (matrix, bias) = (self.shared(weight, 1), bias.map(|bias| self.vector(bias)));
-        PlacedStack { matrix, count: 1, rows: 0..weight.rows(), bias }
+        PlacedStack { matrix, count: 1, rows: 0..weight.rows(), bias, scales: None }
     }
 
     fn update(&mut self, &Update { adapter, ref down, ref up, factor }: &Update) -> PlacedUpdate {
@@ -185,7 +185,7 @@ impl Placer for Placement {
 
     fn heads(&mut self, Stack { tensor, count, rows, bias }: &Stack) -> PlacedStack {
         let (matrix, bias) = (self.shared(tensor, *count), bias.as_ref().map(|bias| self.vector(bias)));
-        PlacedStack { matrix, count: *count, rows: rows.clone(), bias }
+        PlacedStack { matrix, count: *count, rows: rows.clone(), bias, scales: None }
     }
 
     fn routing(&mut self, routing: &Routing) -> PlacedRouting {
@@ -193,8 +193,11 @@ impl Placer for Placement {
         PlacedRouting { routing: routing.clone(), bias, factors: self.vector(&routing.factors) }
     }
 
-    fn experts(&mut self, &Experts { ref gate, ref up, ref down, activation, limit }: &Experts) -> PlacedExperts {
-        PlacedExperts { gate: self.heads(gate), up: self.heads(up), down: self.heads(down), activation, limit }
+    fn experts(&mut self, experts: &Experts) -> PlacedExperts {
+        let &Experts { ref gate, ref up, ref down, activation, limit, ref gate_scales } = experts;
+        let scales = gate_scales.as_ref().map(|scales| self.vector(scales));
+        let gate = PlacedStack { scales, ..self.heads(gate) };
+        PlacedExperts { gate, up: self.heads(up), down: self.heads(down), activation, limit }
     }
 
     fn conv(&mut self, &Conv { taps, ref weights, activation }: &Conv) -> PlacedConv {

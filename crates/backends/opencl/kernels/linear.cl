@@ -33,6 +33,9 @@ void store(
     if (row < p->rows && output < p->outputs && tile.runs) {
         uint column = p->first_output + output, at = row * p->stride + tile.head * p->width + column;
         float value = p->has_bias ? sum + bias[tile.matrix * p->width + column] : sum;
+        if (p->has_scales) {
+            value *= bias[tile.matrix];
+        }
         if (p->limit >= 0) {
             value = p->combine == MULTIPLY ? clamp(value, -p->limit, p->limit) + 1 : fmin(value, p->limit);
         }

@@ -38,6 +38,9 @@ fn store(tile: Tile, row: u32, output: u32, sum: f32) {
         if p.has_bias != 0 {
             value += bias[tile.matrix * p.width + column];
         }
+        if p.has_scales != 0 {
+            value *= bias[tile.matrix];
+        }
         if p.limit >= 0 {
             value = select(min(value, p.limit), clamp(value, -p.limit, p.limit) + 1, p.combine == MULTIPLY);
         }

@@ -44,7 +44,11 @@ fn experts_of_over_128_mib_and_the_largest_heads_are_right(gpu: &'static Gpu) {
         let stack = Stack::new(random.matrix(BlockType::F32, 130 * 512, 512), 130);
         let [gate, up, down] = [(); 3].map(|()| stack.clone());
         let route = g.route(input(g, random, 130), Routing::softmax(130, 8));
-        g.experts(input(g, random, 512), route, Experts { gate, up, down, activation: Activation::Silu, limit: None })
+        g.experts(
+            input(g, random, 512),
+            route,
+            Experts { gate, up, down, activation: Activation::Silu, limit: None, gate_scales: None },
+        )
     });
     let latent = case(OpKind::Attention, [9, 1], |g, random| {
         let [q, k] = [128 * 576, 576].map(|width| input(g, random, width));

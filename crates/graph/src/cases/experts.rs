@@ -19,7 +19,16 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
             g.head_linear(x, Stack::new(random.matrix(block_type, heads * outputs, inputs), heads))
         }));
     }
-    let plain = Shape { types: [F16; 3], count: 8, chosen: 3, width: 40, hidden: 24, is_joined: false, limit: None };
+    let plain = Shape {
+        types: [F16; 3],
+        count: 8,
+        chosen: 3,
+        width: 40,
+        hidden: 24,
+        is_joined: false,
+        is_scaled: false,
+        limit: None,
+    };
     let quantized = Shape { count: 5, chosen: 2, width: 256, hidden: 256, ..plain };
     for (name, shape, activation) in [
         ("small", plain, Activation::Silu),
@@ -39,6 +48,7 @@ pub fn cases(random: &mut Random) -> Vec<Case> {
             Shape { types: [MXFP4; 3], width: 96, hidden: 160, limit: Some(7.0), ..quantized },
             Activation::QuickGelu,
         ),
+        ("with a scale for each gate", Shape { is_scaled: true, ..plain }, Activation::Silu),
     ] {
         cases.push(experts(random, name, shape, activation));
     }
@@ -92,12 +102,13 @@ struct Shape {
     width: usize,
     hidden: usize,
     is_joined: bool,
+    is_scaled: bool,
     /// It comes with biases.
     limit: Option<f32>,
 }
 
 fn experts(random: &mut Random, name: &str, shape: Shape, activation: Activation) -> Case {
-    let Shape { types, count, chosen, width, hidden, is_joined, limit } = shape;
+    let Shape { types, count, chosen, width, hidden, is_joined, is_scaled, limit } = shape;
     let mut stack = |block_type, outputs, inputs| Stack {
         bias: limit.map(|_| random.values(count * outputs, 1.0)),
         ..Stack::new(random.matrix(block_type, count * outputs, inputs), count)
@@ -108,7 +119,9 @@ fn experts(random: &mut Random, name: &str, shape: Shape, activation: Activation
     } else {
         [types[0], types[1]].map(|block_type| stack(block_type, hidden, width))
     };
-    let experts = Experts { gate, up, down: stack(types[2], width, hidden), activation, limit };
+    let down = stack(types[2], width, hidden);
+    let experts =
+        Experts { gate, up, down, activation, limit, gate_scales: is_scaled.then(|| random.values(count, 2.0)) };
     let mut case = Case::new(OpKind::Experts, name.to_owned(), &STEPS, |g| {
         let route = g.route(logits(g, random, count), Routing::softmax(count, chosen));
         g.experts(g.gather_outputs(exact_input(g, random, width)), route, experts)

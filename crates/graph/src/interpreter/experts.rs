@@ -33,7 +33,12 @@ pub fn mix(rows: &[Row], routes: &[Row], experts: &Experts) -> Result<Vec<Row>> 
         let mut sum = vec![0.0; row.len()];
         for (expert, weight) in chosen.iter().map(|&expert| expert as usize).zip(weights) {
             let (gates, ups) = (project_by(row, &experts.gate, expert)?, project_by(row, &experts.up, expert)?);
-            let result = project_by(&Row::from_iter(gates.into_iter().zip(ups).map(gated)), &experts.down, expert)?;
+            let scale = experts.gate_scales.as_ref().map_or(1.0, |scales| f64::from(scales[expert]));
+            let result = project_by(
+                &Row::from_iter(gates.iter().map(|x| x * scale).zip(ups).map(gated)),
+                &experts.down,
+                expert,
+            )?;
             sum.iter_mut().zip(result).for_each(|(sum, x)| *sum += weight * x);
         }
         Ok(sum)

@@ -57,6 +57,8 @@ pub struct Experts {
     pub activation: Activation,
     /// With it, gates are at most this, and `up` is clamped to it on both sides and then raised by one.
     pub limit: Option<f32>,
+    /// For each expert, a factor on its `gate`, which then has no bias. Those of the other two can go with the route.
+    pub gate_scales: Option<Vec<f32>>,
 }
 
 /// How a row's experts are chosen and weighted. Ties go to the lower index, and NaN is lowest of all.

@@ -55,26 +55,14 @@ fn one_matrix_from_the_latent_to_keys_and_values() {
 
 #[test]
 fn scales_beside_the_matrices() {
-    let ends = [
-        "output",
-        "_q",
-        "_k",
-        "_v",
-        "_qkv",
-        "_gate",
-        "_up",
-        "_down",
-        "_out",
-        "_alpha",
-        "_shexp",
-        "up_exps",
-        "down_exps",
-    ];
+    let ends = ["output", "_q", "_k", "_v", "_qkv", "_gate", "_up", "_down", "_out", "_alpha", "_shexp", "_exps"];
     for name in ["qwen2", "phi3", "qwen35-fused", "qwen35moe"] {
         let file = File::text(name);
         let matrices = ends.map(|end| file.names(&format!("{end}.weight"))).concat();
         assert_matches(name, matrices.iter().fold(file, |file, name| file.with_scales_apart(name)));
     }
+    let joined = with_gate_and_up_joined(File::text("mixtral"));
+    assert_matches("mixtral", joined.with_scales_apart("blk.0.ffn_gate_up_exps.weight"));
     File::text("phi3").with_zeros("blk.0.ffn_down.scale", &[1]).assert_refused("\"blk.0.ffn_down.scale\" must hold");
     File::text("gpt-oss").with_scales_apart("blk.0.ffn_up_exps.weight").assert_refused("both scales and biases");
 }

@@ -27,8 +27,9 @@ pub struct Stacked {
 pub struct Gate {
     pub stack: Stacked,
     pub activation: Activation,
-    /// As in [`chaski_graph::Experts`].
+    /// As in [`chaski_graph::Experts`], as are the scales.
     pub limit: Option<f32>,
+    pub scales: Option<Vec<f32>>,
 }
 
 /// Some jobs, sorted by their matrices.
@@ -119,7 +120,11 @@ impl Jobs {
             let mut results = &*products;
             if let Some(gate) = gate {
                 multiply(&gate.stack, gates);
-                gate.apply(simd, [gates, products, activated].map(|rows| rows[..band.len()].as_flattened_mut()));
+                gate.apply(
+                    simd,
+                    member,
+                    [gates, products, activated].map(|rows| rows[..band.len()].as_flattened_mut()),
+                );
                 results = activated;
             }
             for (start, results) in places.zip(results) {
@@ -135,10 +140,13 @@ impl Jobs {
 }
 
 impl Gate {
-    fn apply<S: Simd>(&self, simd: S, [gates, ups, out]: [&mut [f32]; 3]) {
+    fn apply<S: Simd>(&self, simd: S, member: usize, [gates, ups, out]: [&mut [f32]; 3]) {
         simd.vectorize(
             #[inline(always)]
             || {
+                if let Some(scale) = self.scales.as_ref().map(|scales| scales[member]) {
+                    gates.iter_mut().for_each(|gate| *gate *= scale);
+                }
                 if let Some(limit) = self.limit {
                     // Comparisons, unlike `min` and `max`, let a NaN through.
                     let at_most = |x: f32| if x > limit { limit } else { x };

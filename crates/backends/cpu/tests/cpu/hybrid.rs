@@ -43,7 +43,8 @@ static GRAPH: LazyLock<Graph> = LazyLock::new(|| {
         let [gate, up] = [types[0], types[1]].map(|block_type| stack(random, block_type, [count, hidden, WIDTH]));
         let down =
             Stack { bias: Some(random.values(count * WIDTH, 0.1)), ..stack(random, types[2], [count, WIDTH, hidden]) };
-        x = g.add(x, norm(g.experts(norm(x), route, Experts { gate, up, down, activation: Activation::Silu, limit })));
+        let experts = Experts { gate, up, down, activation: Activation::Silu, limit, gate_scales: None };
+        x = g.add(x, norm(g.experts(norm(x), route, experts)));
     }
     let logits = linear(g, random, g.gather_wanting(g.gather_outputs(x), Output::Logits), F16, VOCAB);
     builder.finish([logits])

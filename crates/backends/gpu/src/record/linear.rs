@@ -85,7 +85,7 @@ impl Recorder<'_> {
 
     /// One dispatch for each piece. The sheets fit their bindings.
     pub(super) fn multiply_tiles(&mut self, x: Sheet, stack: &PlacedStack, tiling: Tiling, finish: Finish, out: Sheet) {
-        let (PlacedStack { matrix, count, rows, bias }, Tiling { tile_rows, tiles, choices }) = (stack, tiling);
+        let (PlacedStack { matrix, count, rows, bias, scales }, Tiling { tile_rows, tiles, choices }) = (stack, tiling);
         let (format, matrix_rows) = (matrix.format, matrix.rows / count);
         let ((function, factor), (combine, other)) = (Function::of(finish.function), finish.combine());
         let (kernel, tile_outputs) = match tile_rows {
@@ -116,12 +116,14 @@ impl Recorder<'_> {
                 rests: format.rests as u32,
                 stride: out.stride() as u32,
                 has_bias: bias.is_some().into(),
+                has_scales: scales.is_some().into(),
                 function,
                 factor,
                 combine,
             };
             let listed = choices.map_or(BufferId::TABLES.into(), |choices| choices.list);
-            let inputs = [(*buffer).into(), x.at(0), bias.unwrap_or(BufferId::TABLES).into(), other, listed];
+            let inputs =
+                [(*buffer).into(), x.at(0), bias.or(*scales).unwrap_or(BufferId::TABLES).into(), other, listed];
             // Rows vary fastest, so that work-groups which read the same weights run together.
             let groups = [tiles, made.len().div_ceil(tile_outputs), if choices.is_some() { 1 } else { matrices }];
             self.tape.dispatch(kernel, params, out.at(0), &inputs, groups);

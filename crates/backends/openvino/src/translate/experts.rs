@@ -42,7 +42,7 @@ fn in_best_groups(c: &Context, merits: Port, experts: usize, Groups { count, cho
 /// Each row becomes one for each of its choices. Sorted by expert, those are what `GroupedMatMul` takes.
 pub fn experts(c: &Context) -> Option<Port> {
     let Op::Experts { route, experts, .. } = &c.node.op else { return None };
-    let Experts { gate, up, down, activation, limit } = &**experts;
+    let Experts { gate, up, down, activation, limit, gate_scales } = &**experts;
     let (chosen, width) = (c.session.graph[*route].width / 2, c.node.width);
 
     let choices = c.reshape(c.convert(c.slice(c.input(1), 1, 0..chosen), Element::I32), &[0]);
@@ -61,6 +61,9 @@ pub fn experts(c: &Context) -> Option<Port> {
     let gates = project(x, gate);
     let ups = if *up.tensor == *gate.tensor { gates } else { project(x, up) };
     let (mut gates, mut ups) = (finish(gates, gate), finish(ups, up));
+    if let Some(scales) = gate_scales {
+        gates = c.multiply(gates, c.gather(c.floats(scales, &[gate.count, 1]), owners, 0));
+    }
     if let Some(limit) = *limit {
         gates = c.op("Minimum", &[gates, c.scalar(limit)]);
         ups = c.add(c.clamp(ups, -limit, limit), c.scalar(1.0));
