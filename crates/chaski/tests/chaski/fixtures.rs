@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use chaski_cpu::{Isa, Options};
-use chaski_engine::{Engine, Event, Limits, Request, Sampling};
+use chaski_engine::{Engine, Event, Limits, Request, Sampling, StateLimits};
 use chaski_gguf::{BlockType, Gguf, TensorInfo};
-use chaski_graph::{Backend, Batch, CacheTypes, Interpreter, Share};
+use chaski_graph::{Backend, Batch, CacheTypes, Interpreter, PageKind, Share};
 use chaski_hub::convert::{Quantization, convert};
 use chaski_hub::{Hub, Settings};
 use chaski_models::Model;
@@ -13,6 +13,16 @@ use chaski_models::Model;
 use crate::common::{FIXTURES, Sandbox, expected, fixture, model};
 
 const TOLERANCE: f32 = 0.02;
+
+/// Every text fixture that is a whole model.
+fn all_fixtures() -> Vec<String> {
+    let names =
+        std::fs::read_dir(fixture("", "")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let mut names = Vec::from_iter(names.filter(|name| Path::new(&model(name)).exists()));
+    names.sort();
+    assert!(names.len() > FIXTURES.len());
+    names
+}
 
 fn open(path: impl AsRef<Path>) -> Model {
     Model::new(&Gguf::open(path.as_ref()).unwrap()).unwrap()
@@ -22,7 +32,9 @@ fn assert_matches_transformers(name: &str, model: &Model, backend: Box<dyn Backe
     let expected = expected(name);
     let limits =
         Limits { vocab_size: model.vocab_size, context_len: 64, batch_len: 512, parallel: 1, ..Limits::default() };
-    let mut engine = Engine::new(backend, limits);
+    let is_recurrent = model.graph.nodes().any(|(_, node)| node.op.page_kind() == Some(PageKind::State));
+    let states = StateLimits { window: model.graph.window().unwrap_or(0), is_recurrent, sequences: 1, ..limits.states };
+    let mut engine = Engine::new(backend, Limits { states, ..limits });
     let request = Request {
         prompt: expected.prompt,
         max_tokens: Some(expected.tokens.len()),
@@ -51,7 +63,7 @@ fn assert_matches_transformers(name: &str, model: &Model, backend: Box<dyn Backe
 
 #[test]
 fn gguf_files_match_transformers() {
-    for name in FIXTURES {
+    for name in &all_fixtures() {
         let model = open(model(name));
         assert_matches_transformers(
             name,
@@ -74,7 +86,7 @@ fn gguf_files_match_transformers() {
 fn imported_folders_match_transformers() {
     let sandbox = Sandbox::new();
     let hub = Hub::new(Settings::new(sandbox.path("cache"))).unwrap();
-    for name in FIXTURES {
+    for name in &all_fixtures() {
         let model = open(hub.resolve(fixture(name, "hf")).unwrap());
         for isa in Isa::available() {
             assert_matches_transformers(
@@ -150,7 +162,7 @@ pub fn assert_same_bits(path: &Path, isas: &[Isa], prompt: &[u32]) {
 #[test]
 fn threads_and_chunks_do_not_change_a_bit() {
     let sandbox = Sandbox::new();
-    for name in FIXTURES {
+    for name in FIXTURES.into_iter().chain(["deepseek2-lite", "gemma4", "gpt-oss", "lfm2", "qwen35moe"]) {
         let prompt = expected(name).prompt.repeat(6);
         for quantization in [Quantization::F32, Quantization::Q8_0, Quantization::Q4_K_M] {
             let path = sandbox.path(&format!("{name}-{quantization}.gguf"));
