@@ -7,6 +7,7 @@ use crate::{Block, BlockType};
 
 impl Block {
     /// `bytes` is one block, and the codes are all zero.
+    #[inline] // With a constant type, only its arms are left.
     pub(crate) fn decode_tabled(&mut self, block_type: BlockType, bytes: &[u8]) {
         use BlockType::*;
         let (codes, scales) = (&mut self.codes, &mut self.group_scales);
