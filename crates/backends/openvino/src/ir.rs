@@ -115,10 +115,18 @@ impl Net {
         self.layer(Kind(name, 1), r#"keep_dims="true""#, &[x, self.integers(&[axis])])
     }
 
-    /// The `count` values that are nearest the end which `mode` names, `min` or `max`, in order; and their indices. Ties go
-    /// to the lower index.
-    pub fn top_k(&self, mode: &str, x: Port, count: Port, axis: usize) -> [Port; 2] {
-        let data = format!(r#"axis="{axis}" mode="{mode}" sort="value" stable="true" index_element_type="i32""#);
+    /// The `count` highest values along an axis, in order, and their indices. Ties go to the lower index.
+    pub fn top_k(&self, x: Port, count: usize, axis: usize) -> [Port; 2] {
+        self.ranking(&format!(r#"axis="{axis}" mode="max" stable="true""#), x, self.integer(count))
+    }
+
+    /// A vector's values from the lowest up, and their indices. Ties fall anyhow: the CPU plugin's stable sort is quadratic.
+    pub fn sort(&self, x: Port) -> [Port; 2] {
+        self.ranking(r#"axis="0" mode="min" stable="false""#, x, self.gather(self.shape_of(x), self.integer(0), 0))
+    }
+
+    fn ranking(&self, data: &str, x: Port, count: Port) -> [Port; 2] {
+        let data = format!(r#"{data} sort="value" index_element_type="i32""#);
         let values = self.push(Kind("TopK", 11), &data, &[x, count], &outputs(2, 2));
         [values, Port { index: values.index + 1, ..values }]
     }

@@ -21,7 +21,7 @@ pub fn route(c: &Context) -> Option<Port> {
     let merits = routing.bias.as_ref().map_or(scores, |bias| c.add(scores, c.floats(bias, &[1, count])));
     let merits = c.finite_or(merits, -LOWEST, LOWEST);
     let merits = routing.groups.map_or(merits, |groups| in_best_groups(c, merits, count, groups));
-    let [_, chosen] = c.top_k("max", merits, c.integer(routing.chosen), 1);
+    let [_, chosen] = c.top_k(merits, routing.chosen, 1);
 
     let mut weights = c.layer(Kind("GatherElements", 6), r#"axis="1""#, &[scores, chosen]);
     if routing.normalizes {
@@ -33,8 +33,8 @@ pub fn route(c: &Context) -> Option<Port> {
 
 fn in_best_groups(c: &Context, merits: Port, experts: usize, Groups { count, chosen, judged_by }: Groups) -> Port {
     let grouped = c.reshape(merits, &[0, count, experts / count]);
-    let [best, _] = c.top_k("max", grouped, c.integer(judged_by), 2);
-    let [_, open] = c.top_k("max", c.reshape(c.reduce("ReduceSum", best, 2), &[0, 1, count]), c.integer(chosen), 2);
+    let [best, _] = c.top_k(grouped, judged_by, 2);
+    let [_, open] = c.top_k(c.reshape(c.reduce("ReduceSum", best, 2), &[0, 1, count]), chosen, 2);
     let is_open = c.reduce("ReduceLogicalOr", c.op("Equal", &[open, column_of_indices(c, count)]), 2);
     c.reshape(c.op("Select", &[is_open, grouped, c.scalar(BARRED)]), &[0, experts])
 }
@@ -46,8 +46,7 @@ pub fn experts(c: &Context) -> Option<Port> {
     let (chosen, width) = (c.session.graph[*route].width / 2, c.node.width);
 
     let choices = c.reshape(c.convert(c.slice(c.input(1), 1, 0..chosen), Element::I32), &[0]);
-    let sort = |keys| c.top_k("min", keys, c.gather(c.shape_of(choices), c.integer(0), 0), 0);
-    let [owners, order] = sort(choices);
+    let [owners, order] = c.sort(choices);
     let is_reached = c.convert(c.op("LessEqual", &[choices, column_of_indices(c, down.count)]), Element::I32);
     let ends = c.reshape(c.reduce("ReduceSum", is_reached, 1), &[down.count]);
 
@@ -70,7 +69,7 @@ pub fn experts(c: &Context) -> Option<Port> {
     }
     let results = finish(project(c.multiply(activate(c, *activation, gates), ups), down), down);
 
-    let [_, places] = sort(order);
+    let [_, places] = c.sort(order);
     let results = c.reshape(c.gather(results, places, 0), &[0, chosen, width]);
     let weights = c.reshape(c.slice(c.input(1), 1, chosen..2 * chosen), &[0, chosen, 1]);
     Some(c.as_rows(c.reduce("ReduceSum", c.multiply(results, weights), 1)))
