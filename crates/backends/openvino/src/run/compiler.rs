@@ -49,9 +49,13 @@ impl Compiler {
             // By default it keeps kernels for thousands of shapes, at a megabyte for each length of prompt.
             properties.push(("CPU_RUNTIME_CACHE_CAPACITY", "64".to_owned()));
         }
-        let is_adapted = |op: &Op| matches!(op, Op::Linear { updates, .. } if !updates.is_empty());
-        if plugin == Plugin::Cpu && graph.nodes().any(|(_, node)| is_adapted(&node.op)) {
-            // Its fuser of small ops crashes on an adapter's update, at least with static shapes and one thread.
+        // Its fuser of small ops crashes on these, at least with static shapes and one thread.
+        let is_unsafe_to_fuse = |op: &Op| match op {
+            Op::Linear { updates, .. } => !updates.is_empty(),
+            Op::Attention { attention, .. } => attention.is_latent,
+            _ => false,
+        };
+        if plugin == Plugin::Cpu && graph.nodes().any(|(_, node)| is_unsafe_to_fuse(&node.op)) {
             properties.push(("SNIPPETS_MODE", "DISABLE".to_owned()));
         }
         let setup = format!("{WEIGHTS_VERSION} {device:?} {properties:?}");
