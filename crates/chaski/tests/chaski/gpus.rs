@@ -12,15 +12,14 @@ use crate::common::{Output, Sandbox, model, output_of};
 
 pub const APIS: [&str; 2] = ["opencl", "webgpu"];
 
-/// The flags that put all of a model's layers on each API, half of them, and all but any experts. Each comes with what the
-/// log then says.
+/// The flags that put all of a model's layers on each API, half of them, one, and all but any experts. Each comes with
+/// what the log then says.
 pub fn placements(path: &str) -> Vec<(String, [String; 2])> {
     let graph = Model::new(&Gguf::open(path.as_ref()).unwrap()).unwrap().graph;
     let all = graph.layer_starts().len();
-    let mut shares = vec![
-        (all.to_string(), "),".to_owned()),
-        ((all / 2).to_string(), format!(") for {} of {all} layers,", all / 2)),
-    ];
+    let some = |layers: usize| (layers.to_string(), format!(") for {layers} of {all} layers,"));
+    let mut shares = vec![(all.to_string(), "),".to_owned()), some(all / 2), some(1)];
+    shares.dedup();
     let mixtures = graph.nodes().filter(|(_, node)| matches!(node.op, Op::Experts { .. })).count();
     if mixtures > 0 {
         shares.push(("all --cpu-moe".to_owned(), format!("), without the experts of {mixtures} of its layers,")));

@@ -44,8 +44,10 @@ fn every_architecture_matches_transformers_with_f16_and_f32_caches() {
 
 #[test]
 #[ignore = "needs an OpenCL driver and a Vulkan, Metal or DX12 driver"]
-fn every_architecture_matches_transformers_with_all_and_half_of_its_layers_on_a_gpu() {
-    for fixture in FIXTURES {
+fn every_architecture_matches_transformers_with_all_and_some_of_it_on_a_gpu() {
+    let mixtures = ["deepseek2", "gemma4-moe", "gpt-oss", "qwen35moe", "qwen3moe"];
+    let dense = ["gemma4", "lfm2", "mistral3", "phi3", "qwen35", "qwen35-fused"];
+    for fixture in FIXTURES.into_iter().chain(mixtures).chain(dense) {
         for (flags, words) in placements(&model(fixture)) {
             assert_matches_transformers(&serve(fixture, &flags).having_logged(&words), fixture);
         }
