@@ -105,7 +105,7 @@ impl Kernel {
                 .with("PAGE_LEN", PAGE_LEN as u32),
             Self::MergeSplits => recipe("merge_splits", params::MergeSplits::FIELDS),
             Self::Route => routed("route", params::Route::FIELDS).using("order"),
-            Self::SortChoices => routed("sort_choices", params::SortChoices::FIELDS).using(&collective("scan")),
+            Self::SortChoices => routed("sort_choices", params::SortChoices::FIELDS),
             Self::Conv => recipe("conv", params::Conv::FIELDS).using("segments").applying(),
             Self::Delta => {
                 recipe("delta", params::Delta::FIELDS).using("segments").with("MAX_KEY_LEN", MAX_DELTA_KEY_LEN as u32)

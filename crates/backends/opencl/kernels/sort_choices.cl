@@ -6,26 +6,25 @@ uint expert_of(const Params *p, global const float *routes, uint choice) {
 }
 
 KERNEL sort_choices(Params p, OUTPUT(uint) slots, INPUT(uint) tables, INPUT(float) routes) {
-    // Each expert's number of choices, and then its next slot.
-    local uint counters[MAX_EXPERTS];
-    local uint partial_sums[THREADS];
+    local uint counts[MAX_EXPERTS], next_slots[MAX_EXPERTS];
     uint thread = get_local_id(0), taken = 0;
     for (uint i = thread; i < MAX_EXPERTS; i += THREADS) {
-        counters[i] = 0;
+        counts[i] = 0;
     }
     sync();
     for (uint i = thread; i < p.rows; i += THREADS) {
-        atomic_inc(counters + expert_of(&p, routes, i));
+        atomic_inc(counts + expert_of(&p, routes, i));
     }
     sync();
-    for (uint first = 0; first < p.count; first += THREADS) {
-        uint count = counters[first + thread], room = div_ceil(count, p.tile_rows) * p.tile_rows;
-        uint2 starts = taken + scan(room, partial_sums);
-        counters[first + thread] = starts.x;
-        for (uint i = count; i < room; i++) {
-            slots[starts.x + i] = NOWHERE;
+    for (uint expert = 0; expert < p.count; expert++) {
+        uint room = div_ceil(counts[expert], p.tile_rows) * p.tile_rows;
+        if (expert % THREADS == thread) {
+            next_slots[expert] = taken;
+            for (uint i = counts[expert]; i < room; i++) {
+                slots[taken + i] = NOWHERE;
+            }
         }
-        taken = starts.y;
+        taken += room;
     }
     sync();
     for (uint i = taken + thread; i < p.slots; i += THREADS) {
@@ -33,6 +32,6 @@ KERNEL sort_choices(Params p, OUTPUT(uint) slots, INPUT(uint) tables, INPUT(floa
     }
     for (uint i = thread; i < p.rows; i += THREADS) {
         uint expert = expert_of(&p, routes, i);
-        slots[atomic_inc(counters + expert)] = i * MAX_EXPERTS + expert;
+        slots[atomic_inc(next_slots + expert)] = i * MAX_EXPERTS + expert;
     }
 }

@@ -4,8 +4,8 @@
 @group(0) @binding(1) var<storage, read_write> slots: array<u32>;
 @group(0) @binding(3) var<storage> routes: array<f32>;
 
-// Each expert's number of choices, and then its next slot.
-var<workgroup> counters: array<atomic<u32>, MAX_EXPERTS>;
+var<workgroup> counts: array<atomic<u32>, MAX_EXPERTS>;
+var<workgroup> next_slots: array<atomic<u32>, MAX_EXPERTS>;
 
 fn expert_of(choice: u32) -> u32 {
     return u32(routes[choice / p.chosen * p.route_stride + choice % p.chosen]);
@@ -14,23 +14,24 @@ fn expert_of(choice: u32) -> u32 {
 @compute @workgroup_size(THREADS)
 fn sort_choices(@builtin(local_invocation_index) thread: u32) {
     for (var i = thread; i < MAX_EXPERTS; i += THREADS) {
-        atomicStore(&counters[i], 0);
+        atomicStore(&counts[i], 0);
     }
     workgroupBarrier();
     for (var i = thread; i < p.rows; i += THREADS) {
-        atomicAdd(&counters[expert_of(i)], 1);
+        atomicAdd(&counts[expert_of(i)], 1);
     }
     workgroupBarrier();
     var taken = 0u;
-    for (var first = 0u; first < p.count; first += THREADS) {
-        let count = atomicLoad(&counters[first + thread]);
+    for (var expert = 0u; expert < p.count; expert++) {
+        let count = atomicLoad(&counts[expert]);
         let room = div_ceil(count, p.tile_rows) * p.tile_rows;
-        let starts = taken + scan(room, thread);
-        atomicStore(&counters[first + thread], starts.x);
-        for (var i = count; i < room; i++) {
-            slots[starts.x + i] = NOWHERE;
+        if expert % THREADS == thread {
+            atomicStore(&next_slots[expert], taken);
+            for (var i = count; i < room; i++) {
+                slots[taken + i] = NOWHERE;
+            }
         }
-        taken = starts.y;
+        taken += room;
     }
     workgroupBarrier();
     for (var i = taken + thread; i < p.slots; i += THREADS) {
@@ -38,7 +39,7 @@ fn sort_choices(@builtin(local_invocation_index) thread: u32) {
     }
     for (var i = thread; i < p.rows; i += THREADS) {
         let expert = expert_of(i);
-        let slot = atomicAdd(&counters[expert], 1);
+        let slot = atomicAdd(&next_slots[expert], 1);
         slots[slot] = i * MAX_EXPERTS + expert;
     }
 }
