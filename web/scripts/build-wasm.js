@@ -1,7 +1,7 @@
 // Makes the wasm files in dist/ with the cargo on PATH.
 
 import { spawnSync } from "node:child_process";
-import { copyFileSync, existsSync, mkdirSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -25,7 +25,7 @@ const RUSTFLAGS = [
   // llguidance imports `now` without naming a module, which Rust allows by default only up to 1.95.
   "-Clink-arg=--allow-undefined",
 ];
-const env = {
+const WASM_ENV = {
   ...process.env,
   RUSTC_BOOTSTRAP: "1",
   CARGO_ENCODED_RUSTFLAGS: RUSTFLAGS.join("\x1f"),
@@ -37,7 +37,7 @@ function fail(text) {
   process.exit(1);
 }
 
-function run(program, ...args) {
+function run(program, args, env = WASM_ENV) {
   const options = { cwd: root, env, encoding: "utf8", maxBuffer: Infinity, stdio: ["ignore", "pipe", "inherit"] };
   const { error, status, stdout } = spawnSync(program, args, options);
   if (error) fail(`cannot run ${program} (${error.code}); install Rust from https://rustup.rs`);
@@ -45,10 +45,10 @@ function run(program, ...args) {
 }
 
 function checkToolchain() {
-  const cargo = run("cargo", "--version");
+  const cargo = run("cargo", ["--version"]);
   if (!cargo.isOk) fail("cargo does not work; choose a toolchain, as with `rustup default stable`");
   const version = cargo.output.split(" ")[1];
-  if (!existsSync(join(run("rustc", "--print", "sysroot").output, "lib/rustlib/src/rust/library/std"))) {
+  if (!existsSync(join(run("rustc", ["--print", "sysroot"]).output, "lib/rustlib/src/rust/library/std"))) {
     fail(
       `Rust ${version} lacks rust-src, from which a standard library with threads is built; ` +
         `run \`rustup component add rust-src\`, or install conda-forge's rust-src=${version}`,
@@ -59,7 +59,7 @@ function checkToolchain() {
 /** Builds, and returns what cargo says of each crate's files. */
 function compile(features) {
   const target = ["--target=wasm32-unknown-unknown", "--profile=wasm", `--features=${features}`];
-  const cargo = run("cargo", "build", "--locked", "--message-format=json", ...target, ...PACKAGES, ...UNSTABLE);
+  const cargo = run("cargo", ["build", "--locked", "--message-format=json", ...target, ...PACKAGES, ...UNSTABLE]);
   const lines = cargo.output.split("\n").filter(Boolean);
   const reports = lines.map((line) => JSON.parse(line));
   // Warnings are left out, since every crate has one that atomics are unstable.
@@ -68,10 +68,16 @@ function compile(features) {
   return reports.filter(({ reason }) => reason === "compiler-artifact");
 }
 
+/** Copies a wasm file, with its functions in an order that compresses 8% better. */
+function pack(from, to) {
+  const packer = run("cargo", ["run", "--locked", "--quiet", "--package=chaski-wasm-packer", from, to], process.env);
+  if (!packer.isOk) fail(`cannot pack ${from}`);
+}
+
 checkToolchain();
 mkdirSync(join(root, "dist"), { recursive: true });
 for (const { features, names } of BUILDS) {
   for (const { target, filenames } of compile(features)) {
-    if (target.name in names) copyFileSync(filenames[0], join(root, "dist", names[target.name]));
+    if (target.name in names) pack(filenames[0], join(root, "dist", names[target.name]));
   }
 }
