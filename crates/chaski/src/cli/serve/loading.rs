@@ -48,11 +48,11 @@ pub struct Flags {
     #[arg(long)]
     swa_full: bool,
 
-    /// The most snapshots at which a window or recurrent model can take up a prompt [default: by memory] [also -ctxcp]
+    /// The most snapshots at which a window or recurrent model can take up a prompt [default: 32, or what fits] [also -ctxcp]
     #[arg(long, alias = "swa-checkpoints", value_name = "N", allow_negative_numbers = true)]
     ctx_checkpoints: Option<isize>,
 
-    /// The fewest tokens between two snapshots within a prompt [also -cms]
+    /// The fewest tokens between two snapshots within a prompt [default: 256] [also -cms]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     checkpoint_min_step: Option<isize>,
 

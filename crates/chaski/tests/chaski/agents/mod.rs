@@ -1,6 +1,7 @@
 //! Tool calls and reasoning, over HTTP, GLUE and the Rust API.
 
 mod calls;
+mod glue;
 mod prompts;
 mod reasoning;
 mod rust;

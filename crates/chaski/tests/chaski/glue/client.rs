@@ -11,7 +11,7 @@ use crate::serve::client::{assert_close, column, items};
 use crate::serve::requests::{Reply, replies};
 
 pub struct Glue {
-    process: Child,
+    pub process: Child,
     pub sandbox: Sandbox,
 }
 

@@ -33,6 +33,20 @@ fn layers_the_cache_and_the_projector_go_where_they_are_told() {
 }
 
 #[test]
+#[ignore = "needs an OpenCL driver"]
+fn a_draft_model_has_its_own_layers_on_the_gpu() {
+    let mut glue = Glue::start_with(&["--device", "opencl"]);
+    glue.load(LoadRequest {
+        spec_draft_model: Some(model("qwen2")),
+        spec_draft_ngl: Some(1),
+        ..loading(&model("qwen2"))
+    });
+    let (_, log) = glue.end();
+    let is_partial = |what| log.lines().find(|line| line.contains(what)).unwrap().contains("for 1 of 3 layers");
+    assert_eq!(["loaded the model", "loaded the draft model"].map(is_partial), [false, true], "{log}");
+}
+
+#[test]
 #[ignore = "needs PoCL and lavapipe"]
 fn a_cache_that_a_device_cannot_address_is_refused_and_the_session_goes_on() {
     for api in APIS {

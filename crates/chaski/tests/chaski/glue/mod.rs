@@ -8,4 +8,5 @@ mod loading;
 mod media;
 mod memory;
 mod readings;
+mod resources;
 mod stdio;
