@@ -6,7 +6,7 @@ use chaski_engine::{DraftModel, Limits};
 use chaski_graph::{Graph, PAGE_LEN};
 
 use super::{Graphs, Placed, Placer};
-use crate::{CacheMemory, LoadOptions, PageBytes, Result};
+use crate::{LoadOptions, PageBytes, Result};
 
 /// A draft model that is to be loaded.
 pub struct Draft {
@@ -21,7 +21,7 @@ impl Draft {
     /// With a cache for as many tokens as the `main` model's.
     fn limits_beside(&self, main: Limits) -> Limits {
         let context_len = self.limits.context_len.min(main.context_len);
-        Limits { context_len, cache_len: main.cache_len.max(context_len), ..self.limits }
+        Limits { context_len, cache_len: main.cache_len.max(context_len), spare_len: main.spare_len, ..self.limits }
     }
 }
 
@@ -65,10 +65,6 @@ impl Placer<'_> {
             batch_size: self.options.batch_size,
             threads: if drafts.threads > 0 { drafts.threads } else { self.options.threads },
             offload: self.draft_offload(),
-            cache_memory: match self.options.cache_memory {
-                CacheMemory::OneContext => CacheMemory::OneContext,
-                _ => CacheMemory::Bytes(self.draft_cache_bytes(main).try_into().unwrap_or(usize::MAX)),
-            },
             cache_types: drafts.cache_types,
             ..LoadOptions::default()
         };

@@ -31,7 +31,7 @@ pub struct Graphs<'a> {
     pub has_projector: bool,
     /// Of the model with its adapters, and of the encoders.
     pub weight_bytes: u64,
-    /// With the context that is wished for, and no cache yet. A draft model has its states' limits already.
+    /// With the context that is wished for, and no cache yet. A draft model has all its sizes already.
     pub limits: Limits,
     /// Whether that context may not be shortened.
     pub is_context_chosen: bool,
@@ -130,6 +130,7 @@ impl<'a> Placer<'a> {
         let (on_cpu, on_gpu) =
             encoders.split_at(if has_projector && offload.keeps_projector { encoders.len() } else { 0 });
         let cache_len = match self.options.cache_memory {
+            _ if limits.cache_len > 0 => limits.cache_len,
             CacheMemory::Bytes(_) => self.fit(limits, self.page_bytes, 0)?.cache_len,
             _ if is_context_chosen => limits.context_len,
             _ => limits.context_len.min(LEAST_GPU_CONTEXT),

@@ -34,6 +34,9 @@ impl Placer<'_> {
 
     /// The sizes that the options and the host's memory allow, if the host has this of each page and so many weights.
     pub(super) fn fit(&self, wished: Limits, on_host: PageBytes, host_weight_bytes: u64) -> Result<Limits> {
+        if wished.cache_len > 0 {
+            return Ok(wished);
+        }
         let memory = self.options.cache_memory;
         let page_bytes = if matches!(memory, CacheMemory::Within(_)) { on_host } else { self.page_bytes };
         let per_token = page_bytes.per_token(&wished) + self.draft_token_bytes();

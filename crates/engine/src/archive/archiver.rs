@@ -34,6 +34,8 @@ pub struct Archiver {
 pub struct Filing {
     /// How many of its pages it knows to be full.
     noted: usize,
+    /// How many tokens the job had from memory.
+    pub(super) start: usize,
     /// How many tokens it has looked through for snapshots.
     pub(super) seen_len: usize,
     /// Where the latest that it has lined up is.
@@ -43,8 +45,8 @@ pub struct Filing {
 
 impl Filing {
     /// For a job that has this many tokens from memory.
-    pub fn after(seen_len: usize) -> Self {
-        Self { seen_len, ..Self::default() }
+    pub fn after(start: usize) -> Self {
+        Self { start, seen_len: start, ..Self::default() }
     }
 }
 

@@ -43,10 +43,13 @@ impl Archiver {
     /// Lines up the snapshots that a job has taken since the last call, and the one at its end if it `stops`.
     pub(super) fn note_snapshots(&mut self, job: &mut Job, stops: bool) {
         let Job { table, content, filing, .. } = job;
-        let marks = table.marks.after(filing.seen_len..table.computed).iter().map(|mark| mark.len);
-        for len in marks.chain((stops && self.states.needs_snapshots()).then_some(table.computed)) {
+        let marks = table.marks.after(filing.seen_len..table.computed).iter();
+        let end = (stops && self.states.needs_snapshots()).then_some((table.computed, true));
+        for (len, is_major) in marks.map(|mark| (mark.len, mark.worth.is_major())).chain(end) {
             // They are large, and a prompt from the archive may cost the rest of a page anyway.
-            if len >= filing.saved_len + PAGE_LEN && !table.is_lost {
+            let is_due =
+                len >= filing.saved_len + PAGE_LEN && (is_major || len >= 2 * filing.saved_len.max(filing.start));
+            if is_due && !table.is_lost {
                 filing.saved_len = len;
                 self.unsaved_parts.extend(parts(self.states, len, 0).map(|(kind, end)| Unsaved {
                     kind,
