@@ -76,7 +76,7 @@ impl Marks {
         }
 
         let distance = states.min_distance.max(states.window.saturating_mul(WINDOWS_APART)).max(1);
-        marks.add_minors(0..content.len(), distance, boundaries);
+        marks.add_minors(0..content.len(), distance, &boundaries[..boundaries.len().saturating_sub(1)]);
         marks.add_minors(content.len()..limits.context_len, distance, &[]);
         marks
     }

@@ -91,7 +91,9 @@ fn any_mix_of_arrivals_cancels_and_preemptions_gives_the_bits_of_solo_runs_and_l
         let server = serve(fixture, &format!("{flags} -c 128 --kv-memory {memory}B"));
         thread::scope(|scope| {
             for cases in cases.chunks(3) {
-                scope.spawn(|| cases.iter().for_each(|(visit, alone)| assert_as_alone(&server, visit, alone)));
+                // A recurrent model has a snapshot only for a prompt that comes again soon.
+                let twice = cases.iter().flat_map(|case| [case; 2]);
+                scope.spawn(|| twice.for_each(|(visit, alone)| assert_as_alone(&server, visit, alone)));
             }
         });
         [QUEUED, RUNNING, CACHE_IN_USE].into_iter().for_each(|name| server.wait_for(name, 0));

@@ -31,9 +31,10 @@ fn turn(role: &str, content: &str) -> Value {
 
 /// What an agent asks, one after the other.
 pub fn conversation(server: &Client) -> Vec<Step> {
-    // Digits are tokens of their own, so that the reply is the same tokens in the next prompt.
+    // A digit is a token of its own, so that the reply is the same tokens in the next prompt.
+    let bias = json!([[server.tokenize(json!({"content": "7"})).pop(), 100]]);
     let chat = |messages: &[&Value]| {
-        request(json!({"messages": messages, "grammar": "root ::= [0-9]{99}", "max_tokens": 40, "n_probs": 3}))
+        request(json!({"messages": messages, "logit_bias": bias, "max_tokens": 40, "n_probs": 3}))
     };
     let len = |messages: &[&Value], is_opened: bool| {
         let body = json!({"messages": messages, "add_generation_prompt": is_opened, "max_tokens": 1});
