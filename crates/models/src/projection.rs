@@ -56,8 +56,8 @@ impl Weights<'_> {
 
     /// The factors on the `count` matrices of `name`.
     pub fn scales(&self, name: &str, count: usize) -> Result<Option<Vec<f32>>> {
-        // That one is for hardware which rounds the inputs to the weights' type.
-        self.ignore(&format!("{name}.input_scale"));
+        // Those are for hardware which rounds the inputs, or the cache, to the weights' type.
+        ["input", "k", "v"].into_iter().for_each(|rounded| self.ignore(&format!("{name}.{rounded}_scale")));
         self.optional_vector(&format!("{name}.scale"), count)
     }
 
