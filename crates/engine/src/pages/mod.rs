@@ -148,6 +148,10 @@ impl Store for Pages {
                 let page = if mark.worth.is_major() { pool.allocate() } else { pool.allocate_spare() };
                 page.into_iter().for_each(|page| table.snapshots.insert(first, Snapshot { len: mark.len, page }));
             }
+            // No draft passes a mark, since the copy of the state there could be needed to take the draft back.
+            if let Some(mark) = table.marks.after(sure.saturating_sub(1)..len).first() {
+                len = len.min(sure.max(mark.len - 1));
+            }
             for undone in sure..len {
                 if table.snapshots.last().is_none_or(|snapshot| snapshot.len < undone) {
                     let Some(page) = pool.allocate_spare() else {

@@ -232,6 +232,20 @@ fn a_rejected_draft_costs_neither_model_a_row_again() {
 }
 
 #[test]
+fn drafts_leave_a_reply_s_snapshots_where_they_are() {
+    let (limits, prompt) = (Limits { states: StateLimits { min_distance: 200, ..STATEFUL[1] }, ..LONG }, text(50, 0));
+    let costs = |mut rig: Rig| {
+        let reply = ask(&mut rig, greedy(&prompt, 1500)).1.split_off(OPENING.len());
+        [1400, 1100, 800, 500].map(|len| ask(&mut rig, greedy(&[&prompt, &reply[..len]].concat(), 1)).0)
+    };
+    let plain = costs(Rig::new(limits));
+    for period in [2, 3, 5, usize::MAX] {
+        let options = Drafting { min_len: 4, max_len: 4, ..by_model(erring(limits, move |step| step % period == 0)) };
+        assert_eq!(costs(drafting(Rig::new(limits), options)), plain, "{period}");
+    }
+}
+
+#[test]
 fn after_a_restart_a_chat_costs_only_its_new_tokens() {
     for limits in models() {
         let (shelf, system, first) = (Shelf::default(), message(700, 0), message(600, 1));
