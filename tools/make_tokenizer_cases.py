@@ -49,6 +49,7 @@ TEKKEN = "|".join(CASED_WORDS) + r"|\p{N}" + CASED_REST
 O200K = "|".join(f"{word}{SUFFIX}?" for word in CASED_WORDS) + r"|\p{N}{1,3}" + CASED_REST
 KIMI_WORDS = (word.replace(r"\p{M}]", r"\p{M}&&[^\p{Han}]]") + f"{SUFFIX}?" for word in CASED_WORDS)
 KIMI = r"[\p{Han}]+|" + "|".join(KIMI_WORDS) + r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*" + SPACE
+YOUTU_SCRIPTS = "[가-힣ㄱ-ㆎ]+|[！…“”‘’—：；，、-〿︰-﹏]+|[ㄅ-ㄯ]+|[一-龥\u3040-ゟ゠-ヿ]+"
 BLOOM = r" ?[^(\s|.,!?…。，、।۔،)]+"
 DEEPSEEK_IDEOGRAPHS = "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+"
 DEEPSEEK_LETTERS = (
@@ -88,6 +89,8 @@ SPLITTERS: dict[str, list[Any]] = {
     "inkling2": [O200K, TO_BYTES],
     "tekken": [TEKKEN, TO_BYTES],
     "kimi-k2": [KIMI, TO_BYTES],
+    "minicpm5": [r"\p{N}{1,3}", LLAMA3.replace("{1,3}", "+"), TO_BYTES],
+    "youtu": [YOUTU_SCRIPTS, O200K.replace("{1,3}", ""), TO_BYTES],
     "deepseek-llm": [
         r"[\r\n]", DEEPSEEK_LETTERS, DEEPSEEK_PUNCTUATION, r"\s+$", DEEPSEEK_IDEOGRAPHS, r"\p{N}+", TO_BYTES
     ],
@@ -98,7 +101,7 @@ SPLITTERS: dict[str, list[Any]] = {
     "viking": [BLOOM, DIGITS, TO_BYTES],
 }  # fmt: skip
 NFC = {"olmo", "command-r", "qwen2", "qwen35", "seed-coder"}
-IGNORE_MERGES = {"llama-bpe", "glm4", "inkling2", "tekken", "kimi-k2"}
+IGNORE_MERGES = {"llama-bpe", "glm4", "inkling2", "tekken", "kimi-k2", "minicpm5", "youtu"}
 
 
 def random_texts(count: int) -> list[str]:

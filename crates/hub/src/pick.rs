@@ -70,10 +70,17 @@ impl Candidate {
         Self { parts, words, kind }
     }
 
-    /// Projectors and importance matrices are GGUF files too. A quantized model may say "imatrix" of its making.
+    /// Projectors, heads that draft and importance matrices are GGUF files too. A quantized model may say "imatrix" of its making.
     fn is_model(&self) -> bool {
         let quantized = self.kind.as_ref().is_some_and(|kind| kind.contains('Q'));
-        !self.is_projector() && (quantized || !self.file_name().contains("imatrix"))
+        !self.is_projector() && !self.is_draft_head() && (quantized || !self.file_name().contains("imatrix"))
+    }
+
+    /// A whole model may have these words too, but only further on in its name.
+    fn is_draft_head(&self) -> bool {
+        let name = self.file_name();
+        self.folder().eq_ignore_ascii_case("mtp")
+            || ["mtp-", "eagle3-", "dflash-", "dspark-"].iter().any(|start| name.starts_with(start))
     }
 
     fn is_projector(&self) -> bool {

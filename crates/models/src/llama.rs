@@ -44,7 +44,9 @@ pub fn build_variant(g: &Builder, model: &Transformer, variant: Variant) -> Resu
             q = g.rms_norm(q, w.head_norm("attn_q_norm")?);
             k = g.rms_norm(k, w.head_norm("attn_k_norm")?);
         }
-        let attention = Attention { window: variant.window.or(w.window(None)?), ..w.attention };
+        // Phi's long models give a window wider than their context, and mean none.
+        let window = variant.window.or(w.window(None)?).filter(|&window| window < model.context_len);
+        let attention = Attention { window, ..w.attention };
         let a = g.attention(g.rope(q, &query_rope), g.rope(k, &key_rope), v, attention);
         let [residual, a] = w.keep_needed_rows(g, [x, a]);
         x = g.add(residual, g.project(a, w.output()?));

@@ -7,7 +7,7 @@ use crate::transformer::Transformer;
 use crate::{Result, rope};
 
 pub fn build(g: &Builder, model: &Transformer) -> Result<Value> {
-    // As in transformers, all layers slide. The long models give a window wider than their context, and mean none.
-    let window = model.settings.optional_size("attention.sliding_window")?.filter(|&window| window < model.context_len);
+    // As in transformers, all layers slide.
+    let window = model.settings.optional_size("attention.sliding_window")?;
     llama::build_variant(g, model, Variant { window, ..Variant::new(rope::scaled(model, Pairing::Halves)?) })
 }

@@ -120,9 +120,8 @@ impl SamplingFields {
 
     fn biases(&self, tokenizer: &Tokenizer) -> Vec<(Token, f32)> {
         let mut biases = self.logit_bias.as_ref().map(|biases| biases.by_token(tokenizer)).unwrap_or_default();
-        if self.ignore_eos == Some(true) {
-            biases.extend(tokenizer.end_of_generation().iter().map(|&token| (token, f32::NEG_INFINITY)));
-        }
+        let ends = if self.ignore_eos == Some(true) { tokenizer.end_of_generation() } else { &[] };
+        biases.extend(ends.iter().chain(tokenizer.suppressed()).map(|&token| (token, f32::NEG_INFINITY)));
         biases
     }
 

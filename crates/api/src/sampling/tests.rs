@@ -132,6 +132,14 @@ fn a_bias_has_several_forms() {
 }
 
 #[test]
+fn the_tokens_that_a_file_suppresses_are_banned() {
+    let mut metadata = Gguf::open(&Path::new(FIXTURES).join("vocab/qwen35/vocab.gguf")).unwrap().metadata;
+    metadata.set("tokenizer.ggml.suppress_tokens", vec![7, -1, 999_999]);
+    let sampling = fields(json!({})).resolve(&Tokenizer::new(&metadata).unwrap(), RANDOM).unwrap();
+    assert_eq!(sampling.logit_bias, [(7, f32::NEG_INFINITY)]);
+}
+
+#[test]
 fn a_refusal_names_its_field() {
     for (name, value) in [
         ("repeat_penalty", json!(0)),

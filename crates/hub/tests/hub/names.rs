@@ -24,6 +24,8 @@ const ZOO: &[&str] = &[
     "Q8_0/weights é.gguf",
     "M-f16.imatrix.gguf",
     "imatrix_unsloth.gguf",
+    "eagle3-M-Q8_0.gguf",
+    "MTP/M-F16-MTP.gguf",
     "mmproj-F16.gguf",
     "mmproj-M-Q4_K_M.gguf",
 ];
@@ -85,6 +87,7 @@ fn publishers_spell_types_in_many_ways() {
         (":Q2_K", &["m-Q2_K-imatrix.gguf", "m-imatrix.gguf"], "m-Q2_K-imatrix.gguf"),
         (":Q2_K", &["m-i1-Q2_K.gguf", "m-Q2_K.gguf"], "m-Q2_K.gguf"),
         (":Q2_K", &["m-q2_k-00001-of-00002.gguf", "m-q2_k-00002-of-00002.gguf", "m-q2_k.gguf"], "m-q2_k.gguf"),
+        ("", &["m-mtp-Q8_0.gguf", "mtp-m-Q4_0.gguf"], "m-mtp-Q8_0.gguf"),
         (":small", &["m-small.gguf", "m-smaller.gguf"], "m-small.gguf"),
         ("", &["model.gguf", "mmproj-Q8_0.gguf"], "model.gguf"),
         ("", &["m-IQ2_S.gguf", "m-F16.gguf", "m-Q8_0.gguf"], "m-Q8_0.gguf"),

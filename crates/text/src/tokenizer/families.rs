@@ -66,6 +66,14 @@ const SEED: &str = pattern!(contraction!(), r"[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[
 const TEKKEN: &str = pattern!(cased_word!(), r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*");
 const GPT4O: &str =
     pattern!(concat!(cased_word!(), "(?:", contraction!(), ")?"), r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*");
+const YOUTU: &[&str] = &[
+    // Hangul, wide punctuation, Bopomofo, and Han with kana.
+    concat!(
+        r"[\uAC00-\uD7A3\u3131-\u318E]+|[！…“”‘’—：；，\u3001-\u303F\uFE30-\uFE4F]+",
+        r"|[\u3105-\u312F]+|[\u4E00-\u9FA5\u3040-\u30FF]+"
+    ),
+    pattern!(concat!(cased_word!(), "(?:", contraction!(), ")?"), r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*"),
+];
 const KIMI: &str = pattern!(
     concat!(han!(), "+"),
     concat!(cased_word!(concat!("--", han!())), "(?:", contraction!(), ")?"),
@@ -119,6 +127,7 @@ const FAMILIES: &[Family] = &[
         "llama-bpe", "llama3", "llama-v3", "falcon3", "falcon-h1", "midm-2.0", "jina-v5-nano", "lfm2",
     ]) },
     Family { ignore_merges: true, ..family(&[LLAMA3], &["glm4", "glm5"]) },
+    Family { ignore_merges: true, ..family(&[r"\p{N}{1,3}", LLAMA3], &["minicpm5"]) },
     family(&[LLAMA3], &["dbrx", "smaug-bpe", "chatglm-bpe"]),
     Family { nfc: true, ..family(&[QWEN2], &["qwen2", "deepseek-r1-qwen", "f2llmv2"]) },
     family(&[QWEN2], &["stablelm2", "hunyuan", "solar-open", "grok-2", "megrez", "kormo", "domyn-edge"]),
@@ -128,6 +137,7 @@ const FAMILIES: &[Family] = &[
     Family { ignore_merges: true, ..family(&[GPT4O], &["inkling2", "granite-embed-multi-97m"]) },
     Family { ignore_merges: true, adds_bos: true, ..family(&[TEKKEN], &["tekken", "pixtral"]) },
     Family { ignore_merges: true, ..family(&[KIMI], &["kimi-k2"]) },
+    Family { ignore_merges: true, ..family(YOUTU, &["youtu"]) },
     family(DEEPSEEK_LLM, &["deepseek-llm"]),
     family(DEEPSEEK_CODER, &["deepseek-coder"]),
     family(DEEPSEEK_V3, &["deepseek-v3", "hunyuan-dense", "joyai-llm", "hy_v4"]),

@@ -129,6 +129,11 @@ impl Tokenizer {
         &self.roles.ends
     }
 
+    /// The tokens that the publisher says are never to be generated.
+    pub fn suppressed(&self) -> &[Token] {
+        &self.roles.suppressed
+    }
+
     /// The tokens for filling in the middle of a text.
     pub fn infill(&self) -> InfillTokens {
         self.roles.infill

@@ -44,6 +44,7 @@ pub(super) struct Roles {
     /// Whether special tokens swallow the white space after them, as a rule.
     pub swallows_space: bool,
     pub ends: Vec<Token>,
+    pub suppressed: Vec<Token>,
     pub infill: InfillTokens,
     /// How further control tokens start.
     pub tags: Vec<&'static str>,
@@ -94,7 +95,9 @@ impl Roles {
             repository: token("fim_rep", None)?,
             file_separator: token("fim_sep", None)?,
         };
+        let suppressed = metadata.optional::<Vec<i32>>("tokenizer.ggml.suppress_tokens")?.unwrap_or_default();
         Ok(Self {
+            suppressed: suppressed.into_iter().map(i32::cast_unsigned).filter(|&token| exists(token)).collect(),
             tags: Vec::new(),
             bos: token("bos", defaults.bos)?,
             eos,

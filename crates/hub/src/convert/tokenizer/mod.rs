@@ -43,7 +43,11 @@ pub struct Tokenizer {
 impl Tokenizer {
     /// `model` is the model's configuration, and `rows` the number of rows in its embedding.
     pub fn read(folder: &Path, model: &Object, rows: u32) -> Result<Self> {
-        Self::with_pipeline(folder, model, rows, Pipeline::read(folder)?)
+        let mut tokenizer = Self::with_pipeline(folder, model, rows, Pipeline::read(folder)?)?;
+        if let Some(ids) = Object::read(folder, GENERATION_CONFIG)?.optional::<Vec<i32>>("suppress_tokens")? {
+            tokenizer.metadata.set("tokenizer.ggml.suppress_tokens", ids);
+        }
+        Ok(tokenizer)
     }
 
     /// Whisper's prompt depends on the language and the task, so no tokens are put around a text.

@@ -12,6 +12,10 @@ const CL100K: &str = concat!(
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}",
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s",
 );
+const MINICPM5: &str = concat!(
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}+",
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+);
 const QWEN2: &str = concat!(
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}",
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
@@ -48,6 +52,7 @@ const SPLITTERS: &[(&str, &[&str])] = &[
     ("gpt-2", &[GPT2]),
     ("llama-bpe", &[LLAMA3]),
     ("llama-bpe", &[CL100K]),
+    ("minicpm5", &[r"\p{N}{1,3}", MINICPM5]),
     ("qwen2", &[QWEN2]),
     ("qwen35", &[QWEN35]),
     ("smollm", &[DIGIT, GPT2]),

@@ -168,7 +168,7 @@ fn what_an_architecture_has_no_place_for_is_refused_by_name() {
 #[test]
 fn imported_tokenizers_give_hugging_faces_tokens() {
     let cases: Value = serde_json::from_slice(&fs::read(fixture("../vocab/cases.json")).unwrap()).unwrap();
-    for name in ["gemma4", "phi3", "lfm2"] {
+    for name in ["gemma4", "mixtral", "lfm2"] {
         let mut suites = cases["models"].as_array().unwrap().iter();
         let suite = suites.find(|suite| suite["file"] == format!("text/{name}/model.gguf")).unwrap();
         let tokenizer = Tokenizer::new(&Folder::of(name).metadata()).unwrap();

@@ -139,6 +139,8 @@ fn the_post_processor_decides_on_bos_before_the_configuration() {
     assert!(!flag(&folder.set("tokenizer.json", json!({"post_processor": null})).metadata(), "add_bos_token"));
     let metadata = folder.set(CONFIG, json!({"add_bos_token": true, "add_eos_token": true})).metadata();
     assert!(flag(&metadata, "add_bos_token") && flag(&metadata, "add_eos_token"));
+    let only_offsets = json!({"post_processor": {"type": "ByteLevel"}});
+    assert!(flag(&folder.set("tokenizer.json", only_offsets).metadata(), "add_bos_token"));
 }
 
 #[test]
@@ -149,6 +151,8 @@ fn the_generation_config_gives_end_tokens_and_sampling() {
     let metadata = folder.metadata();
     assert_eq!(["eos", "eot", "eom", "padding"].map(|role| id(&metadata, role)), [Some(5), Some(2), Some(4), None]);
     assert_eq!(metadata.get::<i32>("general.sampling.top_k").unwrap(), 64);
+    let metadata = folder.set("generation_config.json", json!({"suppress_tokens": [9, 8]})).metadata();
+    assert_eq!(metadata.get::<Vec<i32>>("tokenizer.ggml.suppress_tokens").unwrap(), [9, 8]);
 }
 
 #[test]

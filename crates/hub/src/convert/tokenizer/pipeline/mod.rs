@@ -1,15 +1,15 @@
 //! Reads `tokenizer.json`: the steps of a tokenizer, and its vocabulary.
 
+mod bpe;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use chaski_gguf::Metadata;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::splitter;
-use super::vocabulary::{AddedToken, Kind, Style, Token, Vocabulary};
+use super::vocabulary::{AddedToken, Style, Vocabulary};
 use super::word_piece::Folding;
 use crate::convert::{Error, Result, json};
 
@@ -52,21 +52,8 @@ struct Settings {
 }
 
 #[derive(Deserialize)]
-struct Bpe {
-    vocab: HashMap<String, u32>,
-    merges: Vec<Merge>,
-}
-
-#[derive(Deserialize)]
 struct WordPiece {
     vocab: HashMap<String, u32>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "a merge is neither a string nor a pair of strings")]
-enum Merge {
-    Spaced(String),
-    Pair(String, String),
 }
 
 /// The tokens that are put around every text.
@@ -111,29 +98,6 @@ impl Pipeline {
         self.splitters().iter().any(|step| step["type"] == "ByteLevel")
     }
 
-    pub fn byte_level(&self, rows: u32, metadata: &mut Metadata) -> Result<Vocabulary> {
-        let splitter = splitter::recognise(&self.splitters()).ok_or_else(|| {
-            let known = splitter::names();
-            let cause = format!("its pre_tokenizer is not one that chaski knows; choose a model that uses {known}");
-            Error::new(&self.path, cause)
-        })?;
-        metadata.set("tokenizer.ggml.model", "gpt2");
-        // The name also says whether a word that is a token is taken whole, without merging.
-        let always_merges = splitter == "llama-bpe" && !self.outline.model.ignore_merges;
-        metadata.set("tokenizer.ggml.pre", if always_merges { "smaug-bpe" } else { splitter });
-        for step in self.normalizers() {
-            self.check_step("normalizer", step, step["type"] == "NFC")?;
-            metadata.set("tokenizer.ggml.normalizer.nfc", true);
-        }
-        let Bpe { vocab, merges } = self.bpe()?;
-        metadata.set("tokenizer.ggml.merges", spaced(merges));
-        Vocabulary::of_texts(&self.path, Style::ByteLevel, rows, vocab)
-    }
-
-    pub fn merges(&self) -> Result<Vec<String>> {
-        self.bpe().map(|bpe| spaced(bpe.merges))
-    }
-
     /// Early files name no algorithm, and are known by a setting that only this one has.
     pub fn is_word_piece(&self) -> bool {
         let model = &self.outline.model;
@@ -160,40 +124,6 @@ impl Pipeline {
         Ok((vocabulary, Folding { lowercase, strip_accents }))
     }
 
-    /// SentencePiece makes the piece of the highest score first, so the order of the merges gives the scores.
-    pub fn sentencepiece_style(&self, rows: u32) -> Result<Vocabulary> {
-        let Bpe { vocab, merges } = self.bpe()?;
-        if !self.outline.model.byte_fallback {
-            return Err(Error::unsupported(
-                &self.path,
-                "a BPE tokenizer that is not byte-level and has no byte_fallback",
-            ));
-        }
-        for step in self.normalizers() {
-            let escapes_spaces = step["pattern"]["String"] == " " && step["content"] == "▁";
-            self.check_step("normalizer", step, escapes_spaces || step["prepend"] == "▁")?;
-        }
-        for step in self.splitters() {
-            // A split at spaces finds none, since they have been escaped.
-            self.check_step("pre_tokenizer", step, step["type"] == "Metaspace" || step["pattern"]["String"] == " ")?;
-        }
-        let last_rank = merges.len();
-        let mut ranks = HashMap::new();
-        for (rank, merge) in merges.into_iter().enumerate() {
-            let merged = match merge {
-                Merge::Spaced(merge) => merge.replacen(' ', "", 1),
-                Merge::Pair(left, right) => left + &right,
-            };
-            ranks.entry(merged).or_insert(rank);
-        }
-        let tokens = vocab.into_iter().map(|(text, id)| {
-            let is_unknown = self.outline.model.unk_token.as_ref() == Some(&text);
-            let kind = if is_unknown { Kind::Unknown } else { Kind::of_spelling(&text) };
-            (id, Token { score: -(*ranks.get(&text).unwrap_or(&last_rank) as f32), text, kind })
-        });
-        Vocabulary::new(&self.path, Style::SentencePiece, rows, tokens.collect())
-    }
-
     /// Whether a space is put before the text, in SentencePiece's style.
     pub fn adds_space(&self) -> bool {
         let prepends = |step: &&Value| step["prepend_scheme"] != "never" && step["add_prefix_space"] != false;
@@ -204,11 +134,12 @@ impl Pipeline {
         self.metaspace()?["prepend_scheme"].as_str()
     }
 
-    /// `None` if the file has no post-processor to say.
+    /// `None` if the file has no post-processor to say. DeepSeek's have one only for offsets.
     pub fn frame(&self) -> Result<Option<Frame<'_>>> {
-        let processors = steps(&self.outline.post_processor, "processors");
+        let mut processors = steps(&self.outline.post_processor, "processors");
+        processors.retain(|step| step["type"] != "ByteLevel");
         let mut frame = Frame::default();
-        for &step in processors.iter().filter(|step| step["type"] != "ByteLevel") {
+        for &step in &processors {
             if let (Some(before), Some(after)) = (step["cls"][0].as_str(), step["sep"][0].as_str()) {
                 frame =
                     Frame { before: Some(before), after: Some(after), is_doubled: step["type"] == "RobertaProcessing" };
@@ -239,13 +170,6 @@ impl Pipeline {
         Ok(json::parse::<File<T>>(&self.path, &self.bytes)?.model)
     }
 
-    fn bpe(&self) -> Result<Bpe> {
-        match self.outline.model.algorithm.as_deref() {
-            None | Some("BPE") => self.model(),
-            Some(other) => Err(Error::unsupported(&self.path, format!("a tokenizer of type {other:?}"))),
-        }
-    }
-
     pub fn normalizers(&self) -> Vec<&Value> {
         steps(&self.outline.normalizer, "normalizers")
     }
@@ -265,15 +189,6 @@ impl Pipeline {
     fn unsupported_step(&self, stage: &str, step: &Value) -> Error {
         Error::unsupported(&self.path, format!("a tokenizer with this {stage} of type {}", step["type"]))
     }
-}
-
-/// Merges as GGUF has them.
-fn spaced(merges: Vec<Merge>) -> Vec<String> {
-    let spaced = |merge| match merge {
-        Merge::Spaced(merge) => merge,
-        Merge::Pair(left, right) => format!("{left} {right}"),
-    };
-    merges.into_iter().map(spaced).collect()
 }
 
 /// The steps of a stage, which is null, one step, or a sequence with its steps under `key`.
