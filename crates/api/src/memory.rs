@@ -1,6 +1,6 @@
 //! Sizes the cache, and with it the context.
 
-use chaski_engine::Limits;
+use chaski_engine::{Limits, StateLimits};
 use chaski_graph::{CacheTypes, Graph, PAGE_LEN, PageKind};
 
 use crate::{Error, Result};
@@ -25,7 +25,8 @@ pub enum CacheMemory {
 pub struct PageBytes(pub [usize; 3]);
 
 impl PageBytes {
-    pub(crate) fn of(graph: &Graph, types: CacheTypes) -> Self {
+    /// For the CPU back end.
+    pub fn of(graph: &Graph, types: CacheTypes) -> Self {
         Self(chaski_cpu::page_bytes(graph, types))
     }
 
@@ -35,6 +36,13 @@ impl PageBytes {
             .into_iter()
             .zip(pages)
             .fold(0, |sum, (bytes, count)| sum.saturating_add((bytes as u64).saturating_mul(count as u64)))
+    }
+
+    /// What one sequence of `len` tokens holds, without snapshots.
+    pub fn of_sequence(self, graph: &Graph, len: usize) -> u64 {
+        let states = StateLimits { window: graph.window().unwrap_or(0), ..StateLimits::default() };
+        let pages = len.div_ceil(PAGE_LEN);
+        self.total([pages, pages.min(states.window_pages()), 1])
     }
 
     /// What each further token takes in a long context.
@@ -61,6 +69,11 @@ impl CacheMemory {
             // The rest is for activations, requests and other programs.
             Self::Within(free) => Some((free as u64).saturating_sub(weight_bytes) / 4 * 3),
         }
+    }
+
+    /// What must be free beside the weights for a cache of this size to be allowed.
+    pub(crate) fn free_for(cache_bytes: u64) -> u64 {
+        cache_bytes.div_ceil(3).saturating_mul(4)
     }
 
     /// Fills in the cache's sizes. A context that does not fit is shortened, unless the user chose it.

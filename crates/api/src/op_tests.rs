@@ -113,7 +113,16 @@ fn devices(name: Option<&str>, threads: &Threads) -> Result<Vec<Device>, OpTestE
     let cpu = |isa: Isa| {
         let threads = threads.clone();
         Device::new(format!("cpu:{isa}"), move |graph, cache_types| {
-            isa.load(graph, Options { threads: threads.clone(), cache_types, repacks: true, lock_weights: false })
+            isa.load(
+                graph,
+                Options {
+                    threads: threads.clone(),
+                    cache_types,
+                    repacks: true,
+                    reserved_bytes: 0,
+                    lock_weights: false,
+                },
+            )
         })
     };
     let mut cpus = Vec::from_iter(Isa::available().into_iter().map(cpu));

@@ -33,6 +33,8 @@ pub struct LoadOptions {
     pub chat_template: Option<String>,
     /// The most replies that are generated at once; by default as many as a batch has rows.
     pub parallel: usize,
+    /// Takes `parallel` for a bound only, below which the memory for windows and states decides.
+    pub fits_parallel: bool,
     /// How large the cache may grow.
     pub cache_memory: CacheMemory,
     /// How keys and values are stored.

@@ -61,7 +61,8 @@ impl LoadOptions {
         states.snapshots =
             self.states.max_snapshots.map_or(snapshots, |given| given.min(most.saturating_sub(1)).min(MAX_SNAPSHOTS));
         let unasked = count.saturating_sub(states.draft_len + snapshots).min(allowance.sequences);
-        let sequences = if self.parallel > 0 { limits.parallel } else { limits.parallel.min(unasked) };
+        let is_chosen = self.parallel > 0 && !self.fits_parallel;
+        let sequences = if is_chosen { limits.parallel } else { limits.parallel.min(unasked) };
         states.sequences = sequences.min(most.saturating_sub(states.snapshots)).max(1);
         states.min_distance = self.states.min_distance.unwrap_or(USUAL_DISTANCE);
         Limits { states, parallel: if is_recurrent { states.sequences } else { limits.parallel }, ..limits }

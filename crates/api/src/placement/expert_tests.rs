@@ -59,6 +59,28 @@ fn the_experts_of_the_first_layers_stay_on_the_cpu_if_that_is_asked() {
 }
 
 #[test]
+fn on_the_cpu_weights_give_way_only_to_a_cache_that_is_asked_for() {
+    let limits = Limits { vocab_size: 2, context_len: 384, batch_len: 1, parallel: 1, ..Limits::default() };
+    let model = &mixture();
+    let reserved = |cache_memory, is_context_chosen| {
+        let graphs = Graphs {
+            model,
+            encoders: &[],
+            has_projector: false,
+            weight_bytes: 0,
+            limits,
+            is_context_chosen,
+            draft: None,
+        };
+        let options = LoadOptions { threads: 1, cache_memory, ..LoadOptions::default() };
+        Placer::new(graphs, &options).unwrap().reserved_bytes()
+    };
+    // The context takes 3 MiB, and a cache gets three quarters of what is free.
+    assert_eq!([true, false].map(|is_chosen| reserved(CacheMemory::Within(1 << 30), is_chosen)), [4 * MIB, 0]);
+    assert_eq!([CacheMemory::Bytes(5), CacheMemory::OneContext].map(|memory| reserved(memory, true)), [5, 0]);
+}
+
+#[test]
 fn experts_leave_a_full_gpu_before_layers_do() {
     let having = |mebibytes: u64| Mock::new(Some((256 + mebibytes) * MIB));
     assert_eq!(outcome(having(29), Layers::Fitting, 0), (String::new(), 28, 1));

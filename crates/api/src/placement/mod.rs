@@ -68,19 +68,11 @@ pub async fn place(graphs: Graphs<'_>, options: &LoadOptions) -> Result<(Placed,
     Ok((placed, Some(draft)))
 }
 
-/// How much of these weights the CPU keeps in memory. The rest runs from the file, which a browser cannot do.
-fn in_memory(weight_bytes: u64) -> u64 {
-    cfg_select! {
-        target_family = "wasm" => weight_bytes,
-        _ => chaski_cpu::repacked_bytes(weight_bytes),
-    }
-}
-
 impl<'a> Placer<'a> {
     fn new(graphs: Graphs<'a>, options: &'a LoadOptions) -> Result<Self> {
         let (&LoadOptions { cache_types, no_repack, lock_weights, .. }, isa) = (options, Isa::from_env()?);
         let threads = Threads::start(options.thread_count()?)?;
-        let cpu = chaski_cpu::Options { threads, cache_types, repacks: !no_repack, lock_weights };
+        let cpu = chaski_cpu::Options { threads, cache_types, repacks: !no_repack, reserved_bytes: 0, lock_weights };
         Ok(Self { page_bytes: PageBytes::of(graphs.model, cache_types), graphs, options, isa, cpu })
     }
 
@@ -106,10 +98,11 @@ impl<'a> Placer<'a> {
             }
         }
         let Graphs { model, encoders, weight_bytes, .. } = self.graphs;
-        let weight_bytes = in_memory(weight_bytes);
+        let cpu = chaski_cpu::Options { reserved_bytes: self.reserved_bytes(), ..self.cpu.clone() };
+        let weight_bytes = self.in_memory(model, weight_bytes, cpu.reserved_bytes);
         let wished = self.with_states(self.allowance(weight_bytes));
         let limits = self.fit(wished, self.page_bytes, weight_bytes)?;
-        let (encoders, backend) = (self.on_cpu(encoders)?, self.isa.load(model, self.cpu.clone())?);
+        let (encoders, backend) = (self.on_cpu(encoders)?, self.isa.load(model, cpu)?);
         Ok(Placed {
             backend,
             encoders,
@@ -176,8 +169,8 @@ impl<'a> Placer<'a> {
         on_cpu: &[Graph],
     ) -> Result<Placed> {
         let on_host = PageBytes::of(portion.host_graph(), self.options.cache_types);
-        let wished =
-            self.fit(wished, on_host, in_memory(self.graphs.weight_bytes.saturating_sub(portion.weight_bytes)))?;
+        let host_weight_bytes = self.graphs.weight_bytes.saturating_sub(portion.weight_bytes);
+        let wished = self.fit(wished, on_host, self.in_memory(portion.host_graph(), host_weight_bytes, 0))?;
         let (context_len, cache_len) = (wished.context_len, wished.cache_len.max(wished.context_len));
         let batch_len = if self.options.batch_size == 0 { portion.safe_batch_len } else { usize::MAX };
         let limits = Limits {

@@ -2,7 +2,7 @@
 
 use chaski_devices::Pools;
 use chaski_engine::Limits;
-use chaski_graph::PAGE_LEN;
+use chaski_graph::{Graph, PAGE_LEN};
 
 use super::Placer;
 use crate::memory::Cost;
@@ -10,14 +10,43 @@ use crate::states::Allowance;
 use crate::{CacheMemory, PageBytes, Result};
 
 impl Placer<'_> {
+    /// What the CPU keeps in memory of a graph's weights, which have so many bytes in their file. The rest runs from the
+    /// file, which a browser cannot do.
+    #[cfg_attr(target_family = "wasm", allow(unused_variables, reason = "nothing is reserved there"))]
+    pub(super) fn in_memory(&self, graph: &Graph, file_bytes: u64, reserved_bytes: u64) -> u64 {
+        let grows = self.cpu.repacks || cfg!(target_family = "wasm");
+        let bytes = file_bytes + if grows { chaski_cpu::repacking_growth(graph) } else { 0 };
+        cfg_select! {
+            target_family = "wasm" => bytes,
+            _ => chaski_cpu::repacked_bytes(bytes, reserved_bytes),
+        }
+    }
+
+    /// What the weights give way to on the CPU: a draft model, and a cache that the user has asked for.
+    pub(super) fn reserved_bytes(&self) -> u64 {
+        let cache_bytes = match self.options.cache_memory {
+            CacheMemory::Bytes(bytes) => bytes as u64,
+            CacheMemory::Within(_) if self.graphs.is_context_chosen => CacheMemory::free_for(self.least_cache_bytes()),
+            _ => 0,
+        };
+        cache_bytes.saturating_add(self.draft_weight_bytes())
+    }
+
+    /// For one sequence that fills the context.
+    fn least_cache_bytes(&self) -> u64 {
+        self.cache_bytes(self.page_bytes, self.with_states(Allowance { most: 0, ..Allowance::MODEST }))
+    }
+
     /// What windows and states may take beside so many weights on the host: half of the cache's memory, or all that a
     /// chosen context leaves.
     pub(super) fn allowance(&self, host_weight_bytes: u64) -> Allowance {
         let Some(allowed) = self.options.cache_memory.allowed(host_weight_bytes + self.draft_weight_bytes()) else {
             return Allowance::MODEST;
         };
-        let least = || self.cache_bytes(self.page_bytes, self.with_states(Allowance { most: 0, ..Allowance::MODEST }));
-        let most = if self.graphs.is_context_chosen { allowed.saturating_sub(least()) } else { allowed / 2 };
+        let most = match self.graphs.is_context_chosen {
+            true => allowed.saturating_sub(self.least_cache_bytes()),
+            false => allowed / 2,
+        };
         match cfg!(target_family = "wasm") {
             // A browser never gets memory back.
             true => Allowance { most, ..Allowance::MODEST },

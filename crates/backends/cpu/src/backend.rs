@@ -21,6 +21,8 @@ pub struct Options {
     /// Whether the weights are repacked at load, as far as memory allows. The others run from their file, more slowly
     /// and with the same bits. A browser always repacks.
     pub repacks: bool,
+    /// The memory that repacking leaves free for what is to come, such as the cache.
+    pub reserved_bytes: u64,
     /// Whether to keep the repacked weights from being swapped out. If the system refuses, that is a warning.
     pub lock_weights: bool,
 }
@@ -32,6 +34,7 @@ impl Options {
             threads: Threads::start(count)?,
             cache_types: CacheTypes::default(),
             repacks: true,
+            reserved_bytes: 0,
             lock_weights: false,
         })
     }
@@ -51,7 +54,7 @@ impl<S: Simd> Cpu<S> {
         let mut placement = Placement::new(options.cache_types);
         let plan = Plan::new(graph, &mut placement);
         let (threads, Placement { packer, cache }) = (options.threads, placement);
-        let weights = packer.pack(simd, &mut threads.pool(), options.repacks)?;
+        let weights = packer.pack(simd, &mut threads.pool(), options.repacks, options.reserved_bytes)?;
         if options.lock_weights
             && let Err(error) = weights.arena.lock()
         {

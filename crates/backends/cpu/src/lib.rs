@@ -17,8 +17,9 @@ mod simd;
 mod worker;
 
 pub use backend::Options;
-pub use cache::{cache_bytes_per_token, page_bytes};
+pub use cache::page_bytes;
 pub use isa::Isa;
+pub use placement::repacking_growth;
 pub use pool::Threads;
 #[cfg(not(target_family = "wasm"))]
 pub use room::{free_memory, repacked_bytes};

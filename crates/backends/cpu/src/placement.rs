@@ -1,9 +1,9 @@
 //! Where a graph's weights, attention layers and states go in the CPU's memory.
 
 use chaski_gguf::Tensor;
-use chaski_graph::plan::Placer;
+use chaski_graph::plan::{Placer, Plan};
 use chaski_graph::{
-    Attention, CacheTypes, Conv, Delta, Experts, Linear, Norm, Offsets, PageKind, Routing, Stack, Update,
+    Attention, CacheTypes, Conv, Delta, Experts, Graph, Linear, Norm, Offsets, PageKind, Routing, Stack, Update,
 };
 
 use crate::cache::{Cache, CachedLayer};
@@ -14,6 +14,13 @@ use crate::kernels::experts::Mixture;
 use crate::kernels::linear::Projection;
 use crate::kernels::stacks::{Gate, Stacked};
 use crate::matrix::{Matrix, Packer, Usage};
+
+/// The bytes by which the weights of a graph's own nodes grow when they are repacked.
+pub fn repacking_growth(graph: &Graph) -> u64 {
+    let mut placement = Placement::new(CacheTypes::default());
+    Plan::new(graph, &mut placement);
+    placement.packer.growth()
+}
 
 pub struct Placement {
     pub packer: Packer,

@@ -14,9 +14,9 @@ pub fn free_memory() -> u64 {
     left_by_system().into_iter().chain(left_by_limits(&limits, &status)).min().unwrap_or(u64::MAX)
 }
 
-/// How many of so many bytes of weights are repacked, if they are loaded now.
-pub fn repacked_bytes(weight_bytes: u64) -> u64 {
-    repacked_within(free_memory(), weight_bytes)
+/// How many of so many bytes of weights are repacked, if they are loaded now and so many others are reserved.
+pub fn repacked_bytes(weight_bytes: u64, reserved_bytes: u64) -> u64 {
+    repacked_within(free_memory().saturating_sub(reserved_bytes), weight_bytes)
 }
 
 fn repacked_within(free: u64, weight_bytes: u64) -> u64 {

@@ -3,6 +3,8 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
+use chaski_api::PageBytes;
+use chaski_graph::PAGE_LEN;
 use chaski_models::Model;
 use indicatif::{HumanBytes, HumanCount};
 
@@ -39,9 +41,10 @@ pub fn main(args: &Args) -> Result<()> {
     writeln!(out, "\nMemory needed\n  weights   {:>11}", size(bytes))?;
     match Model::new(gguf) {
         Ok(runnable) => {
-            let context = if args.ctx_size == 0 { runnable.context_len as u64 } else { args.ctx_size.into() };
-            let per_token = chaski_cpu::cache_bytes_per_token(&runnable.graph, Default::default()) as u64;
-            let cache = per_token.saturating_mul(context);
+            let context = if args.ctx_size == 0 { runnable.context_len } else { args.ctx_size as usize };
+            let page_bytes = PageBytes::of(&runnable.graph, Default::default());
+            let [cache, longer] = [context, context + PAGE_LEN].map(|len| page_bytes.of_sequence(&runnable.graph, len));
+            let per_token = (longer - cache) / PAGE_LEN as u64;
             writeln!(
                 out,
                 "  KV cache  {:>11}  for {context} tokens; it grows by {} a token",

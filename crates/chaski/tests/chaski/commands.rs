@@ -72,6 +72,15 @@ fn convert_writes_a_file_that_inspect_describes_and_run_runs() {
 }
 
 #[test]
+fn inspect_counts_a_window_and_a_state_once() {
+    // One layer of 128 bytes a token, and five that keep two pages. Then one of 512, and 57 KiB of state.
+    for (name, size, growth) in [("gemma3", "296.00 KiB", 128), ("qwen35", "1.06 MiB", 512)] {
+        let report = Sandbox::new().run(&["inspect", &model(name), "-c", "2048"]).text();
+        assert!(report.contains(&format!("{size}  for 2048 tokens; it grows by {growth} B a token")), "{report}");
+    }
+}
+
+#[test]
 fn a_pulled_model_is_listed_until_it_is_removed() {
     let sandbox = Sandbox::new();
     assert_eq!(sandbox.run(&["list"]).text(), "");

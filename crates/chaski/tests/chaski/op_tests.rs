@@ -31,7 +31,7 @@ fn the_table_has_the_chosen_ops_on_the_chosen_device() {
 fn cases_are_chosen_by_parts_of_their_names() {
     let args = ["-b", "cpu:portable", "-o", "embed", "-p", "q4_", "--params=BF16"];
     let table = Sandbox::new().run(&command(&args)).text();
-    assert_eq!(column(&table, 2), ["BF16", "Q4_0", "Q4_1", "Q4_K"]);
+    assert_eq!(column(&table, 2), ["BF16", "IQ4_NL", "IQ4_XS", "Q4_0", "Q4_1", "Q4_K"]);
     assert_eq!(from_list(&args), (0, table));
 }
 

@@ -50,12 +50,6 @@ pub fn page_bytes(graph: &Graph, types: CacheTypes) -> [usize; PageKind::ALL.len
     placement.cache.pages.map(|pages| pages.page_bytes())
 }
 
-/// The memory that a token takes in the cache of `graph`, while it is within all windows.
-pub fn cache_bytes_per_token(graph: &Graph, types: CacheTypes) -> usize {
-    let [tokens, window, _] = page_bytes(graph, types);
-    (tokens + window) / PAGE_LEN
-}
-
 impl Cache {
     pub fn new(types: CacheTypes) -> Self {
         Self { types, ..Self::default() }

@@ -105,9 +105,18 @@ impl Packer {
         held.first
     }
 
-    /// Unless it `repacks`, all weights stay in their file.
-    pub fn pack<S: Simd>(mut self, simd: S, pool: &mut Pool, repacks: bool) -> Result<Weights> {
-        let arena = match self.make_homes(self.room(repacks)) {
+    /// How much larger their rows are once repacked.
+    pub fn growth(&self) -> u64 {
+        let growth = |Held { stack, first, .. }: &Held| {
+            let row_bytes = bytes(first.panel_lines()) / PANEL_ROWS as u64;
+            row_bytes.saturating_sub(stack.tensor.row_bytes() as u64) * stack.count as u64 * first.rows as u64
+        };
+        self.held.iter().map(growth).sum()
+    }
+
+    /// Unless it `repacks`, all weights stay in their file. It leaves `reserved` bytes of memory free.
+    pub fn pack<S: Simd>(mut self, simd: S, pool: &mut Pool, repacks: bool, reserved: u64) -> Result<Weights> {
+        let arena = match self.make_homes(self.room(repacks, reserved)) {
             Err(_) if CAN_MAP => self.make_homes(0),
             arena => arena,
         };
@@ -132,16 +141,16 @@ impl Packer {
     }
 
     #[cfg(target_family = "wasm")]
-    fn room(&self, _repacks: bool) -> u64 {
+    fn room(&self, _repacks: bool, _reserved: u64) -> u64 {
         u64::MAX
     }
 
     /// The bytes that may be repacked.
     #[cfg(not(target_family = "wasm"))]
-    fn room(&self, repacks: bool) -> u64 {
+    fn room(&self, repacks: bool, reserved: u64) -> u64 {
         let up_to = |usage| self.held.iter().filter(|held| held.usage <= usage).map(|held| bytes(held.lines())).sum();
         // A table is as fast from the file, so one that does not fit takes no room from the others.
-        let rooms = [Usage::FewMatrices, Usage::OneRow].map(|usage| crate::repacked_bytes(up_to(usage)));
+        let rooms = [Usage::FewMatrices, Usage::OneRow].map(|usage| crate::repacked_bytes(up_to(usage), reserved));
         if repacks { rooms[0].max(rooms[1]) } else { 0 }
     }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use chaski_cpu::{Isa, Options, cache_bytes_per_token};
+use chaski_cpu::{Isa, Options, page_bytes};
 use chaski_gguf::BlockType;
 use chaski_graph::cases::Random;
 use chaski_graph::{
@@ -14,6 +14,7 @@ use proptest::prelude::*;
 
 pub const VOCAB: usize = 45;
 pub const LEN: usize = 300;
+const KINDS: [PageKind; 2] = [PageKind::Tokens, PageKind::Window];
 
 /// Two layers, one with a window, that use every writable block type between them.
 static GRAPH: LazyLock<Graph> = LazyLock::new(|| {
@@ -125,7 +126,7 @@ fn pages_may_lie_far_apart_and_rows_may_want_nothing() {
         let (backend, expected) = (&mut *load(*isa, *types, 2), |row: usize| &bits[0][row * VOCAB..][..VOCAB]);
         assert!(last_output(backend, 0..77, &[5000, 3, 2500]) == expected(76), "{isa}, {types:?}");
         for copy in [2501, 0, 7000] {
-            backend.copy_page(PageKind::Tokens, 2500, copy).unwrap();
+            KINDS.into_iter().for_each(|kind| backend.copy_page(kind, 2500, copy).unwrap());
             assert!(last_output(backend, 70..99, &[5000, 3, copy, 1]) == expected(98), "{isa}, {types:?}, {copy}");
         }
     }
@@ -136,10 +137,12 @@ fn exported_pages_give_another_back_end_the_same_bits() {
     for Whole { isa, types, bits } in &*WHOLE {
         let [mut first, mut second] = [1, 2].map(|threads| load(*isa, *types, threads));
         last_output(&mut *first, 0..77, &[2, 0, 1]);
-        let mut bytes = vec![0; first.page_bytes(PageKind::Tokens).unwrap()];
-        for (from, to) in [(2, 6000), (0, 4), (1, 0)] {
-            first.export_page(PageKind::Tokens, from, &mut bytes).unwrap();
-            second.import_page(PageKind::Tokens, to, &bytes).unwrap();
+        for kind in KINDS {
+            let mut bytes = vec![0; first.page_bytes(kind).unwrap()];
+            for (from, to) in [(2, 6000), (0, 4), (1, 0)] {
+                first.export_page(kind, from, &mut bytes).unwrap();
+                second.import_page(kind, to, &bytes).unwrap();
+            }
         }
         assert!(
             last_output(&mut *second, 77..99, &[6000, 4, 0, 1]) == bits[0][98 * VOCAB..][..VOCAB],
@@ -150,11 +153,12 @@ fn exported_pages_give_another_back_end_the_same_bits() {
 
 #[test]
 fn a_cache_is_as_small_as_its_blocks() {
+    let per_token = |types| page_bytes(&GRAPH, types).iter().sum::<usize>() / PAGE_LEN;
     // Two layers of 128 keys and 128 values, in blocks of 32 that take this much in GGUF.
     for (name, block_bytes) in [("f32", 128), ("F16", 64), ("q8_0", 34), ("q4_0", 18)] {
         let types = CacheTypes { keys: name.parse().unwrap(), values: CacheType::F16 };
-        assert_eq!(cache_bytes_per_token(&GRAPH, types), 2 * 4 * (block_bytes + 64));
-        assert_eq!(cache_bytes_per_token(&GRAPH, CacheTypes { values: types.keys, ..types }), 2 * 8 * block_bytes);
+        assert_eq!(per_token(types), 2 * 4 * (block_bytes + 64));
+        assert_eq!(per_token(CacheTypes { values: types.keys, ..types }), 2 * 8 * block_bytes);
     }
     let error = "q5_1".parse::<CacheType>().unwrap_err().to_string();
     assert!(error.contains("q5_1") && error.contains("q8_0"), "{error}");

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use chaski_cpu::{Isa, Options, cache_bytes_per_token};
+use chaski_cpu::{Isa, Options, page_bytes};
 use chaski_gguf::BlockType;
 use chaski_graph::cases::Random;
 use chaski_graph::{
@@ -47,7 +47,7 @@ fn embed(backend: &mut dyn Backend, texts: &[Vec<Token>]) -> chaski_graph::Resul
 
 #[test]
 fn nothing_is_cached() {
-    assert_eq!(cache_bytes_per_token(&GRAPH, CacheTypes::default()), 0);
+    assert_eq!(page_bytes(&GRAPH, CacheTypes::default()), [0; 3]);
 }
 
 #[test]

@@ -6,9 +6,10 @@ mod decoder;
 mod encoder;
 mod hybrid;
 
-use chaski_cpu::{Isa, Options};
-use chaski_graph::OpKind;
-use chaski_graph::cases::{self, Device, Tally};
+use chaski_cpu::{Isa, Options, repacking_growth};
+use chaski_gguf::BlockType;
+use chaski_graph::cases::{self, Device, Random, Tally};
+use chaski_graph::{Builder, OpKind};
 use pollster::block_on;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -47,6 +48,16 @@ fn weights_that_stay_in_their_file_give_the_bits_of_repacked_ones() {
         let load = |repacks| Isa::available()[0].load(&case.graph, Options { repacks, ..options.clone() }).unwrap();
         let [repacked, mapped] = [true, false].map(|repacks| block_on(case.run(&mut *load(repacks))).unwrap());
         assert!(repacked == mapped, "{} {}", case.op, case.name);
+    }
+}
+
+#[test]
+fn repacking_says_how_much_weights_grow() {
+    // In sixteenths of a bit for a weight, as docs/models.md has them.
+    for (block_type, growth) in [(BlockType::Q4_K, 0), (BlockType::IQ2_XXS, 18), (BlockType::F8_E4M3, 128)] {
+        let g = Builder::default();
+        let x = g.embed(Random::new(1).matrix(block_type, 5, 1024));
+        assert_eq!(repacking_growth(&g.finish([x])), 5 * 1024 * growth / 128, "{block_type}");
     }
 }
 

@@ -124,9 +124,11 @@ struct MetadataFlags {
 
 impl Flags {
     pub fn options(&self, drafts: DraftOptions) -> Result<LoadOptions> {
+        let parallel = self.parallel.and_then(non_negative).filter(|&count| count > 0);
         Ok(LoadOptions {
             context_size: self.context_size,
-            parallel: self.parallel.and_then(non_negative).filter(|&count| count > 0).unwrap_or(DEFAULT_PARALLEL),
+            parallel: parallel.unwrap_or(DEFAULT_PARALLEL),
+            fits_parallel: parallel.is_none(),
             cache_memory: match self.kv_memory {
                 Some(bytes) => CacheMemory::Bytes(bytes),
                 None => CacheMemory::Within(memory::free()),

@@ -7,11 +7,11 @@ use super::client::{Glue, completion, loading};
 use crate::common::model;
 use crate::serve::requests::{prompt, request};
 
-/// How many tokens a prompt finds in the cache, if it leaves an earlier one of 1200 after 300.
+/// How many tokens a prompt finds in the cache, if it leaves an earlier one of 2000 after 300.
 fn cached_tokens(load: LoadRequest) -> u64 {
     let mut glue = Glue::start();
     glue.load(LoadRequest { n_ctx: 2048, ..load });
-    let [_, second] = [prompt(1, 1200), [prompt(1, 300), prompt(2, 9)].concat()]
+    let [_, second] = [prompt(1, 2000), [prompt(1, 300), prompt(2, 9)].concat()]
         .map(|tokens| glue.result(completion(&request(json!({"prompt": tokens, "max_tokens": 1})))));
     second["timings"]["cache_n"].as_u64().unwrap()
 }
@@ -42,9 +42,10 @@ fn a_draft_is_checked_only_if_it_is_long_and_likely_enough() {
             spec_draft_p_min,
             ..loading(&model("qwen3"))
         });
-        glue.result(completion(&request(json!({"max_tokens": 20}))))["timings"]["draft_n"].as_u64() > Some(0)
+        glue.result(completion(&request(json!({"max_tokens": 4}))))["timings"]["draft_n"].as_u64() > Some(0)
     };
-    assert_eq!([drafted(1, None), drafted(5, None), drafted(1, Some(1.0))], [true, false, false]);
+    // So short a reply has no room for a draft of four.
+    assert_eq!([drafted(1, None), drafted(4, None), drafted(1, Some(1.0))], [true, false, false]);
 }
 
 /// A number from the process's status, once it has loaded.
