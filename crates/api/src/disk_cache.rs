@@ -28,8 +28,8 @@ impl crate::LoadOptions {
         let DiskCache { folder, max_bytes } = self.disk_cache.as_ref()?;
         let open = || -> Result<_, Box<dyn std::error::Error>> {
             let sizes = chaski_graph::PageKind::ALL.map(|kind| backend.page_bytes(kind));
-            let page_bytes =
-                sizes.into_iter().max().flatten().ok_or("this model has no pages that its device can hand out")?;
+            let largest = sizes.into_iter().try_fold(0, |largest, bytes| Some(bytes?.max(largest)));
+            let page_bytes = largest.ok_or("this model has no pages that its device can hand out")?;
             if page_bytes as u64 >= *max_bytes {
                 return Err(format!("its size is {max_bytes} bytes, and one page takes {page_bytes}").into());
             }
