@@ -60,19 +60,41 @@ for (const isolated of [true, false]) {
   });
 }
 
+/** Runs in the page: the tests of the `named` ops, or of all others. The refusal of an unknown op lists them. */
+async function testOps({ chaski, recorder }, { named, isOthers }) {
+  const test = async (ops) => {
+    const logger = recorder();
+    const wllama = new chaski.Wllama(undefined, { logger });
+    const { success } = await wllama.testBackendOps(["--device", "webgpu", "-o", ops.join()]);
+    return { success, log: logger.lines.join("\n") };
+  };
+  const all = (await test(["abacus"])).log.match(/\w+(, \w+)+/)[0].split(", ");
+  return test(all.filter((op) => named.includes(op) !== isOthers));
+}
+
+// A browser compiles kernels on one core, for minutes, so two of them share the ops.
+describe("a software GPU passes the op tests", { concurrency: true }, () => {
+  const named = ["linear", "embed", "experts"];
+  for (const [isOthers, last] of [
+    [false, "linear"],
+    [true, "top_k"],
+  ]) {
+    describe(isOthers ? "of all other ops" : `of ${named.join(", ")}`, () => {
+      const site = useSite({ flags });
+
+      it("with none unsupported", { timeout: 1_200_000 }, async (t) => {
+        const { success, log } = await run(t, site, testOps, { named, isOthers });
+        assert.ok(success, log);
+        assert.match(log, new RegExp(`webgpu:0 +${last} .* ok\\n[^]* 0 failed, 0 unsupported`));
+        t.diagnostic(log.split("\n").at(-1));
+      });
+    });
+  }
+});
+
 describe("a software GPU", () => {
   const site = useSite({ flags });
   const onGpu = { n_gpu_layers: 99 };
-
-  it("passes every op test", { timeout: 1_200_000 }, async (t) => {
-    const { success, log } = await run(t, site, async ({ chaski, recorder }) => {
-      const logger = recorder();
-      const { success } = await new chaski.Wllama(undefined, { logger }).testBackendOps(["--device", "webgpu"]);
-      return { success, log: logger.lines.join("\n") };
-    });
-    assert.ok(success, log);
-    assert.match(log, /webgpu:0 +top_k .* ok\n[^]* 0 failed, 0 unsupported/);
-  });
 
   it("works without subgroups", PATIENCE, async (t) => {
     await assertCompletes(t, site, onGpu, watched(() => (GPUSupportedFeatures.prototype.has = () => false)));
