@@ -70,7 +70,8 @@ impl Candidate {
         Self { parts, words, kind }
     }
 
-    /// Projectors, heads that draft and importance matrices are GGUF files too. A quantized model may say "imatrix" of its making.
+    /// Projectors, heads that draft and importance matrices are GGUF files too. A quantized model may say "imatrix"
+    /// of its making.
     fn is_model(&self) -> bool {
         let quantized = self.kind.as_ref().is_some_and(|kind| kind.contains('Q'));
         !self.is_projector() && !self.is_draft_head() && (quantized || !self.file_name().contains("imatrix"))

@@ -43,11 +43,7 @@ pub struct Tokenizer {
 impl Tokenizer {
     /// `model` is the model's configuration, and `rows` the number of rows in its embedding.
     pub fn read(folder: &Path, model: &Object, rows: u32) -> Result<Self> {
-        let mut tokenizer = Self::with_pipeline(folder, model, rows, Pipeline::read(folder)?)?;
-        if let Some(ids) = Object::read(folder, GENERATION_CONFIG)?.optional::<Vec<i32>>("suppress_tokens")? {
-            tokenizer.metadata.set("tokenizer.ggml.suppress_tokens", ids);
-        }
-        Ok(tokenizer)
+        Self::with_pipeline(folder, model, rows, Pipeline::read(folder)?)
     }
 
     /// Whisper's prompt depends on the language and the task, so no tokens are put around a text.
@@ -139,5 +135,8 @@ fn record_sampling(generation: &Object, metadata: &mut Metadata) -> Result<()> {
         advice.extend(generation.optional(field)?.map(|x| (key, Value::F32(x))));
     }
     advice.into_iter().for_each(|(key, value)| metadata.set(format!("general.sampling.{key}"), value));
+    if let Some(ids) = generation.optional::<Vec<i32>>("suppress_tokens")? {
+        metadata.set("tokenizer.ggml.suppress_tokens", ids);
+    }
     Ok(())
 }

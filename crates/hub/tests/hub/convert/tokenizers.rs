@@ -151,8 +151,10 @@ fn the_generation_config_gives_end_tokens_and_sampling() {
     let metadata = folder.metadata();
     assert_eq!(["eos", "eot", "eom", "padding"].map(|role| id(&metadata, role)), [Some(5), Some(2), Some(4), None]);
     assert_eq!(metadata.get::<i32>("general.sampling.top_k").unwrap(), 64);
-    let metadata = folder.set("generation_config.json", json!({"suppress_tokens": [9, 8]})).metadata();
-    assert_eq!(metadata.get::<Vec<i32>>("tokenizer.ggml.suppress_tokens").unwrap(), [9, 8]);
+    for name in ["gemma3", "gemma4"] {
+        let metadata = Folder::of(name).write("generation_config.json", r#"{"suppress_tokens": [9, 8]}"#).metadata();
+        assert_eq!(metadata.get::<Vec<i32>>("tokenizer.ggml.suppress_tokens").unwrap(), [9, 8], "{name}");
+    }
 }
 
 #[test]
