@@ -6,6 +6,7 @@ use chaski_graph::{Activation, Attention, Batch, Builder, Experts, Linear, Routi
 use pollster::block_on;
 
 use super::mock::Mock;
+use super::tests::alone;
 use super::*;
 
 const MIB: u64 = 1 << 20;
@@ -29,9 +30,8 @@ fn mixture() -> Graph {
 /// What the device is called, the MiB that it holds, and the submissions of a step.
 fn outcome(mock: Mock, layers: Layers, cpu_expert_layers: usize) -> (String, u64, usize) {
     let limits = Limits { vocab_size: 2, context_len: 32, batch_len: 1, parallel: 1, ..Limits::default() };
-    let (model, encoders, weight_bytes) = (&mixture(), &[], 28 * MIB);
-    let graphs =
-        Graphs { model, encoders, has_projector: false, weight_bytes, limits, is_context_chosen: true, draft: None };
+    let model = &mixture();
+    let graphs = Graphs { weight_bytes: 28 * MIB, ..alone(model, limits) };
     let offload = Offload { layers: Some(layers), cpu_expert_layers, ..Offload::default() };
     let options = LoadOptions { offload, threads: 1, cache_memory: CacheMemory::OneContext, ..LoadOptions::default() };
     let Placed { mut backend, device, .. } =
@@ -63,15 +63,7 @@ fn on_the_cpu_weights_give_way_only_to_a_cache_that_is_asked_for() {
     let limits = Limits { vocab_size: 2, context_len: 384, batch_len: 1, parallel: 1, ..Limits::default() };
     let model = &mixture();
     let reserved = |cache_memory, is_context_chosen| {
-        let graphs = Graphs {
-            model,
-            encoders: &[],
-            has_projector: false,
-            weight_bytes: 0,
-            limits,
-            is_context_chosen,
-            draft: None,
-        };
+        let graphs = Graphs { is_context_chosen, ..alone(model, limits) };
         let options = LoadOptions { threads: 1, cache_memory, ..LoadOptions::default() };
         Placer::new(graphs, &options).unwrap().reserved_bytes()
     };

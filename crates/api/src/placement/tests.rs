@@ -33,13 +33,18 @@ fn decoder_with(window: Option<usize>) -> Graph {
     g.finish([logits])
 }
 
+/// A model with a chosen context and nothing beside it, whose weights count for nothing.
+pub(super) fn alone(model: &Graph, limits: Limits) -> Graphs<'_> {
+    Graphs { model, encoders: &[], has_projector: false, weight_bytes: 0, limits, is_context_chosen: true, draft: None }
+}
+
 fn placed(mock: &Mock, context_len: usize, options: &LoadOptions) -> Result<Placed> {
     let limits = Limits { vocab_size: VOCAB, context_len, batch_len: 16, parallel: 4, ..Limits::default() };
     let (model, is_context_chosen) = (&decoder(), options.context_size > 0);
     let encoders = std::slice::from_ref(model);
     let encoders = if options.image_max_tokens > 0 { encoders } else { &[] };
     let graphs =
-        Graphs { model, encoders, has_projector: true, weight_bytes: 10 * MIB, limits, is_context_chosen, draft: None };
+        Graphs { encoders, has_projector: true, weight_bytes: 10 * MIB, is_context_chosen, ..alone(model, limits) };
     let offload = Offload { layers: Some(options.offload.layers.unwrap_or_default()), ..options.offload };
     block_on(Placer::new(graphs, options)?.place(Some((&mock.gpu(), offload))))
 }
@@ -94,15 +99,8 @@ fn an_integrated_gpu_gets_shorter_steps_unless_they_were_chosen() {
     let batch_len = |kind, batch_size| {
         let (mut mock, limits) = (Mock::new(None), Limits { context_len: 64, batch_len: 1 << 20, ..Limits::default() });
         mock.info.kind = kind;
-        let graphs = Graphs {
-            draft: None,
-            model: &decoder(),
-            encoders: &[],
-            has_projector: false,
-            weight_bytes: 0,
-            limits,
-            is_context_chosen: false,
-        };
+        let model = &decoder();
+        let graphs = Graphs { is_context_chosen: false, ..alone(model, limits) };
         let options = LoadOptions { batch_size, ..with(Offload::default()) };
         let placer = Placer::new(graphs, &options).unwrap();
         block_on(placer.place(Some((&mock.gpu(), Offload::default())))).unwrap().limits.batch_len
@@ -165,15 +163,7 @@ fn windows_take_little_of_a_gpu_however_many_replies_may_run() {
     let held = |states, parallel| {
         let (mock, model) = (Mock::new(Some(RESERVE + 4096 * MIB)), &decoder_with(Some(128)));
         let limits = Limits { vocab_size: VOCAB, context_len: 1 << 16, batch_len: 16, parallel, ..Limits::default() };
-        let graphs = Graphs {
-            model,
-            encoders: &[],
-            has_projector: false,
-            weight_bytes: 0,
-            limits,
-            is_context_chosen: true,
-            draft: None,
-        };
+        let graphs = alone(model, limits);
         let options = LoadOptions { states, ..with(Offload::default()) };
         let _placed = block_on(Placer::new(graphs, &options).unwrap().place(Some((&mock.gpu(), Offload::default()))));
         mock.counts().held_bytes / MIB
@@ -181,6 +171,19 @@ fn windows_take_little_of_a_gpu_however_many_replies_may_run() {
     // A page is half a MiB. There are windows of five for 8 replies and 16 clusters of snapshots, and 17 for a step.
     assert_eq!([8, 512].map(|parallel| held(StateOptions::default(), parallel)), [10 + (24 * 5 + 17) / 2; 2]);
     assert_eq!(held(StateOptions { full_windows: true, ..StateOptions::default() }, 512), 10 + 1024);
+}
+
+#[test]
+fn only_a_chosen_number_of_replies_gets_more_windows_than_usual() {
+    let sequences = |fits_parallel| {
+        let (mock, model) = (Mock::new(Some(RESERVE + 4096 * MIB)), &decoder_with(Some(128)));
+        let limits =
+            Limits { vocab_size: VOCAB, context_len: 1 << 16, batch_len: 16, parallel: 20, ..Limits::default() };
+        let options = LoadOptions { parallel: 20, fits_parallel, ..with(Offload::default()) };
+        let placer = Placer::new(alone(model, limits), &options).unwrap();
+        block_on(placer.place(Some((&mock.gpu(), Offload::default())))).unwrap().limits.states.sequences
+    };
+    assert_eq!([false, true].map(sequences), [20, 8]);
 }
 
 #[test]
@@ -198,15 +201,7 @@ fn a_draft_model_on_the_same_gpu_gets_its_share_of_the_cache_s_room() {
             },
         );
         let (model, draft, weight_bytes) = (&twin.model, Some(&twin), twin.weight_bytes);
-        let graphs = Graphs {
-            model,
-            encoders: &[],
-            has_projector: false,
-            weight_bytes,
-            limits,
-            is_context_chosen: false,
-            draft,
-        };
+        let graphs = Graphs { weight_bytes, is_context_chosen: false, draft, ..alone(model, limits) };
         let options = LoadOptions { drafts, ..with(Offload::default()) };
         let placer = Placer::new(graphs, &options).unwrap();
         block_on(placer.place(Some((&mock.gpu(), Offload::default())))).unwrap().limits.context_len
