@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use chaski_api::LoadOptions;
 use chaski_devices::{Layers, Offload};
 use chaski_hub::Hub;
+use clap::ValueHint;
 
 use crate::gpu_flags::GpuFlags;
 use crate::terminal::Bars;
@@ -15,11 +16,11 @@ use crate::terminal::Bars;
 #[derive(clap::Args)]
 pub struct ModelFlags {
     /// A GGUF file, a Hugging Face folder, a URL, or owner/repo[:TYPE]
-    #[arg(value_name = "MODEL", required_unless_present = "model")]
+    #[arg(value_name = "MODEL", required_unless_present = "model", value_hint = ValueHint::AnyPath)]
     positional: Option<OsString>,
 
     /// MODEL, as a flag [also -hf, -mu]
-    #[arg(short, long, aliases = ["hf-repo", "model-url"], help_heading = "Model")]
+    #[arg(short, long, aliases = ["hf-repo", "model-url"], value_hint = ValueHint::AnyPath, help_heading = "Model")]
     model: Option<OsString>,
 
     /// The GGUF file to take from a repo, as :TYPE does [also -hff]
@@ -64,7 +65,7 @@ impl ModelFlags {
 #[command(next_help_heading = "Images and audio")]
 pub struct ProjectorFlags {
     /// The projector: a GGUF file, a URL, a folder or a repo [default: the one with MODEL] [also -mm, -mmu]
-    #[arg(long, alias = "mmproj-url", value_name = "PROJECTOR")]
+    #[arg(long, alias = "mmproj-url", value_name = "PROJECTOR", value_hint = ValueHint::AnyPath)]
     pub mmproj: Option<OsString>,
 
     /// Load no projector, and take only text

@@ -6,6 +6,8 @@ mod bench;
 mod cache;
 mod chat;
 mod chat_flags;
+mod completions;
+mod constraints;
 mod convert;
 mod devices;
 mod disk_cache;
@@ -39,7 +41,7 @@ use crate::terminal::note;
 ///
 /// MODEL is a GGUF file, a Hugging Face folder, a URL, or owner/repo[:TYPE] on the Hugging Face hub.
 #[derive(Parser)]
-#[command(version, args_override_self = true, max_term_width = 110)]
+#[command(version, propagate_version = true, args_override_self = true, max_term_width = 110)]
 #[command(
     after_help = "Example:\n  chaski run HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0 \"What is the capital of France?\""
 )]
@@ -87,6 +89,8 @@ enum Command {
     Devices(devices::Args),
     /// Check each op of a back end against the scalar interpreter
     TestBackendOps(op_tests::Args),
+    /// Print a script that lets a shell complete commands and flags
+    Completions(completions::Args),
 }
 
 fn parse() -> Result<Cli, clap::Error> {
@@ -123,6 +127,7 @@ fn main() -> ExitCode {
         Command::Bench(args) => bench::main(&args),
         Command::Devices(args) => devices::main(&args),
         Command::TestBackendOps(args) => op_tests::main(args),
+        Command::Completions(args) => completions::main(&args, Cli::command()),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // Errors in reading are worded where they happen, so a bare one comes from writing the output.

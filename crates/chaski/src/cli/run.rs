@@ -11,6 +11,7 @@ use crate::adapters::AdapterFlags;
 use crate::attachment::{self, Attachment, MediaFlags, NO_PROJECTOR};
 use crate::chat;
 use crate::chat_flags::ChatFlags;
+use crate::constraints::ConstraintFlags;
 use crate::disk_cache::DiskCacheFlags;
 use crate::drafts::DraftFlags;
 use crate::flags::{ModelFlags, ProjectorFlags, SpeedFlags};
@@ -56,6 +57,9 @@ pub struct Args {
 
     #[command(flatten)]
     chat: ChatFlags,
+
+    #[command(flatten)]
+    constraints: ConstraintFlags,
 
     #[command(flatten)]
     media: MediaFlags,
@@ -125,9 +129,9 @@ pub fn main(mut args: Args) -> Result<()> {
         attachments.is_empty() || !args.no_conversation,
         "--no-conversation continues plain text, which has no place for an image or audio; leave it out"
     );
-    let model = args.load(options, &attachments, is_chat)?;
+    let replying = args.sampling.options().with_chat_flags(args.chat.options(), args.chat.template_variables());
+    let (options, model) = (args.constraints.add_to(replying)?, args.load(options, &attachments, is_chat)?);
     attachment::check(&model, &attachments)?;
-    let options = args.sampling.options().with_chat_flags(args.chat.options(), args.chat.template_variables());
     let mut messages = Vec::from_iter(system);
     if is_chat {
         return chat::converse(&model, messages, attachments, &options);

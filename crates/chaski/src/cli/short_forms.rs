@@ -33,6 +33,7 @@ const SHORT_FORMS: &[(&str, &str)] = &[
     ("-hff", "hf-file"),
     ("-hfr", "model"),
     ("-hfrd", "spec-draft-model"),
+    ("-jf", "json-schema-file"),
     ("-kvu", "kv-unified"),
     ("-lcd", "lookup-cache-dynamic"),
     ("-lcs", "lookup-cache-static"),

@@ -1,6 +1,6 @@
 //! Everything that goes to standard error: notes, logs and progress bars.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::sync::{Mutex, OnceLock};
 
 use chaski_hub::{Progress, Stage};
@@ -45,10 +45,9 @@ pub fn one_line(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
 }
 
-/// Shows a piece of text, faintly if that is on a terminal.
+/// Shows a piece of text, faintly if that is on a terminal and `NO_COLOR` allows.
 pub fn show_dimmed(text: &str) {
-    let [faint, normal] = if io::stderr().is_terminal() { ["\x1b[2m", "\x1b[22m"] } else { [""; 2] };
-    _ = write!(io::stderr(), "{faint}{text}{normal}");
+    _ = write!(anstream::stderr(), "\x1b[2m{text}\x1b[22m");
 }
 
 /// A sign of life for a terminal. It shows from its first tick until it is dropped.

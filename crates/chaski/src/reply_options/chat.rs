@@ -1,12 +1,10 @@
 //! The settings that only a chat has: tools, reasoning, and the template's variables.
 
-use std::fmt::Display;
-
 use chaski_api::{ChatOptions, ReasoningFormat};
 use serde_json::{Map, Value};
 
 use super::ReplyOptions;
-use crate::{Result, Tool, ToolChoice};
+use crate::{Tool, ToolChoice};
 
 impl ReplyOptions {
     /// For the command's flags, and no part of the public API.
@@ -32,11 +30,6 @@ impl ReplyOptions {
     pub fn parallel_tool_calls(mut self, is_allowed: bool) -> Self {
         self.turn.parallel_tool_calls = Some(is_allowed);
         self
-    }
-
-    /// Holds the text to a JSON schema, given as text or as a `serde_json::Value`. Reasoning before it stays free.
-    pub fn json_schema(self, schema: impl Display) -> Result<Self> {
-        Ok(Self { schema: Some(crate::tool::parse_schema(schema)?), ..self })
     }
 
     /// Turns reasoning on or off. By default the model's template decides.

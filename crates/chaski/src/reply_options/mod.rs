@@ -1,12 +1,14 @@
 //! The settings of one reply.
 
 mod chat;
+mod form;
 
 use std::hash::{BuildHasher, RandomState};
 
-use chaski_api::{ChatOptions, Form, Integer, Language, SamplerOrder, SamplingFields, TurnFields};
+use chaski_api::{ChatOptions, Integer, SamplerOrder, SamplingFields, TurnFields};
 use chaski_engine::{Request, Stage};
 
+use self::form::FormSource;
 use crate::model::Parts;
 use crate::{Error, ErrorKind, Result};
 
@@ -21,7 +23,7 @@ pub struct ReplyOptions {
     fields: SamplingFields,
     pub(crate) turn: TurnFields,
     pub(crate) chat_defaults: ChatOptions,
-    schema: Option<serde_json::Value>,
+    form: Option<FormSource>,
     adapter_scales: Option<Vec<f32>>,
     max_draft: Option<usize>,
 }
@@ -224,12 +226,6 @@ impl ReplyOptions {
         [temperature, dynatemp_range, top_p, min_p, typical_p, top_n_sigma, xtc_probability].iter().any(Option::is_some)
             || top_k.is_some()
             || mirostat.is_some_and(|version| version.0 > 0)
-    }
-
-    pub(crate) fn form(&self, language: &Language) -> Result<Option<Form>> {
-        let matcher = self.schema.as_ref().map(|schema| language.grammars().json_schema(schema)).transpose();
-        let matcher = matcher.map_err(|cause| Error::unnamed(ErrorKind::InvalidInput, cause))?;
-        Ok(matcher.map(|matcher| Form { matcher, grammar: None }))
     }
 
     fn adapters(&self, loaded: &[f32]) -> Result<Vec<f32>> {

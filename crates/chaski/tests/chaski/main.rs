@@ -20,6 +20,7 @@ mod real_model;
 mod run;
 mod run_media;
 mod serve;
+mod shell;
 mod t5;
 #[cfg(unix)]
 mod terminal;

@@ -1,7 +1,5 @@
 //! `chaski run` with a prompt.
 
-use std::process::Stdio;
-
 use crate::common::{FIXTURES, Sandbox, TEMPLATE, fixture, model};
 
 const GREEDY: [&str; 4] = ["-n", "12", "--temp", "0"];
@@ -105,11 +103,25 @@ fn a_full_context_ends_the_reply_and_says_so() {
 }
 
 #[test]
-fn a_closed_pipe_ends_the_reply_quietly() {
-    let sandbox = Sandbox::new();
-    let (reader, writer) = std::io::pipe().unwrap();
-    drop(reader);
-    let mut command = sandbox.command(&["run", &model("qwen2"), "a", "--ignore-eos"]);
-    let output = command.stdin(Stdio::null()).stdout(writer).output().unwrap();
-    assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]));
+fn a_schema_or_a_grammar_holds_the_reply_however_its_file_was_saved() {
+    let sandbox = Sandbox::with_chat_model();
+    let (schema, grammar) = ("{\n  \"const\": \"Añó\"\n}", "# Two lines.\nroot ::= word \"\\n\" word\nword ::= \"sí\"");
+    for (flag, source, reply) in [("--json-schema", schema, "\"Añó\"\n"), ("--grammar", grammar, "sí\nsí\n")] {
+        sandbox.write("mi año.txt", format!("\u{feff}{}\r\n", source.replace('\n', "\r\n")));
+        for given in [[flag, source], [&format!("{flag}-file"), "mi año.txt"]] {
+            for mode in ["-cnv", "-no-cnv"] {
+                assert_eq!(sandbox.run(&[&["run", "chat.gguf", "Why?", mode], &given[..]].concat()).text(), reply);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_faulty_schema_or_grammar_is_named() {
+    let sandbox = Sandbox::with_chat_model();
+    sandbox.write("bad.json", "{\n'type': 'string'}");
+    sandbox.run(&["run", "absent.gguf", "a", "-jf", "bad.json"]).refused(&["bad.json", "not valid JSON", "line 2"]);
+    sandbox.run(&["run", "chat.gguf", "a", "-j", r#"{"contains": {}}"#]).refused(&["contains"]);
+    sandbox.run(&["run", "chat.gguf", "a", "--grammar", "root ::= absent"]).refused(&["absent"]);
+    assert_eq!(sandbox.run(&["run", "chat.gguf", "a", "-j", "{}", "--grammar", "root ::= \"a\""]).code, Some(2));
 }

@@ -136,3 +136,18 @@ fn a_chat_goes_on_without_a_projector_that_does_not_fit() {
     say(&mut chat, "Why?");
     counts(&mut chat);
 }
+
+#[test]
+fn no_color_leaves_help_and_reasoning_plain() {
+    let sandbox = Sandbox::with_chat_model();
+    sandbox.write("thinking.jinja", "{{ messages[0].content }}{% if add_generation_prompt %}<think>{% endif %}");
+    let thinking = ["run", "chat.gguf", "a", "--chat-template-file", "thinking.jinja", "-n", "3", "-l", "64+100"];
+    for (args, style) in [(&["--help"][..], "\x1b[1m"), (&thinking, "\x1b[2ma")] {
+        for no_color in ["", "1"] {
+            let mut command = sandbox.command(args);
+            command.env("TERM", "xterm").env("NO_COLOR", no_color).env_remove("CLICOLOR");
+            let shown = spawn_command(command, Some(60_000)).unwrap().exp_eof().unwrap();
+            assert_eq!(shown.contains(style), no_color.is_empty(), "{args:?}: {shown:?}");
+        }
+    }
+}
