@@ -5,9 +5,10 @@ use serde::de::DeserializeOwned;
 use ureq::http::StatusCode;
 use url::Url;
 
-use crate::http::{Client, bad_answer, header, interrupted};
+use crate::http::{Client, header};
 use crate::listing::{FileInfo, Listing, is_commit, is_hex};
 use crate::name::Repo;
+use crate::refusal::{bad_answer, interrupted};
 use crate::{Error, Result, convert, disk};
 
 /// The hub sends a thousand files a page.
@@ -103,7 +104,12 @@ impl Api<'_> {
             let (page, next_page): (Vec<_>, _) = self.get_json(&url)?;
             entries.extend(page);
             let Some(next_page) = next_page else { return Ok(entries) };
-            url = next_page;
+            if next_page.origin() == url.origin() {
+                url = next_page;
+            } else {
+                // Mirrors pass on the hub's own link, which their users often cannot reach.
+                url.set_query(next_page.query());
+            }
         }
         Err(bad_answer(self.what, "lists files without end"))
     }

@@ -1,13 +1,14 @@
 //! File operations that both caches need.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use ring::digest;
 
 use crate::Result;
 use crate::error::At;
+use crate::pending::Pending;
 
 /// Creates the folder that `path` lies in, and returns it.
 pub fn create_parent(path: &Path) -> Result<&Path> {
@@ -18,15 +19,42 @@ pub fn create_parent(path: &Path) -> Result<&Path> {
 
 /// Waits for an exclusive lock, which lasts until the file is dropped or the process dies.
 pub fn lock(path: &Path) -> Result<File> {
-    create_parent(path)?;
-    let file = File::options().create(true).truncate(false).write(true).open(path).at(path)?;
-    if let Err(refusal) = file.try_lock() {
-        if matches!(refusal, TryLockError::WouldBlock) {
-            tracing::warn!("waiting for another download or import of this model to finish");
+    wait_for(path, File::try_lock, File::lock)
+}
+
+/// The same for a lock that keeps out only the exclusive one.
+pub fn lock_shared(path: &Path) -> Result<File> {
+    wait_for(path, File::try_lock_shared, File::lock_shared)
+}
+
+/// The exclusive lock, if it is to be had at once.
+pub fn try_lock(path: &Path) -> Option<File> {
+    open_lock(path).ok().filter(|file| file.try_lock().is_ok())
+}
+
+fn wait_for(
+    path: &Path,
+    try_lock: fn(&File) -> Result<(), TryLockError>,
+    lock: fn(&File) -> io::Result<()>,
+) -> Result<File> {
+    let file = open_lock(path)?;
+    match try_lock(&file) {
+        Ok(()) => {}
+        Err(TryLockError::WouldBlock) => {
+            tracing::warn!("waiting for another process that downloads, imports or removes this model");
+            lock(&file).at(path)?;
         }
-        file.lock().at(path)?;
+        // Some clusters' file systems have no locks. A race then costs work or an error, but files are still checked.
+        Err(TryLockError::Error(cause)) if cause.kind() == ErrorKind::Unsupported => {}
+        Err(TryLockError::Error(cause)) => return Err(cause).at(path),
     }
     Ok(file)
+}
+
+fn open_lock(path: &Path) -> Result<File> {
+    create_parent(path)?;
+    // NFS wants a file open for reading to share its lock, and for writing to keep it.
+    File::options().create(true).truncate(false).read(true).write(true).open(path).at(path)
 }
 
 /// Replaces a small file in one step. Writes nothing if it has this content already.
@@ -34,10 +62,9 @@ pub fn write(path: &Path, content: &str) -> Result<()> {
     if fs::read_to_string(path).is_ok_and(|old| old == content) {
         return Ok(());
     }
-    // Unlike a plain temporary file, this one follows the umask, as a cache shared by several users needs.
-    let mut file = tempfile::Builder::new().make_in(create_parent(path)?, |path| File::create_new(path)).at(path)?;
-    file.write_all(content.as_bytes()).at(path)?;
-    file.persist(path).map(drop).map_err(|failure| failure.error).at(path)
+    create_parent(path)?;
+    let pending = Pending::beside(path).at(path)?;
+    pending.file().write_all(content.as_bytes()).and_then(|()| pending.finish(path)).at(path)
 }
 
 /// What a folder holds, sorted. A folder that is missing holds nothing.

@@ -1,19 +1,22 @@
 //! Brings one file to disk: resumed, checked, and under its own name only when whole.
 
-use std::fs::{self, File};
-use std::io::{Read, Seek, Write};
+use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use ring::digest::{Context, SHA256};
 use ureq::http::StatusCode;
 use url::Url;
 
-use crate::error::At;
-use crate::http::{Response, bad_answer, header, interrupted};
+use crate::http::{Response, header};
 use crate::listing::FileInfo;
+use crate::partial::{CHUNK_BYTES, Partial};
+use crate::refusal::{bad_answer, interrupted};
 use crate::{Error, Hub, Result, Stage, disk};
 
-const CHUNK_BYTES: usize = 256 << 10;
+/// The hub's storage may refuse to send a larger file whole, or all the rest of it.
+const MAX_WHOLE_BYTES: u64 = 50_000_000_000;
+/// How much of such a file is asked for at once.
+const PIECE_BYTES: u64 = 1 << 30;
 
 /// One file to fetch. The caller holds a lock on the target.
 pub struct Download<'a> {
@@ -31,8 +34,12 @@ pub struct Download<'a> {
 
 impl Download<'_> {
     pub fn run(&self) -> Result<()> {
-        let mut partial = Partial::open(self.target.with_added_extension("incomplete"))?;
-        let mut inherited = partial.len > 0;
+        let mut partial = Partial::open(self.target)?;
+        // Without a hash, nothing would show what a power cut did to it. The hub lacks one only for small files.
+        if self.listed.is_some_and(|listed| listed.lfs_sha256.is_none()) {
+            partial.clear()?;
+        }
+        let mut inherited = partial.bytes() > 0;
         loop {
             let outcome = self.transfer(&mut partial).and_then(|()| self.verify(&partial));
             match outcome {
@@ -40,8 +47,8 @@ impl Download<'_> {
                 // The damage may lie in what an earlier run left.
                 Err(Error::Corrupt { .. }) if std::mem::take(&mut inherited) => partial.clear()?,
                 Err(error) => {
-                    if partial.len == 0 || matches!(error, Error::Corrupt { .. }) {
-                        disk::remove(&partial.path)?;
+                    if partial.bytes() == 0 || matches!(error, Error::Corrupt { .. }) {
+                        partial.discard()?;
                     }
                     return Err(error);
                 }
@@ -59,10 +66,10 @@ impl Download<'_> {
 
     /// Only failures in a row count against the limit, so a long download survives any number of cuts.
     fn transfer(&self, partial: &mut Partial) -> Result<()> {
-        let (mut failures, mut furthest, mut has_advanced) = (0, partial.len, false);
+        let (mut failures, mut furthest, mut has_advanced) = (0, partial.bytes(), false);
         while let Err(error) = self.attempt(partial) {
-            if partial.len > furthest {
-                (failures, furthest, has_advanced) = (0, partial.len, true);
+            if partial.bytes() > furthest {
+                (failures, furthest, has_advanced) = (0, partial.bytes(), true);
             }
             if !(error.is_transient() || has_advanced && matches!(error, Error::Unreachable { .. })) {
                 return Err(error);
@@ -73,21 +80,25 @@ impl Download<'_> {
     }
 
     fn attempt(&self, partial: &mut Partial) -> Result<()> {
-        if self.listed.is_some_and(|listed| partial.len >= listed.size) {
-            return Ok(());
+        let Some(listed) = self.listed else { return self.receive(self.request_rest(partial)?, partial) };
+        while partial.bytes() < listed.size {
+            self.receive(self.request_rest(partial)?, partial)?;
         }
-        let response = self.request_rest(partial)?;
-        let announced = match content_range(&response) {
-            Some((_, total)) => total,
-            None => response.body().content_length(),
-        };
+        Ok(())
+    }
+
+    /// Appends the body, which is the rest of the file or, of a listed one, at least a byte.
+    fn receive(&self, response: Response, partial: &mut Partial) -> Result<()> {
+        let range = ContentRange::of(&response);
+        let announced = range.map_or_else(|| response.body().content_length(), |range| range.total);
+        let piece_end = range.map(|range| range.end).filter(|&end| self.listed.is_some() && end > partial.bytes());
         let total = self.listed.map(|listed| listed.size).or(announced);
         if self.listed.is_some() && announced.is_some() && announced != total {
             return Err(bad_answer(self.what, "sent something other than the file that it lists"));
         }
         let version = version(&response).unwrap_or_default().to_owned();
         let mut body = response.into_body().into_reader();
-        if self.listed.is_none() && partial.len == 0 {
+        if self.listed.is_none() && partial.bytes() == 0 {
             let mut magic = Vec::new();
             body.by_ref().take(4).read_to_end(&mut magic).map_err(|cause| interrupted(self.what, cause))?;
             self.expect_gguf(&magic)?;
@@ -96,14 +107,14 @@ impl Download<'_> {
         }
         let mut chunk = vec![0; CHUNK_BYTES];
         loop {
-            self.hub.report(Stage::Download, self.name, partial.len, total.unwrap_or(0));
+            self.hub.report(Stage::Download, self.name, partial.bytes(), total.unwrap_or(0));
             match (body.read(&mut chunk).map_err(|cause| interrupted(self.what, cause))?, total) {
-                (0, Some(total)) if partial.len < total => {
-                    let cause = format!("after {} of {total} bytes", partial.len);
+                (0, Some(total)) if partial.bytes() < piece_end.unwrap_or(total) => {
+                    let cause = format!("after {} of {total} bytes", partial.bytes());
                     return Err(Error::Interrupted { what: self.what.to_owned(), cause });
                 }
                 (0, _) => return Ok(()),
-                (len, Some(total)) if partial.len + len as u64 > total => return Err(self.corrupt("size")),
+                (len, Some(total)) if partial.bytes() + len as u64 > total => return Err(self.corrupt("size")),
                 (len, _) => partial.append(&chunk[..len])?,
             }
         }
@@ -113,15 +124,17 @@ impl Download<'_> {
     fn request_rest(&self, partial: &mut Partial) -> Result<Response> {
         let client = &self.hub.client;
         let held = self.held_version();
-        if partial.len > 0 && (self.listed.is_some() || held.is_some()) {
-            let mut headers = vec![("Range", format!("bytes={}-", partial.len))];
+        let vast = self.listed.filter(|listed| listed.size > MAX_WHOLE_BYTES);
+        if vast.is_some() || partial.bytes() > 0 && (self.listed.is_some() || held.is_some()) {
+            let last = vast.map(|listed| (listed.size.min(partial.bytes() + PIECE_BYTES) - 1).to_string());
+            let mut headers = vec![("Range", format!("bytes={}-{}", partial.bytes(), last.unwrap_or_default()))];
             headers.extend(held.clone().map(|version| ("If-Range", version)));
             match client.get(self.what, self.url, &headers) {
                 Ok(whole) if whole.status() == StatusCode::OK => return partial.clear().map(|()| whole),
                 Ok(rest) => {
                     // Some servers honour Range but not If-Range.
                     let same_file = held.is_none() || version(&rest) == held.as_deref();
-                    if same_file && content_range(&rest).is_some_and(|(start, _)| start == partial.len) {
+                    if same_file && ContentRange::of(&rest).is_some_and(|range| range.start == partial.bytes()) {
                         return Ok(rest);
                     }
                 }
@@ -130,6 +143,9 @@ impl Download<'_> {
             }
         }
         let whole = client.get(self.what, self.url, &[])?;
+        if whole.status() == StatusCode::PARTIAL_CONTENT {
+            return Err(bad_answer(self.what, "sent a part of the file when asked for all of it"));
+        }
         partial.clear().map(|()| whole)
     }
 
@@ -145,11 +161,10 @@ impl Download<'_> {
 
     fn verify(&self, partial: &Partial) -> Result<()> {
         let Some(listed) = self.listed else { return Ok(()) };
-        if partial.len != listed.size {
+        if partial.bytes() != listed.size {
             return Err(self.corrupt("size"));
         }
-        let digest = disk::hex(partial.digest.clone().finish().as_ref());
-        if listed.lfs_sha256.as_ref().is_some_and(|expected| *expected != digest) {
+        if listed.lfs_sha256.as_ref().is_some_and(|expected| *expected != partial.sha256()) {
             return Err(self.corrupt("SHA-256"));
         }
         Ok(())
@@ -173,53 +188,25 @@ fn version(response: &Response) -> Option<&str> {
     header(response, "etag").filter(|etag| !etag.starts_with("W/")).or_else(|| header(response, "last-modified"))
 }
 
-/// Where a partial response starts, and the size of the whole file if the server knows it.
-fn content_range(response: &Response) -> Option<(u64, Option<u64>)> {
-    let (range, total) = header(response, "content-range")?.strip_prefix("bytes ")?.split_once('/')?;
-    Some((range.split_once('-')?.0.parse().ok()?, total.parse().ok()))
+/// What a partial response holds.
+#[derive(Clone, Copy)]
+struct ContentRange {
+    start: u64,
+    /// Just past its last byte.
+    end: u64,
+    /// The size of the whole file, if the server knows it.
+    total: Option<u64>,
 }
 
-/// The start of a file, with the hash of the bytes so far.
-struct Partial {
-    path: PathBuf,
-    file: File,
-    len: u64,
-    digest: Context,
-}
-
-impl Partial {
-    fn open(path: PathBuf) -> Result<Self> {
-        disk::create_parent(&path)?;
-        let mut file = File::options().create(true).truncate(false).read(true).write(true).open(&path).at(&path)?;
-        let len = file.metadata().at(&path)?.len();
-        let (mut digest, mut buffer) = (Context::new(&SHA256), vec![0; CHUNK_BYTES]);
-        for start in (0..len).step_by(CHUNK_BYTES) {
-            let chunk = &mut buffer[..(len - start).min(CHUNK_BYTES as u64) as usize];
-            file.read_exact(chunk).at(&path)?;
-            digest.update(chunk);
-        }
-        Ok(Self { path, file, len, digest })
-    }
-
-    fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.file.write_all(bytes).at(&self.path)?;
-        self.digest.update(bytes);
-        self.len += bytes.len() as u64;
-        Ok(())
-    }
-
-    fn clear(&mut self) -> Result<()> {
-        if self.len > 0 {
-            self.file.set_len(0).and_then(|()| self.file.rewind()).at(&self.path)?;
-            (self.len, self.digest) = (0, Context::new(&SHA256));
-        }
-        Ok(())
-    }
-
-    fn finish(self, target: &Path) -> Result<()> {
-        // Without this, a power cut could leave the final name on a file with holes.
-        self.file.sync_all().at(&self.path)?;
-        drop(self.file);
-        fs::rename(&self.path, target).at(target)
+impl ContentRange {
+    fn of(response: &Response) -> Option<Self> {
+        let range = header(response, "content-range").filter(|_| response.status() == StatusCode::PARTIAL_CONTENT)?;
+        let (range, total) = range.strip_prefix("bytes ")?.split_once('/')?;
+        let (first, last) = range.split_once('-')?;
+        Some(Self {
+            start: first.parse().ok()?,
+            end: last.parse::<u64>().ok()?.checked_add(1)?,
+            total: total.parse().ok(),
+        })
     }
 }

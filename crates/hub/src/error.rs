@@ -4,6 +4,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ureq::http::StatusCode;
+
 use crate::convert::{self, Quantization};
 
 /// The result of finding, fetching or removing a model.
@@ -48,8 +50,8 @@ pub enum Error {
     Gated(String),
     #[error("{0}: the hub rejected the token; set HF_TOKEN to one from https://huggingface.co/settings/tokens")]
     BadToken(String),
-    #[error("{what}: {host} answered {status}; {}", advice_for(*.status))]
-    Status { what: String, host: String, status: ureq::http::StatusCode, retry_after: Option<Duration> },
+    #[error("{what}: {host} answered {status}{}; {}", quoted(.said), advice_for(*.status, *.retry_after))]
+    Status { what: String, host: String, status: StatusCode, said: Option<String>, retry_after: Option<Duration> },
     #[error("{what}: cannot reach {host} ({cause}); check the network and any proxy, then try again")]
     Unreachable { what: String, host: String, cause: String },
     #[error("{what}: the transfer broke off ({cause}); run the command again to resume it")]
@@ -77,16 +79,26 @@ pub enum Error {
     Import(#[from] convert::Error),
 }
 
-fn advice_for(status: ureq::http::StatusCode) -> &'static str {
+fn quoted(said: &Option<String>) -> String {
+    said.as_ref().map(|said| format!(" ({said:?})")).unwrap_or_default()
+}
+
+fn advice_for(status: StatusCode, retry_after: Option<Duration>) -> String {
+    let time = |usual: &str| retry_after.map_or(usual.to_owned(), |time| format!("{} s", time.as_secs()));
     match status.as_u16() {
-        401 | 403 => "check the spelling and any proxy; a gated or private repo needs HF_TOKEN",
-        429 => "wait a few minutes and try again (on the hub, HF_TOKEN raises the limit)",
-        500.. => "try again later",
-        _ => "check the spelling of the name or address",
+        401 | 403 => "check the spelling and any proxy; a gated or private repo needs HF_TOKEN".to_owned(),
+        429 => format!("wait {} and try again (on the hub, HF_TOKEN raises the limit)", time("a few minutes")),
+        500.. => format!("try again in {}", time("a while")),
+        _ => "check the spelling of the name or address".to_owned(),
     }
 }
 
 impl Error {
+    /// How long the server asked to be left alone.
+    pub(crate) fn asked_wait(&self) -> Duration {
+        if let Self::Status { retry_after: Some(time), .. } = self { *time } else { Duration::ZERO }
+    }
+
     /// Whether the same request may well succeed a moment later.
     pub(crate) fn is_transient(&self) -> bool {
         match self {
@@ -104,8 +116,12 @@ pub(crate) trait At<T> {
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T> {
         self.map_err(|cause| match cause.kind() {
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Error::DiskFull(path.to_owned()),
+            kind if is_full(kind) => Error::DiskFull(path.to_owned()),
             _ => Error::Io { path: path.to_owned(), cause },
         })
     }
+}
+
+pub(crate) fn is_full(kind: ErrorKind) -> bool {
+    matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
 }

@@ -1,6 +1,5 @@
-//! Requests: redirects, the token, retries, and what a refusal means.
+//! Requests: redirects, the token and retries.
 
-use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,10 +8,13 @@ use ureq::http::{Method, StatusCode};
 use ureq::tls::{RootCerts, TlsConfig};
 use url::{Host, Url};
 
+use crate::refusal::{bad_answer, failure, refusal};
 use crate::{Error, Result, Settings};
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_RETRIES: u32 = 5;
+/// In first pauses, which are seconds. The hub's limits start anew every five minutes.
+const MAX_WAIT: u32 = 300;
 
 pub type Response = ureq::http::Response<ureq::Body>;
 
@@ -22,6 +24,8 @@ pub struct Client {
     endpoint: Url,
     token: Option<String>,
     retry_pause: Duration,
+    /// The longest wait that a server may ask for. A longer one is an error at once.
+    pub max_wait: Duration,
     pub offline: bool,
 }
 
@@ -53,7 +57,8 @@ impl Client {
             .timeout_per_read(patience)
             .timeout_per_write(patience);
         let Settings { token, retry_pause, offline, .. } = settings.clone();
-        Ok(Self { agent: config.build().new_agent(), endpoint, token, retry_pause, offline })
+        let max_wait = retry_pause * MAX_WAIT;
+        Ok(Self { agent: config.build().new_agent(), endpoint, token, retry_pause, max_wait, offline })
     }
 
     /// An address on the hub. Each segment is escaped, slashes included.
@@ -139,12 +144,16 @@ impl Client {
 
     /// Counts a failure and waits before the next try, or gives the error back if there have been too many.
     pub fn pause(&self, error: Error, failures: &mut u32) -> Result<()> {
-        if *failures == MAX_RETRIES {
+        let asked = error.asked_wait();
+        if *failures == MAX_RETRIES || asked > self.max_wait {
             return Err(error);
         }
-        let asked = if let Error::Status { retry_after, .. } = error { retry_after } else { None };
-        let pause = asked.unwrap_or_default().clamp(self.retry_pause * (1 << *failures), self.retry_pause * 60);
-        tracing::info!("trying again in {pause:?} after: {error}");
+        let pause = asked + self.retry_pause * (1 << *failures);
+        if asked.is_zero() {
+            tracing::info!("trying again in {pause:?} after: {error}");
+        } else {
+            tracing::warn!("trying again in {pause:?} after: {error}");
+        }
         std::thread::sleep(pause);
         *failures += 1;
         Ok(())
@@ -162,49 +171,4 @@ fn is_this_machine(url: &Url) -> bool {
 
 pub fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
-}
-
-pub fn bad_answer(what: &str, fault: impl Into<String>) -> Error {
-    Error::BadAnswer { what: what.to_owned(), fault: fault.into() }
-}
-
-pub fn interrupted(what: &str, cause: impl Into<ureq::Error>) -> Error {
-    let cause = match cause.into() {
-        ureq::Error::Timeout(_) => "the server stopped sending".to_owned(),
-        ureq::Error::Io(error) => error.to_string(),
-        other => other.to_string(),
-    };
-    Error::Interrupted { what: what.to_owned(), cause }
-}
-
-/// A connection that broke is worth retrying. One that cannot be made is not, so that being offline shows at once.
-fn failure(what: &str, host: &str, error: ureq::Error) -> Error {
-    use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
-    let cause = match &error {
-        ureq::Error::Timeout(ureq::Timeout::PerRead | ureq::Timeout::PerWrite) => return interrupted(what, error),
-        ureq::Error::Io(io)
-            if matches!(io.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof) =>
-        {
-            return interrupted(what, error);
-        }
-        ureq::Error::Io(io) => io.to_string(),
-        other => other.to_string(),
-    };
-    Error::Unreachable { what: what.to_owned(), host: host.to_owned(), cause }
-}
-
-fn refusal(what: &str, host: String, response: &Response) -> Error {
-    let (what, status) = (what.to_owned(), response.status());
-    match (header(response, "x-error-code"), header(response, "x-error-message")) {
-        (Some("GatedRepo"), _) => Error::Gated(what),
-        (Some("RepoNotFound"), _) => Error::NoRepo(what),
-        (Some("RevisionNotFound"), _) => Error::NoRevision(what),
-        (_, Some("Invalid credentials in Authorization header")) => Error::BadToken(what),
-        // So that private names stay secret, the hub asks for a login whether or not the repo exists.
-        (_, Some(_)) if status == StatusCode::UNAUTHORIZED => Error::NoRepo(what),
-        _ => {
-            let retry_after = header(response, "retry-after").and_then(|seconds| seconds.parse().ok());
-            Error::Status { what, host, status, retry_after: retry_after.map(Duration::from_secs) }
-        }
-    }
 }

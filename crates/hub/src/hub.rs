@@ -1,10 +1,11 @@
 //! The way from a MODEL argument to a file.
 
 use std::ffi::OsStr;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::convert::{PEFT_CONFIG, PEFT_WEIGHTS};
+use crate::convert::{self, PEFT_CONFIG, PEFT_WEIGHTS};
 use crate::http::Client;
 use crate::name::Name;
 use crate::{Error, Result, Settings, disk, folder, repo, web};
@@ -14,6 +15,7 @@ use crate::{Error, Result, Settings, disk, folder, repo, web};
 pub struct Hub {
     pub(crate) hub_cache: PathBuf,
     pub(crate) own_cache: PathBuf,
+    pub(crate) may_link: bool,
     pub(crate) client: Client,
     progress: Arc<dyn Fn(Progress<'_>) + Send + Sync>,
 }
@@ -60,7 +62,8 @@ impl Hub {
     /// Touches neither disk nor network until a model is asked for.
     pub fn new(settings: Settings) -> Result<Self> {
         let client = Client::new(&settings)?;
-        Ok(Self { hub_cache: settings.hub_cache, own_cache: settings.own_cache, client, progress: Arc::new(|_| ()) })
+        let Settings { hub_cache, own_cache, may_link, .. } = settings;
+        Ok(Self { hub_cache, own_cache, may_link, client, progress: Arc::new(|_| ()) })
     }
 
     /// Reports downloads and imports as they advance.
@@ -106,7 +109,7 @@ impl Hub {
             Name::Repo { repo, tag } => repo::projector(self, &repo, tag.as_deref())?,
             Name::Url(url) => Some(web::find(self, &url, Goal::Gguf)?),
         };
-        found.ok_or_else(|| Error::NoProjector(name.as_ref().display().to_string()))
+        unless_pointer(found.ok_or_else(|| Error::NoProjector(name.as_ref().display().to_string()))?)
     }
 
     /// A LoRA adapter as a GGUF file, downloaded and imported if need be. The name is a GGUF file or its URL, or a folder
@@ -121,6 +124,7 @@ impl Hub {
             Name::Repo { repo, tag } => repo::adapter(self, &repo, tag.as_deref(), model),
             Name::Url(url) => web::find(self, &url, Goal::Gguf),
         }
+        .and_then(unless_pointer)
     }
 
     /// The model as it was published, a safetensors folder or a GGUF file, downloaded if need be.
@@ -135,6 +139,7 @@ impl Hub {
             Name::Repo { repo, tag } => repo::find(self, &repo, tag.as_deref(), goal),
             Name::Url(url) => web::find(self, &url, goal),
         }
+        .and_then(unless_pointer)
     }
 
     fn projector_of(&self, model: &OsStr, goal: Goal, found: &Path) -> Result<Option<PathBuf>> {
@@ -148,6 +153,15 @@ impl Hub {
     pub(crate) fn report(&self, stage: Stage, name: &str, done: u64, total: u64) {
         (self.progress)(Progress { stage, name, done, total });
     }
+}
+
+/// A repo that was cloned without git-lfs has a few lines of text under each model's name.
+fn unless_pointer(path: PathBuf) -> Result<PathBuf> {
+    const MAX_POINTER_BYTES: u64 = 1024;
+    if path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_POINTER_BYTES) {
+        convert::Error::check_not_pointer(&path, &fs::read(&path).unwrap_or_default())?;
+    }
+    Ok(path)
 }
 
 pub(crate) fn warn_of_projector(error: &Error) {

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
+use crate::listing::Listing;
 use crate::name::{Name, Repo, with_tag};
-use crate::pick::{self, Ggufs};
+use crate::pick::{self, Choice, Ggufs};
+use crate::repo::as_stored;
 use crate::repo_cache::RepoCache;
 use crate::store::{Entry, IMPORTS, URLS};
 use crate::{Error, Hub, Result, convert, disk, folder, web};
@@ -54,6 +56,17 @@ impl Hub {
         Ok(by_name.into_values().collect())
     }
 
+    /// The repos and URLs with downloads that are not finished, and the bytes that those take.
+    pub fn unfinished(&self) -> Vec<(String, u64)> {
+        let repos = RepoCache::ids(self).into_iter().filter_map(|id| {
+            let partials = RepoCache::new(self, &id).partials().into_iter().map(|(_, path)| path);
+            Some((Repo::parse(&id)?.to_string(), partials.collect()))
+        });
+        let urls = Entry::all(self, URLS).into_iter().map(|entry| (entry.source.clone(), web::arriving(&entry)));
+        let size = |files: Vec<PathBuf>| files.iter().filter_map(|file| disk::size(file)).sum::<u64>();
+        repos.chain(urls).map(|(name, files)| (name, size(files))).filter(|&(_, bytes)| bytes > 0).collect()
+    }
+
     fn models_in(&self, id: &str) -> Vec<CachedModel> {
         let cache = RepoCache::new(self, id);
         let (mut models, mut seen) = (Vec::new(), HashSet::new());
@@ -86,7 +99,7 @@ impl Hub {
         let freed = match Name::parse(model.as_ref())? {
             Name::File(_) => return Err(Error::OwnFile(name)),
             Name::Folder { path, tag } => folder::imports(self, &path).remove(tag.as_deref())?,
-            Name::Repo { repo, tag } => self.remove_from_repo(&repo, tag.as_deref())?,
+            Name::Repo { repo, tag } => self.remove_from_repo(&as_stored(self, &repo), tag.as_deref())?,
             Name::Url(url) => web::entry(self, &url).remove(None)?,
         };
         freed.ok_or(Error::NotCached(name))
@@ -95,7 +108,12 @@ impl Hub {
     /// Without a revision, all revisions are meant.
     fn remove_from_repo(&self, repo: &Repo, tag: Option<&str>) -> Result<Option<u64>> {
         let cache = RepoCache::new(self, &repo.id);
+        let _lock = cache.lock_for_removal()?;
         let mut freed = Vec::new();
+        if tag.is_some() {
+            let wanted = Vec::from_iter(cache.own_listings().iter().flat_map(|listing| blobs_of(listing, tag)));
+            freed.extend(cache.remove_partials(|blob| wanted.iter().any(|wanted| wanted == blob))?);
+        }
         for entry in Entry::all(self, IMPORTS) {
             let name = repo.to_string();
             if entry.source.strip_prefix(&name).is_some_and(|rest| rest.is_empty() || rest.starts_with('@')) {
@@ -125,6 +143,16 @@ impl Hub {
         }
         Ok(freed.into_iter().reduce(|sum, bytes| sum + bytes))
     }
+}
+
+/// The blobs of the weights that `tag` is got from.
+fn blobs_of(listing: &Listing, tag: Option<&str>) -> Vec<String> {
+    let names = match pick::choose("", &listing.names(), tag) {
+        Ok(Choice::Gguf(parts)) => parts,
+        Ok(Choice::Import(_)) => listing.names().into_iter().filter(|name| name.ends_with(".safetensors")).collect(),
+        Err(_) => Vec::new(),
+    };
+    names.iter().filter_map(|name| Some(listing.files.get(name)?.blob().to_owned())).collect()
 }
 
 /// Those of a model's `parts` that are among `files`, and its projector unless another model there uses that too.

@@ -11,6 +11,7 @@ use crate::disk::stays_inside;
 use crate::{Error, Result};
 
 const HUB_HOSTS: [&str; 3] = ["huggingface.co", "www.huggingface.co", "hf.co"];
+const HUB_PREFIX: &str = "hf.co/";
 
 /// A parsed MODEL. A `tag` is what follows the colon: a type, or the path of a file or folder in a repo.
 pub enum Name {
@@ -50,7 +51,7 @@ impl Name {
         if text.contains("://") {
             return Self::parse_url(text, text);
         }
-        if text.split_once('/').is_some_and(|(host, _)| HUB_HOSTS.contains(&host)) {
+        if text.split_once('/').is_some_and(|(host, _)| HUB_HOSTS.contains(&host.to_lowercase().as_str())) {
             return Self::parse_url(&format!("https://{text}"), text);
         }
         let (base, tag) = split_tag(text);
@@ -77,6 +78,8 @@ impl Name {
             return Ok(Self::Url(url));
         }
         let (page, tag) = split_tag(url.path());
+        // A pull request is the one revision whose slashes the hub's links leave as they are.
+        let page = page.replacen("/refs/pr/", "/refs%2Fpr%2F", 1);
         let parts: Vec<_> = page.split('/').filter(|part| !part.is_empty()).map(decode).collect();
         let parts: Vec<_> = parts.iter().map(String::as_str).collect();
         let (repo, inside) = match parts[..] {
@@ -116,6 +119,8 @@ impl Repo {
     /// Reads `owner/name[@revision]`, by the hub's rules for names.
     pub fn parse(text: &str) -> Option<Self> {
         let (id, revision) = text.split_once('@').unwrap_or((text, "main"));
+        // That is how the address to clone ends, and no name may.
+        let id = id.strip_suffix(".git").unwrap_or(id);
         let (owner, name) = id.split_once('/')?;
         let is_valid = |part: &str| {
             part.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
@@ -124,6 +129,11 @@ impl Repo {
         };
         (is_valid(owner) && is_valid(name) && stays_inside(revision))
             .then(|| Self { id: id.to_owned(), revision: (revision != "main").then(|| revision.to_owned()) })
+    }
+
+    /// Reads what a repo displays as.
+    pub fn of_name(name: &str) -> Option<Self> {
+        Self::parse(name.strip_prefix(HUB_PREFIX).unwrap_or(name))
     }
 
     /// The revision as the hub and the cache name it.
@@ -135,7 +145,7 @@ impl Repo {
 impl fmt::Display for Repo {
     /// Writes what [`Name::parse`] reads back as this repo.
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let prefix = if self.id.to_lowercase().ends_with(".gguf") { "hf.co/" } else { "" };
+        let prefix = if self.id.to_lowercase().ends_with(".gguf") { HUB_PREFIX } else { "" };
         write!(f, "{prefix}{}", self.id)?;
         self.revision.iter().try_for_each(|revision| write!(f, "@{revision}"))
     }

@@ -1,7 +1,9 @@
 //! One repo's folder in the Hugging Face cache, laid out as `huggingface_hub` does it.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fs::{self, File};
+use std::io;
 #[cfg(unix)]
 use std::os::unix::fs::symlink;
 #[cfg(windows)]
@@ -10,13 +12,19 @@ use std::path::{Path, PathBuf};
 
 use crate::error::At;
 use crate::listing::{FileInfo, Listing, is_commit};
-use crate::{Hub, Result, disk};
+use crate::pending::Pending;
+use crate::{Hub, Result, disk, partial};
+
+/// Shared by those who fetch into the folder or import from it, and exclusive for a removal.
+const REPO_LOCK: &str = "chaski.lock";
 
 pub struct RepoCache {
     folder: PathBuf,
     locks: PathBuf,
     /// Ours are kept apart: one in `trees/` makes `huggingface_hub` reject, offline, a snapshot that it accepted.
     listings: PathBuf,
+    may_link: bool,
+    hold: OnceCell<Option<File>>,
 }
 
 impl RepoCache {
@@ -26,7 +34,23 @@ impl RepoCache {
             folder: hub.hub_cache.join(&name),
             locks: hub.hub_cache.join(".locks").join(&name),
             listings: hub.own_cache.join("listings").join(&name),
+            may_link: hub.may_link,
+            hold: OnceCell::new(),
         }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.folder.exists()
+    }
+
+    /// Makes removals wait until this is dropped. A cache that is read-only has no need of that.
+    pub fn hold(&self) {
+        self.hold.get_or_init(|| disk::lock_shared(&self.locks.join(REPO_LOCK)).ok());
+    }
+
+    /// Waits until nobody [holds](Self::hold) the repo, and keeps them out.
+    pub fn lock_for_removal(&self) -> Result<Option<File>> {
+        self.exists().then(|| disk::lock(&self.locks.join(REPO_LOCK))).transpose()
     }
 
     /// The ids of all model repos in the cache.
@@ -80,6 +104,11 @@ impl RepoCache {
         Listing::load(&self.listings.join(&name)).or_else(|| Listing::load(&self.folder.join("trees").join(&name)))
     }
 
+    /// The listings of all commits that chaski has set out to fetch from.
+    pub fn own_listings(&self) -> Vec<Listing> {
+        disk::children(&self.listings).iter().filter_map(|path| Listing::load(path)).collect()
+    }
+
     pub fn save_listing(&self, commit: &str, listing: &Listing) -> Result<()> {
         listing.save(&self.listings.join(format!("{commit}.json")))
     }
@@ -90,17 +119,49 @@ impl RepoCache {
 
     /// Takes the lock that `huggingface_hub` takes for this blob.
     pub fn lock(&self, info: &FileInfo) -> Result<File> {
-        disk::lock(&self.locks.join(format!("{}.lock", info.blob())))
+        disk::lock(&self.lock_path(info.blob()))
     }
 
-    /// Gives a blob its name in a snapshot. Where links are not allowed, the blob moves there.
+    fn lock_path(&self, blob: &str) -> PathBuf {
+        self.locks.join(format!("{blob}.lock"))
+    }
+
+    /// Gives a blob its name in a snapshot. Where links are not allowed, the blob itself or a copy goes there.
     pub fn link(&self, commit: &str, name: &str, info: &FileInfo) -> Result<()> {
-        let pointer = self.snapshot(commit).join(name);
+        let (pointer, blob) = (self.snapshot(commit).join(name), self.blob(info));
         disk::create_parent(&pointer)?;
         disk::remove(&pointer)?;
         let up = name.split('/').map(|_| "..");
         let relative: PathBuf = up.chain(["..", "blobs", info.blob()]).collect();
-        symlink(relative, &pointer).or_else(|_| fs::rename(self.blob(info), &pointer)).at(&pointer)
+        if self.may_link && symlink(relative, &pointer).is_ok() {
+            Ok(())
+        } else if blob.is_symlink() || self.linked_blobs().contains(&blob) {
+            let copy = Pending::beside(&pointer).at(&pointer)?;
+            io::copy(&mut File::open(&blob).at(&blob)?, &mut copy.file()).at(&pointer)?;
+            copy.finish(&pointer).at(&pointer)
+        } else {
+            fs::rename(blob, &pointer).at(&pointer)
+        }
+    }
+
+    /// The blobs that have partly arrived, with their partial files. `huggingface_hub` names its own otherwise.
+    pub fn partials(&self) -> Vec<(String, PathBuf)> {
+        let of_file = |path: PathBuf| {
+            let (blob, extension) = disk::file_name(&path).split_once('.')?;
+            (extension == partial::EXTENSION).then(|| (blob.to_owned(), path.clone()))
+        };
+        disk::children(&self.folder.join("blobs")).into_iter().filter_map(of_file).collect()
+    }
+
+    /// Removes the partial files of these blobs, unless they are still growing. Returns the bytes freed, if any went.
+    pub fn remove_partials(&self, is_unwanted: impl Fn(&str) -> bool) -> Result<Option<u64>> {
+        let mut freed = None;
+        for (blob, path) in self.partials().into_iter().filter(|(blob, _)| is_unwanted(blob)) {
+            if let Some(_lock) = disk::try_lock(&self.lock_path(&blob)) {
+                *freed.get_or_insert(0) += disk::remove(&path)?;
+            }
+        }
+        Ok(freed)
     }
 
     /// Takes files out of a snapshot, with the blobs that nothing else uses. Returns the bytes freed.
@@ -108,13 +169,11 @@ impl RepoCache {
         let pointers: Vec<_> = names.iter().map(|name| self.snapshot(commit).join(name)).collect();
         let blobs: Vec<_> = pointers.iter().filter_map(|pointer| self.blob_behind(pointer)).collect();
         let mut freed = pointers.iter().map(|pointer| disk::remove(pointer)).sum::<Result<u64>>()?;
-        let snapshots = self.folder.join("snapshots");
-        let left = disk::files_under(&snapshots, usize::MAX);
-        let in_use: HashSet<_> = left.iter().filter_map(|name| self.blob_behind(&snapshots.join(name))).collect();
+        let in_use = self.linked_blobs();
         for blob in blobs.iter().filter(|blob| !in_use.contains(*blob)) {
             freed += disk::remove(blob)?;
         }
-        if left.is_empty() && disk::children(&self.folder.join("blobs")).is_empty() {
+        if ["snapshots", "blobs"].iter().all(|part| disk::files_under(&self.folder.join(part), usize::MAX).is_empty()) {
             self.remove()?;
         }
         Ok(freed)
@@ -123,7 +182,13 @@ impl RepoCache {
     /// Removes the whole repo. Returns the bytes freed, or nothing if it was not there.
     pub fn remove(&self) -> Result<Option<u64>> {
         disk::remove(&self.listings)?;
-        self.folder.exists().then(|| disk::remove(&self.folder)).transpose()
+        self.exists().then(|| disk::remove(&self.folder)).transpose()
+    }
+
+    fn linked_blobs(&self) -> HashSet<PathBuf> {
+        let snapshots = self.folder.join("snapshots");
+        let names = disk::files_under(&snapshots, usize::MAX);
+        names.iter().filter_map(|name| self.blob_behind(&snapshots.join(name))).collect()
     }
 
     /// Always a path in this repo's `blobs/`, wherever the link points.

@@ -1,7 +1,8 @@
 //! Where the hub and the caches are, from the variables that `huggingface_hub` reads.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
@@ -16,6 +17,8 @@ pub struct Settings {
     pub hub_cache: PathBuf,
     /// chaski's own folder: imports, downloads from other sites, and repo listings.
     pub own_cache: PathBuf,
+    /// Whether snapshots may be made of links to blobs, where the system allows that.
+    pub may_link: bool,
     /// The hub's address.
     pub endpoint: String,
     /// Sent to the endpoint, and to no other host.
@@ -37,6 +40,7 @@ impl Settings {
         Self {
             hub_cache: hf_home.join("hub"),
             own_cache: hf_home.join("assets").join("chaski"),
+            may_link: true,
             endpoint: "https://huggingface.co".to_owned(),
             token: None,
             offline: false,
@@ -56,18 +60,36 @@ impl Settings {
             .ok_or_else(|| Error::Settings("there is no home folder for the model cache; set HF_HOME".to_owned()))?;
         let token_file = path("HF_TOKEN_PATH").unwrap_or_else(|| hf_home.join("token"));
         let is_true = |value: String| ["1", "ON", "YES", "TRUE"].contains(&value.to_uppercase().as_str());
+        let flag = |name| text(name).is_some_and(is_true);
+        let token = || text("HF_TOKEN").or_else(|| text("HUGGING_FACE_HUB_TOKEN")).or_else(|| read_token(&token_file));
+        let assets = path("HF_ASSETS_CACHE").or_else(|| path("HUGGINGFACE_ASSETS_CACHE"));
+        // The first is llama.cpp's, which keeps the same layout there.
+        let hub_cache = ["LLAMA_CACHE", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"].into_iter().find_map(path);
         let seconds = |value: String| Duration::try_from_secs_f64(value.parse().ok()?).ok().filter(|d| !d.is_zero());
         let defaults = Self::new(hf_home);
         Ok(Self {
-            hub_cache: path("HF_HUB_CACHE").or_else(|| path("HUGGINGFACE_HUB_CACHE")).unwrap_or(defaults.hub_cache),
-            own_cache: path("HF_ASSETS_CACHE").map_or(defaults.own_cache, |assets| assets.join("chaski")),
+            hub_cache: hub_cache.unwrap_or(defaults.hub_cache),
+            own_cache: assets.map_or(defaults.own_cache, |assets| assets.join("chaski")),
+            may_link: !flag("HF_HUB_DISABLE_SYMLINKS"),
             endpoint: text("HF_ENDPOINT").unwrap_or(defaults.endpoint),
-            token: text("HF_TOKEN").or_else(|| trimmed(&fs::read_to_string(token_file).ok()?)),
-            offline: text("HF_HUB_OFFLINE").is_some_and(is_true),
+            token: if flag("HF_HUB_DISABLE_IMPLICIT_TOKEN") { None } else { token() },
+            offline: text("HF_HUB_OFFLINE").or_else(|| text("TRANSFORMERS_OFFLINE")).is_some_and(is_true),
             proxy: Proxy::try_from_env(),
             stall_timeout: text("HF_HUB_DOWNLOAD_TIMEOUT").and_then(seconds).unwrap_or(defaults.stall_timeout),
             ..defaults
         })
+    }
+}
+
+/// A file that cannot be used is no reason to refuse public models.
+fn read_token(path: &Path) -> Option<String> {
+    match fs::read_to_string(path) {
+        Ok(text) => trimmed(&text),
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => None,
+        Err(cause) => {
+            tracing::warn!("the token in {} is not used: {cause}", path.display());
+            None
+        }
     }
 }
 

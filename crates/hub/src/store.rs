@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use crate::convert::{self, Base, IMPORT_VERSION, Quantization};
+use crate::error::is_full;
 use crate::name::with_tag;
-use crate::{Hub, Result, Stage, disk};
+use crate::{Error, Hub, Result, Stage, disk, pending};
 
 pub const IMPORTS: &str = "imports";
 pub const URLS: &str = "urls";
@@ -95,9 +96,10 @@ impl Entry {
         self.projectors().filter(|import| import.state.starts_with(state)).max_by_key(|import| import.is_current)
     }
 
-    /// The import of this type, however old.
+    /// The newest import of this type, however old its importer.
     pub fn import(&self, tag: Option<&str>) -> Option<Import> {
-        self.imports().filter(|import| import.has_tag(tag)).max_by_key(|import| import.is_current)
+        let made = |import: &Import| import.path.metadata().and_then(|file| file.modified()).ok();
+        self.imports().filter(|import| import.has_tag(tag)).max_by_key(|import| (import.is_current, made(import)))
     }
 
     /// The import of the source in this state. If there is none, `fetch` gives the folder to make it from.
@@ -111,13 +113,16 @@ impl Entry {
         let tag = quantization.map(|quantization| quantization.to_string());
         let tag = tag.as_deref();
         let target = self.path(tag.unwrap_or(OWN_PRECISION), state);
+        let outdated = || self.imports().filter(|import| import.has_tag(tag) && import.path != target);
         if target.is_file() {
+            // Its maker may have been killed before it got to these, or have found them in use.
+            discard(outdated());
             return Ok(target);
         }
         let source = fetch()?;
         let _lock =
             self.make(hub, &target, tag, |progress| convert::convert(&source, &target, quantization, progress))?;
-        discard(self.imports().filter(|import| import.has_tag(tag) && import.path != target));
+        discard(outdated());
         discard(self.orphans());
         Ok(target)
     }
@@ -166,10 +171,13 @@ impl Entry {
     ) -> Result<File> {
         let lock = self.open_for_writing()?;
         if !target.is_file() {
-            self.remove_debris()?;
-            Self::sweep(hub);
+            // A source whose import was killed may never be asked for again.
+            disk::children(&hub.own_cache.join(IMPORTS)).iter().for_each(|folder| pending::sweep(folder));
             let name = with_tag(&self.source, tag);
-            write(&|done, total| hub.report(Stage::Import, &name, done, total))?;
+            match write(&|done, total| hub.report(Stage::Import, &name, done, total)) {
+                Err(error) if error.in_writing.is_some_and(is_full) => return Err(Error::DiskFull(target.to_owned())),
+                outcome => outcome?,
+            }
         }
         Ok(lock)
     }
@@ -198,25 +206,6 @@ impl Entry {
             freed += disk::remove(&self.folder)?;
         }
         Ok(Some(freed))
-    }
-
-    /// Clears up after killed imports of other sources. A running one holds its lock.
-    fn sweep(hub: &Hub) {
-        for entry in Self::all(hub, IMPORTS) {
-            let idle = File::open(&entry.lock).ok().filter(|lock| lock.try_lock().is_ok());
-            if let Some(Err(error)) = idle.as_ref().map(|_| entry.remove_debris()) {
-                tracing::debug!("the remains of an import stay: {error}");
-            }
-        }
-    }
-
-    /// An import that was killed leaves its temporary file behind.
-    fn remove_debris(&self) -> Result<()> {
-        let is_debris = |path: &Path| disk::file_name(path) != SOURCE_FILE && Import::parse(path.to_owned()).is_none();
-        disk::children(&self.folder)
-            .iter()
-            .filter(|path| is_debris(path))
-            .try_for_each(|path| disk::remove(path).map(drop))
     }
 }
 

@@ -65,6 +65,11 @@ pub fn cached(hub: &Hub, url: &Url) -> Option<Vec<PathBuf>> {
     parts(url).iter().map(|part| Some(folder.join(&part.name)).filter(|path| path.is_file())).collect()
 }
 
+/// What has come so far of a download that is not finished.
+pub fn arriving(entry: &Entry) -> Vec<PathBuf> {
+    disk::children(&entry.folder.join(ARRIVING))
+}
+
 pub fn find(hub: &Hub, url: &Url, goal: Goal) -> Result<PathBuf> {
     let (entry, parts) = (entry(hub, url), parts(url));
     let (model, arriving) = (entry.folder.join(MODEL), entry.folder.join(ARRIVING));

@@ -25,13 +25,18 @@ pub fn pull(model: &ModelFlags) -> Result<()> {
 }
 
 pub fn list() -> Result<()> {
-    let models = Hub::from_env()?.list()?;
+    let hub = Hub::from_env()?;
+    let models = hub.list()?;
     if models.is_empty() {
         note!("No models are cached. `chaski pull owner/repo[:TYPE]` fetches one.");
     }
     let width = models.iter().map(|model| model.name.chars().count()).max().unwrap_or(0);
     for model in models {
         writeln!(io::stdout(), "{:width$}  {:>11}", one_line(&model.name), HumanBytes(model.bytes).to_string())?;
+    }
+    for (name, bytes) in hub.unfinished() {
+        let (name, bytes) = (one_line(&name), HumanBytes(bytes));
+        note!("{name} has {bytes} of unfinished downloads. `chaski pull` resumes them, and `chaski rm` removes them.");
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ mod commands;
 mod common;
 mod drafts;
 mod fixtures;
+mod full_disk;
 mod glue;
 mod gpus;
 #[cfg(target_os = "linux")]

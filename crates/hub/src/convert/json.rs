@@ -1,33 +1,35 @@
-//! Reads the small files of a model's folder.
+//! JSON, with errors that name the file and the field.
 
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Error, Result};
+use super::{Error, Result, file};
 
-/// A file's bytes without a byte order mark, or `None` if there is no such file.
-pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
-    const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-    let mut bytes = match fs::read(path) {
-        Ok(bytes) => bytes,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        Err(error) => return Err(Error::new(path, error)),
-    };
-    Error::check_not_pointer(path, &bytes)?;
-    if bytes.starts_with(BYTE_ORDER_MARK) {
-        bytes.drain(..BYTE_ORDER_MARK.len());
+pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|cause| Error::damaged(path, format!("bad JSON: {cause}")))
+}
+
+/// Python writes and reads these numbers, which JSON lacks. As strings they are a fault only in a field that is used.
+fn quote_non_finite(mut rest: &str) -> String {
+    let (mut text, mut is_in_string, mut is_escaped) = (String::with_capacity(rest.len()), false, false);
+    while let Some(next) = rest.chars().next() {
+        let is_next = |word: &&str| !is_in_string && rest.starts_with(word);
+        if let Some(word) = ["NaN", "Infinity", "-Infinity"].into_iter().find(is_next) {
+            text.extend(["\"", word, "\""]);
+            rest = &rest[word.len()..];
+        } else {
+            is_in_string ^= next == '"' && !is_escaped;
+            is_escaped = next == '\\' && !is_escaped;
+            text.push(next);
+            rest = &rest[next.len_utf8()..];
+        }
     }
-    Ok(Some(bytes))
+    text
 }
 
-pub fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T> {
-    serde_json::from_slice(bytes).map_err(|cause| Error::damaged(path, format!("bad JSON: {cause}")))
-}
-
-/// A JSON object, whose errors name the file and the field.
+/// A file of settings, or an object within one.
 pub struct Object {
     pub path: PathBuf,
     pub fields: Map<String, Value>,
@@ -37,8 +39,8 @@ impl Object {
     /// An absent file gives an empty object.
     pub fn read(folder: &Path, name: &str) -> Result<Self> {
         let path = folder.join(name);
-        let fields = read(&path)?.map(|bytes| parse(&path, &bytes)).transpose()?.unwrap_or_default();
-        Ok(Self { path, fields })
+        let fields = file::text(&path)?.map(|text| parse(&path, &quote_non_finite(&text))).transpose()?;
+        Ok(Self { path, fields: fields.unwrap_or_default() })
     }
 
     /// `None` if the field is absent or null.

@@ -9,6 +9,7 @@ mod encoder;
 mod error;
 mod experts;
 mod families;
+mod file;
 mod head;
 mod import;
 mod json;

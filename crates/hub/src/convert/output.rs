@@ -8,9 +8,9 @@ use std::ptr;
 
 use chaski_gguf::{BlockType, Metadata, Tensor, TensorInfo, Writer};
 use rayon::prelude::*;
-use tempfile::NamedTempFile;
 
 use super::{Error, Result};
+use crate::pending::Pending;
 
 /// About how many values one thread converts at a time: few enough to stay in its cache.
 const CHUNK_VALUES: usize = 1 << 16;
@@ -46,16 +46,13 @@ pub enum Edit {
 impl Model {
     /// `source` is the name to blame for bad values.
     pub fn write(&self, source: &Path, target: &Path, progress: &(dyn Fn(u64, u64) + Sync)) -> Result<()> {
-        let unwritable = |cause: chaski_gguf::Error| {
-            Error::new(target, format!("cannot be written: {cause}; choose a folder that is writable and has room"))
-        };
-        let partial = create_beside(target).map_err(|error| match error.kind() {
+        let unwritable = |cause| Error::unwritable(target, cause);
+        let pending = Pending::beside(target).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => Error::new(target, "its folder does not exist; create it, or choose another"),
-            // The error itself would name the temporary file.
-            kind => unwritable(io::Error::from(kind).into()),
+            _ => unwritable(error.into()),
         })?;
         let infos: Vec<_> = self.tensors.iter().map(|tensor| tensor.info.clone()).collect();
-        let mut writer = Writer::new(BufWriter::new(partial.as_file()), &self.metadata, &infos).map_err(unwritable)?;
+        let mut writer = Writer::new(BufWriter::new(pending.file()), &self.metadata, &infos).map_err(unwritable)?;
 
         let (mut done, total) = (0, infos.iter().map(|info| info.bytes() as u64).sum());
         let mut chunks = self.tensors.iter().flat_map(|tensor| tensor.chunks().map(move |rows| (tensor, rows)));
@@ -77,18 +74,8 @@ impl Model {
             }
         }
         writer.finish().map_err(unwritable)?;
-        // Without this, a power cut could leave the final name on incomplete data.
-        partial.as_file().sync_all().map_err(|error| unwritable(error.into()))?;
-        partial.persist(target).map(drop).map_err(|failure| unwritable(failure.error.into()))
+        pending.finish(target).map_err(|error| unwritable(error.into()))
     }
-}
-
-fn create_beside(target: &Path) -> io::Result<NamedTempFile> {
-    let mut builder = tempfile::Builder::new();
-    // Temporary files are private by default; this one is to be kept, so only the umask should restrict it.
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    builder.prefix("chaski-").suffix(".partial").tempfile_in(target.parent().unwrap_or(target))
 }
 
 impl Planned {

@@ -6,7 +6,7 @@ use chaski_graph::Pooling;
 use serde::Deserialize;
 
 use super::json::{self, Object};
-use super::{Error, Result};
+use super::{Error, Result, file};
 use crate::disk;
 
 const MODULES: &str = "modules.json";
@@ -38,9 +38,9 @@ pub fn reads(name: &str) -> bool {
 /// `None` if the folder has no pooling module.
 pub fn read(folder: &Path) -> Result<Option<Pooling>> {
     let path = folder.join(MODULES);
-    let Some(bytes) = json::read(&path)? else { return Ok(None) };
+    let Some(text) = file::text(&path)? else { return Ok(None) };
     let mut pooling = None;
-    for module in json::parse::<Vec<Module>>(&path, &bytes)? {
+    for module in json::parse::<Vec<Module>>(&path, &text)? {
         match module.class.rsplit('.').next().unwrap_or_default() {
             "Pooling" if pooling.is_none() => {
                 let name = format!("{}/{CONFIG}", module.path);

@@ -4,6 +4,7 @@ mod adapter;
 mod projector;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::api::Api;
 use crate::download::Download;
@@ -37,8 +38,21 @@ pub fn adapter(hub: &Hub, repo: &Repo, tag: Option<&str>, model: &Path) -> Resul
     search(hub, repo, tag, Goal::Gguf, |search| search.adapter(model))
 }
 
+/// The repo as the caches spell it. The hub ignores letter case, so another spelling is no other repo.
+pub fn as_stored(hub: &Hub, repo: &Repo) -> Repo {
+    let imported = Entry::all(hub, IMPORTS).into_iter().filter_map(|entry| Repo::of_name(&entry.source));
+    let mut spellings = Vec::from_iter(imported.map(|repo| repo.id).chain(RepoCache::ids(hub)));
+    spellings.retain(|id| id.eq_ignore_ascii_case(&repo.id));
+    let id = spellings.iter().find(|&id| *id == repo.id).or(spellings.first()).unwrap_or(&repo.id);
+    Repo { id: id.clone(), revision: repo.revision.clone() }
+}
+
 fn search<T>(hub: &Hub, repo: &Repo, tag: Option<&str>, goal: Goal, run: impl FnOnce(Search<'_>) -> T) -> T {
-    let (cache, imports) = (RepoCache::new(hub, &repo.id), Entry::new(hub, IMPORTS, repo.to_string()));
+    let stored = as_stored(hub, repo);
+    let (cache, imports) = (RepoCache::new(hub, &stored.id), Entry::new(hub, IMPORTS, stored.to_string()));
+    if cache.exists() {
+        cache.hold();
+    }
     run(Search { hub, repo, tag, goal, name: &with_tag(repo, tag), cache: &cache, imports: &imports })
 }
 
@@ -56,18 +70,25 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn model(&self) -> Result<PathBuf> {
-        if self.goal != Goal::Newest
-            && let Some(path) = self.cached()?
-        {
+        let take = |(commit, listing): (String, Listing)| self.take(&commit, &listing);
+        if self.goal == Goal::Newest {
+            return take(self.ask_hub()?);
+        }
+        if let Some(path) = self.cached()? {
             return Ok(path);
         }
-        match self.ask_hub() {
-            Ok((commit, listing)) => self.take(&commit, &listing),
-            Err(error) if self.goal == Goal::Newest => Err(error),
-            Err(error) => {
-                tracing::info!("looking for a cached copy after: {error}");
-                self.leftover()?.ok_or(error)
-            }
+        // A rate limit is waited out only if the cache has nothing to offer.
+        let mut hasty = self.hub.clone();
+        hasty.client.max_wait = Duration::ZERO;
+        let error = match (Search { hub: &hasty, ..*self }).ask_hub() {
+            Ok(answer) => return take(answer),
+            Err(error) => error,
+        };
+        tracing::info!("looking for a cached copy after: {error}");
+        match (self.leftover()?, error) {
+            (Some(path), _) => Ok(path),
+            (None, error) if error.asked_wait().is_zero() => Err(error),
+            (None, error) => self.hub.client.pause(error, &mut 0).and_then(|()| take(self.ask_hub()?)),
         }
     }
 
@@ -108,6 +129,8 @@ impl Search<'_> {
         }
         let listing = self.api().listing(&commit)?;
         self.cache.save_listing(&commit, &listing)?;
+        // What has arrived of a file that the repo has since replaced would never be finished.
+        self.cache.remove_partials(|blob| listing.files.values().all(|info| info.blob() != blob))?;
         Ok((commit, listing))
     }
 
@@ -176,6 +199,7 @@ impl Search<'_> {
             if !is_whole(&blob) {
                 client.require_online(self.name)?;
             }
+            self.cache.hold();
             let _lock = self.cache.lock(info)?;
             // Another process may have done the work while this one waited.
             if is_whole(&pointer) {

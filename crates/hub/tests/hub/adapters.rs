@@ -7,8 +7,9 @@ use chaski_gguf::Gguf;
 use chaski_hub::{Hub, Result};
 use safetensors::SafeTensors;
 
+use crate::files::{files_in, fixture, write};
 use crate::imports::{files, idle};
-use crate::server::{World, assert_fails, files_in, fixture, write};
+use crate::world::{World, assert_fails};
 
 /// The fixture's PEFT files under a prefix, with this alpha.
 fn peft(prefix: &str, alpha: u32) -> Vec<(String, Vec<u8>)> {

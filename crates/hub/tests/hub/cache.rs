@@ -5,7 +5,9 @@ use std::{fs, thread};
 use chaski_hub::{Hub, Settings};
 use serde_json::json;
 
-use crate::server::{Fault, World, assert_fails, git_hash, noise, sha256, write};
+use crate::files::{git_hash, noise, sha256, write};
+use crate::server::Fault;
+use crate::world::{World, assert_fails};
 
 #[test]
 #[cfg(unix)]
@@ -20,6 +22,22 @@ fn the_layout_is_that_of_huggingface_hub() {
     assert_eq!(fs::read(repo.join(blob)).unwrap(), b"abc");
     assert_eq!(fs::read_dir(repo.join("blobs")).unwrap().count(), 1);
     assert_eq!(fs::read_to_string(repo.join("refs/main")).unwrap(), commit);
+}
+
+#[test]
+fn without_links_a_file_lies_in_its_snapshot_and_other_snapshots_keep_theirs() {
+    let world = World::new();
+    let files = [("m-Q4_0.gguf", noise(1, 10)), ("m-Q8_0.gguf", noise(2, 10))];
+    world.server.publish("o/r", files.clone());
+    let earlier = world.hub().resolve("o/r:Q4_0").unwrap();
+    world.server.publish("o/r", files);
+    let hub = Hub::new(Settings { may_link: false, ..world.settings() }).unwrap();
+    for (model, seed) in [("o/r:Q4_0", 1), ("o/r:Q8_0", 2)] {
+        let path = hub.pull(model).unwrap();
+        assert!(!path.is_symlink() && fs::read(path).unwrap() == noise(seed, 10));
+    }
+    assert_eq!(fs::read(earlier).unwrap(), noise(1, 10));
+    assert!(!world.repo_folder("o/r").join("blobs").join(sha256(&noise(2, 10))).exists());
 }
 
 #[test]

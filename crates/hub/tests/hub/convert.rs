@@ -14,7 +14,7 @@ mod whisper;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use chaski_gguf::{Gguf, Metadata};
 use chaski_hub::convert::{self, Quantization};
@@ -23,7 +23,7 @@ use safetensors::{Dtype, SafeTensors};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::server::{files_in, write};
+use crate::files::{files_in, fixture, write};
 
 #[rustfmt::skip]
 const FIXTURES: [&str; 17] = [
@@ -34,10 +34,6 @@ const NAMED_EXPERTS: [&str; 3] = ["gate_proj", "up_proj", "down_proj"];
 const WEIGHTS: &str = "model.safetensors";
 
 type Tensors = BTreeMap<String, (Dtype, Vec<usize>, Vec<u8>)>;
-
-fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/text").join(name)
-}
 
 /// What llama.cpp's converter made of a fixture.
 fn reference(name: &str) -> Gguf {

@@ -8,8 +8,9 @@ use chaski_text::{EncodeOptions, RerankFormat, Tokenizer};
 use safetensors::SafeTensors;
 use serde_json::{Value, json};
 
+use crate::files::{fixture, write};
 use crate::imports::files;
-use crate::server::{World, fixture, write};
+use crate::world::World;
 
 fn pooling(gguf: &Gguf) -> Option<u32> {
     let architecture: &str = gguf.metadata.get("general.architecture").unwrap();

@@ -1,4 +1,4 @@
-//! Downloads from a hub that breaks off, refuses, redirects or answers nonsense.
+//! Downloads from a hub that breaks off, refuses or answers nonsense.
 
 use std::fs;
 use std::path::PathBuf;
@@ -10,13 +10,15 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 
-use crate::server::{Fault, Reply, Server, World, assert_fails, git_hash, noise, sha256, write};
+use crate::files::{git_hash, noise, sha256, write};
+use crate::server::{Fault, Reply};
+use crate::world::{World, assert_fails};
 
-fn content() -> Vec<u8> {
+pub fn content() -> Vec<u8> {
     noise(0, 10_000)
 }
 
-fn world() -> World {
+pub fn world() -> World {
     let world = World::new();
     world.server.publish("o/r", [("m.gguf", content())]);
     world
@@ -114,6 +116,7 @@ fn refusals_name_the_way_out() {
         ("/revision/", Reply::new(401, "").header("X-Error-Message", bad_token), "rejected the token"),
         ("/revision/", Reply::new(401, ""), "gated or private repo needs HF_TOKEN"),
         ("/revision/", Reply::new(403, ""), "403 Forbidden"),
+        ("/revision/", Reply::new(403, "").header("X-Error-Message", "It is disabled."), "(\"It is disabled.\")"),
         ("/revision/", Reply::new(200, "<html>Sign in</html>"), "sign-in page"),
         ("/tree/", Reply::new(200, starred.to_string()), "gated"),
         ("/resolve/", Reply::new(401, "").header("X-Error-Code", "GatedRepo"), "gated"),
@@ -121,29 +124,6 @@ fn refusals_name_the_way_out() {
         world.server.fail(route, [Fault::Answer(reply)]);
         assert_fails(world.hub().resolve("o/r"), &["o/r", phrase]);
     }
-}
-
-#[test]
-fn the_token_goes_to_the_hub_alone() {
-    let (world, cdn) = (world(), Server::start());
-    cdn.state().files.insert("/blob".to_owned(), content());
-    let redirect = |to: &str| Fault::Answer(Reply::new(307, "").header("Location", to));
-    world.server.fail("/resolve/", [redirect("/moved"), redirect("/moved")]);
-    world.server.fail("/moved", vec![redirect(&format!("{}/hop", cdn.url)); 2]);
-    cdn.fail("/hop", vec![redirect("/blob"); 2]);
-    cdn.fail("/blob", [Fault::Cut(1000)]);
-    let hub = Hub::new(Settings { token: Some("hf_test".to_owned()), ..world.settings() }).unwrap();
-    assert_eq!(fs::read(hub.resolve("o/r").unwrap()).unwrap(), content());
-
-    let tokens = |server: &Server| {
-        Vec::from_iter(server.state().requests.iter().map(|r| r.headers.get("authorization").cloned()))
-    };
-    assert_eq!(tokens(&world.server), vec![Some("Bearer hf_test".to_owned()); 6]);
-    assert_eq!(tokens(&cdn), vec![None; 4]);
-    assert_eq!(cdn.take_ranges("/blob"), ["", "bytes=1000-"]);
-
-    world.server.fail("/api/", vec![redirect("/api/again"); 20]);
-    assert_fails(hub.pull("o/r"), &["redirects in circles"]);
 }
 
 #[test]

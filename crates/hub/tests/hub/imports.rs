@@ -10,7 +10,8 @@ use chaski_gguf::{BlockType, Gguf};
 use chaski_hub::convert::IMPORT_VERSION;
 use chaski_hub::{Hub, Settings, Stage};
 
-use crate::server::{World, assert_fails, files_in, fixture, write};
+use crate::files::{files_in, fixture, write};
+use crate::world::{World, assert_fails};
 
 /// A fixture's files, sorted by name.
 pub fn files(name: &str) -> Vec<(String, Vec<u8>)> {
@@ -154,11 +155,23 @@ fn an_import_clears_up_after_killed_ones_but_not_running_ones() {
     let (killed, running) = (import("llama"), import("qwen2"));
     let [dead, alive] = [&killed, &running].map(|import| import.with_file_name("chaski-abcdef.partial"));
     [&dead, &alive].into_iter().for_each(|partial| write(partial, b"GGUF"));
-    let id = running.parent().unwrap().file_name().unwrap();
-    let lock = File::open(world.settings().own_cache.join("locks").join(id).with_extension("lock")).unwrap();
+    let lock = File::open(&alive).unwrap();
     lock.lock().unwrap();
     import("qwen3");
     assert!(killed.exists() && !dead.exists() && alive.exists());
+}
+
+#[test]
+fn an_outdated_import_that_could_not_be_removed_is_passed_over_and_goes_later() {
+    let world = World::new();
+    world.server.publish("o/r", files("llama"));
+    let path = world.hub().resolve("o/r:Q8_0").unwrap();
+    let outdated =
+        ["0", "f"].map(|digit| path.with_file_name(format!("Q8_0.v{IMPORT_VERSION}.{}.gguf", digit.repeat(40))));
+    outdated.iter().for_each(|path| File::create(path).unwrap().set_modified(UNIX_EPOCH).unwrap());
+    assert_eq!(world.hub().resolve("o/r:Q8_0").unwrap(), path);
+    idle(&world).pull("o/r:Q8_0").unwrap();
+    assert!(outdated.iter().all(|path| !path.exists()));
 }
 
 #[test]

@@ -4,7 +4,9 @@ use std::fs;
 
 use chaski_hub::{Hub, Settings};
 
-use crate::server::{Fault, Server, World, assert_fails, noise, sha256};
+use crate::files::{noise, sha256};
+use crate::server::{Fault, Server};
+use crate::world::{World, assert_fails};
 
 #[test]
 fn any_one_route_is_enough_with_or_without_details() {
@@ -36,4 +38,13 @@ fn a_mirror_on_this_machine_is_reached_without_the_proxy() {
     let hub = Hub::new(Settings { proxy: ureq::Proxy::new(&proxy.url).ok(), ..world.settings() }).unwrap();
     assert_eq!(fs::read(hub.resolve("o/r").unwrap()).unwrap(), b"m.gguf");
     assert_eq!(proxy.take_requests("").len(), 0);
+}
+
+#[test]
+fn further_pages_come_from_the_mirror_whatever_site_its_links_name() {
+    let (world, upstream) = (World::new(), Server::start());
+    world.server.publish_names("o/r", &["a", "b", "c", "d", "e", "f", "m.gguf"]);
+    world.server.state().upstream = Some(upstream.url.clone());
+    assert_eq!(world.read("o/r"), b"m.gguf");
+    assert_eq!((world.server.take_requests("/tree/").len(), upstream.take_requests("").len()), (3, 0));
 }

@@ -8,7 +8,8 @@ use chaski_hub::{Hub, Settings};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::server::{World, assert_fails, write};
+use crate::files::write;
+use crate::world::{World, assert_fails};
 
 const ZOO: &[&str] = &[
     "README.md",
@@ -133,6 +134,21 @@ fn local_paths_never_reach_the_hub() {
 }
 
 #[test]
+fn a_clone_without_git_lfs_is_named() {
+    let world = World::new();
+    let (hub, folder) = (world.hub(), world.home.path().join("clone"));
+    for name in ["m-Q4_0.gguf", "mmproj-F16.gguf"] {
+        write(&folder.join(name), b"version https://git-lfs.github.com/spec/v1\r\noid sha256:0\r\nsize 1\r\n");
+    }
+    let file = folder.join("m-Q4_0.gguf");
+    for outcome in
+        [hub.resolve(&file), hub.resolve(&folder), hub.resolve_projector(&folder), hub.resolve_adapter(&file, &file)]
+    {
+        assert_fails(outcome, &[".gguf: is a git-LFS pointer", "git lfs pull"]);
+    }
+}
+
+#[test]
 fn the_environment_is_read_as_huggingface_hub_reads_it() {
     let read = |variables: &[(&str, &str)]| {
         let lookup =
@@ -153,6 +169,12 @@ fn the_environment_is_read_as_huggingface_hub_reads_it() {
         ["1", "true", "0", ""].map(|value| read(&[hf_home, ("HF_HUB_OFFLINE", value)]).offline),
         [true, true, false, false]
     );
+    assert!(read(&[hf_home, ("TRANSFORMERS_OFFLINE", "1")]).offline);
+    assert!(read(&[hf_home]).may_link && !read(&[hf_home, ("HF_HUB_DISABLE_SYMLINKS", "1")]).may_link);
+    assert_eq!(read(&[hf_home, ("HF_HUB_CACHE", "/c"), ("LLAMA_CACHE", "/l")]).hub_cache, Path::new("/l"));
+    assert_eq!(read(&[hf_home, ("HUGGINGFACE_ASSETS_CACHE", "/a")]).own_cache, Path::new("/a/chaski"));
+    assert_eq!(read(&[hf_home, ("HUGGING_FACE_HUB_TOKEN", "hf_old")]).token.unwrap(), "hf_old");
+    assert_eq!(read(&[hf_home, ("HF_TOKEN", "hf_new"), ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")]).token, None);
     assert_fails(Hub::new(read(&[hf_home, ("HF_ENDPOINT", "mirror")])).map(drop), &["HF_ENDPOINT", "mirror"]);
 }
 

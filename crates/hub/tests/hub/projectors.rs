@@ -7,8 +7,9 @@ use chaski_gguf::Gguf;
 use chaski_hub::{Hub, Settings, Stage};
 
 use crate::convert::multimodal::files;
+use crate::files::write;
 use crate::imports::{self, idle};
-use crate::server::{World, assert_fails, write};
+use crate::world::{World, assert_fails};
 
 fn text(path: PathBuf) -> String {
     fs::read_to_string(path).unwrap()

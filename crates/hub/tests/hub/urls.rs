@@ -4,7 +4,9 @@ use std::fs;
 
 use chaski_hub::{Hub, Settings};
 
-use crate::server::{Fault, Reply, Server, World, assert_fails, fixture};
+use crate::files::fixture;
+use crate::server::{Fault, Reply, Server};
+use crate::world::{World, assert_fails};
 
 fn model(name: &str) -> Vec<u8> {
     fs::read(fixture(name).join("model.gguf")).unwrap()

@@ -7,7 +7,8 @@ use nix::sys::signal::Signal::{SIGINT, SIGTERM};
 
 use super::{Disk, ask, scored};
 use crate::common::{Sandbox, model};
-use crate::serve::process::{VAST_CONTEXT, serve, serve_in, wait_until};
+use crate::full_disk::short_of_room;
+use crate::serve::process::{Server, VAST_CONTEXT, command, serve, serve_in, wait_until};
 use crate::serve::requests::{NATIVE, endless};
 
 #[test]
@@ -96,6 +97,20 @@ fn a_kill_during_a_write_loses_nothing_but_that_page() {
         server.stop();
         assert!(!leftover.exists());
     }
+}
+
+#[test]
+fn a_disk_that_fills_up_within_a_page_warns_once_and_keeps_none_of_it() {
+    let (disk, sandbox, qwen, body) = (Disk::new(), Sandbox::new(), model("qwen3"), scored(1, 4));
+    let cramped = short_of_room(command(&sandbox, &qwen, "--cache-dir").arg(disk.folder()));
+    let mut server = Server::spawn(cramped, sandbox).loaded();
+    let (reply, _) = ask(&server, &body);
+    assert!(server.wait_for_log("prompts are not being saved").contains("File too large"));
+    assert_eq!(server.log().matches("prompts are not").count(), 1);
+    server.stop();
+    let left = fs::read_dir(disk.0.path().join("chaski-pages")).unwrap().map(|entry| entry.unwrap().file_name());
+    assert_eq!(Vec::from_iter(left), ["ledger"]);
+    assert_eq!([0, 1].map(|_| disk.ask(&qwen, "", &body)), [(reply.clone(), 0), (reply, 128)]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::Path;
 use prost::Message;
 
 use super::vocabulary::{Kind, Style, Token, Vocabulary};
-use crate::convert::{Error, Result, json};
+use crate::convert::{Error, Result, file};
 
 pub const FILE: &str = "tokenizer.model";
 
@@ -22,7 +22,7 @@ pub struct SentencePiece {
 }
 
 pub fn read(path: &Path, algorithm: Algorithm, rows: u32) -> Result<SentencePiece> {
-    let bytes = json::read(path)?.unwrap_or_default();
+    let bytes = file::bytes(path)?.unwrap_or_default();
     let damaged = |cause| Error::damaged(path, format!("not a whole SentencePiece model ({cause})"));
     let model = Model::decode(&*bytes).map_err(|cause| damaged(cause.to_string()))?;
     let trainer = model.trainer.ok_or_else(|| damaged("its settings are missing".to_owned()))?;

@@ -7,9 +7,9 @@ use std::path::Path;
 use chaski_gguf::Metadata;
 use serde::Deserialize;
 
-use crate::convert::json::{self, Object};
+use crate::convert::json::Object;
 use crate::convert::projector::PROCESSOR;
-use crate::convert::{Error, Result};
+use crate::convert::{Result, file};
 
 const JINJA: &str = "chat_template.jinja";
 const JSON: &str = "chat_template.json";
@@ -65,8 +65,7 @@ pub fn find(folder: &Path, config: &Object) -> Result<BTreeMap<String, String>> 
         Some((entry.file_name().to_str()?.strip_suffix(".jinja")?.to_owned(), entry.path()))
     });
     for (name, path) in more.chain([(DEFAULT.to_owned(), folder.join(JINJA))]) {
-        if let Some(bytes) = json::read(&path)? {
-            let text = String::from_utf8(bytes).map_err(|cause| Error::damaged(&path, cause))?;
+        if let Some(text) = file::text(&path)? {
             templates.insert(name, text.replace("\r\n", "\n"));
         }
     }

@@ -7,8 +7,8 @@ use chaski_gguf::Metadata;
 
 use super::pipeline::Pipeline;
 use super::vocabulary::{Style, Vocabulary};
-use crate::convert::json::{self, Object};
-use crate::convert::{Error, Result};
+use crate::convert::json::Object;
+use crate::convert::{Result, file};
 
 pub const FILE: &str = "vocab.txt";
 pub const SENTENCE_CONFIG: &str = "sentence_bert_config.json";
@@ -72,7 +72,7 @@ fn check_class(file: &Object) -> Result<()> {
 
 /// One token on each line. Of two that are alike, the later one counts.
 fn read_list(path: &Path, rows: u32) -> Result<Vocabulary> {
-    let text = String::from_utf8(json::read(path)?.unwrap_or_default()).map_err(|cause| Error::damaged(path, cause))?;
+    let text = file::text(path)?.unwrap_or_default();
     let ids: HashMap<_, _> = text.trim_end_matches(['\r', '\n']).lines().map(str::to_owned).zip(0..).collect();
     Vocabulary::of_texts(path, Style::WordPiece, rows, ids)
 }

@@ -72,6 +72,14 @@ fn truncated_files_and_lfs_pointers_are_named() {
 }
 
 #[test]
+fn utf_16_is_named() {
+    for file in ["config.json", "tokenizer.json", "chat_template.jinja"] {
+        let content = Vec::from_iter("\u{feff}{}".encode_utf16().flat_map(u16::to_le_bytes));
+        Folder::of("llama").write(file, content).assert_unsupported(file, "not UTF-8");
+    }
+}
+
+#[test]
 fn missing_files_are_named() {
     Folder::of("llama").remove("config.json").assert_unsupported("", "has no config.json");
     Folder::of("llama").remove("tokenizer.json").assert_unsupported("", "neither tokenizer.json nor tokenizer.model");

@@ -181,10 +181,27 @@ fn routers_convolutions_and_biases_are_f32_at_any_precision() {
 fn byte_order_marks_and_crlf_change_nothing() {
     let folder = Folder::of("llama");
     let expected = folder.write("chat_template.jinja", "one\ntwo\n").metadata();
-    for file in ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"] {
-        folder.write(file, format!("\u{feff}{}", String::from_utf8(folder.read(file)).unwrap().replace('\n', "\r\n")));
+    for (file, content) in files_in(folder.shard().path()).iter().filter(|(file, _)| !file.ends_with(".safetensors")) {
+        folder.write(file, format!("\u{feff}{}", str::from_utf8(content).unwrap().replace('\n', "\r\n")));
     }
     assert!(folder.metadata() == expected);
+}
+
+#[test]
+fn pythons_nan_and_infinity_matter_only_where_they_are_used() {
+    const TEMPLATE: &str = r#"NaN \" Infinity " é \"#;
+    let folder = Folder::of("llama");
+    let expected = folder.set("tokenizer_config.json", json!({"chat_template": TEMPLATE})).metadata();
+    assert_eq!(expected.get::<&str>("tokenizer.chat_template").unwrap(), TEMPLATE);
+    let append = |file, fields: &str| {
+        let text = String::from_utf8(folder.read(file)).unwrap();
+        folder.write(file, format!("{}, {fields}}}", text.trim_end().strip_suffix('}').unwrap()))
+    };
+    for file in ["config.json", "generation_config.json", "tokenizer_config.json"] {
+        append(file, r#""model_max_length": Infinity, "limits": [-Infinity,NaN]"#);
+    }
+    assert!(folder.metadata() == expected);
+    append("config.json", r#""rms_norm_eps": NaN"#).assert_unsupported("config.json", "\"rms_norm_eps\" is wrong");
 }
 
 #[cfg(unix)]

@@ -2,8 +2,10 @@
 
 use chaski_gguf::BlockType;
 
+use std::path::PathBuf;
+
 use super::*;
-use crate::server::sha256;
+use crate::files::sha256;
 
 const FAMILIES: [&str; 6] = ["idefics3", "qwen2vl", "qwen25vl", "qwen3vl", "qwen25omni", "gemma3"];
 const CONFIG: &str = "config.json";

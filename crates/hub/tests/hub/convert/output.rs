@@ -87,6 +87,19 @@ fn the_target_is_replaced_only_after_progress_reaches_the_total() {
 }
 
 #[test]
+fn a_conversion_clears_up_after_killed_ones_but_not_running_ones() {
+    let (scratch, source) = (TempDir::new().unwrap(), fixture("llama/hf"));
+    for name in ["chaski-abc123.partial", "chaski-my-own.partial"] {
+        write(&scratch.path().join(name), b"GGUF");
+    }
+    let meanwhile = |_, _| convert::convert(&source, &scratch.path().join("b.gguf"), None, &|_, _| {}).unwrap();
+    convert::convert(&source, &scratch.path().join("a.gguf"), None, &meanwhile).unwrap();
+    let (names, contents): (Vec<_>, Vec<_>) = files_in(scratch.path()).into_iter().unzip();
+    assert_eq!(names, ["a.gguf", "b.gguf", "chaski-my-own.partial"]);
+    assert!(contents[0] == contents[1]);
+}
+
+#[test]
 fn the_source_is_never_overwritten() {
     let folder = Folder::of("llama");
     let (first, second) = ("m-00001-of-00002.gguf", "m-00002-of-00002.gguf");

@@ -3,7 +3,7 @@
 use chaski_gguf::BlockType;
 
 use super::*;
-use crate::server::World;
+use crate::world::World;
 
 const CONFIG: &str = "config.json";
 const GENERATION: &str = "generation_config.json";

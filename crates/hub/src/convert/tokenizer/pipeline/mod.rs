@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::vocabulary::{AddedToken, Style, Vocabulary};
 use super::word_piece::Folding;
-use crate::convert::{Error, Result, json};
+use crate::convert::{Error, Result, file, json};
 
 pub const FILE: &str = "tokenizer.json";
 /// What came before that file.
@@ -19,7 +19,7 @@ pub const GPT2_FILES: [&str; 2] = ["vocab.json", "merges.txt"];
 
 pub struct Pipeline {
     pub path: PathBuf,
-    bytes: Vec<u8>,
+    text: String,
     outline: Outline,
 }
 
@@ -69,20 +69,18 @@ impl Pipeline {
     /// `None` if the folder has no such file.
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(FILE);
-        let Some(bytes) = json::read(&path)? else { return Ok(None) };
-        Ok(Some(Self { outline: json::parse(&path, &bytes)?, path, bytes }))
+        let Some(text) = file::text(&path)? else { return Ok(None) };
+        Ok(Some(Self { outline: json::parse(&path, &text)?, path, text }))
     }
 
     /// The pipeline that transformers makes of [`GPT2_FILES`]. `None` if the folder lacks one of them.
     pub fn of_gpt2_files(folder: &Path) -> Result<Option<Self>> {
         let [path, merges_path] = GPT2_FILES.map(|name| folder.join(name));
-        let (Some(vocab), Some(merges)) = (json::read(&path)?, json::read(&merges_path)?) else { return Ok(None) };
-        let merges = String::from_utf8(merges).map_err(|cause| Error::damaged(&merges_path, cause))?;
+        let (Some(vocab), Some(merges)) = (file::text(&path)?, file::text(&merges_path)?) else { return Ok(None) };
         let merges: Vec<_> = merges.lines().filter(|line| !line.is_empty() && !line.starts_with("#version")).collect();
         let model = serde_json::json!({"vocab": json::parse::<Value>(&path, &vocab)?, "merges": merges});
-        let bytes =
-            serde_json::json!({"pre_tokenizer": {"type": "ByteLevel"}, "model": model}).to_string().into_bytes();
-        Ok(Some(Self { outline: json::parse(&path, &bytes)?, path, bytes }))
+        let text = serde_json::json!({"pre_tokenizer": {"type": "ByteLevel"}, "model": model}).to_string();
+        Ok(Some(Self { outline: json::parse(&path, &text)?, path, text }))
     }
 
     pub fn unframed(mut self) -> Self {
@@ -167,7 +165,7 @@ impl Pipeline {
         struct File<T> {
             model: T,
         }
-        Ok(json::parse::<File<T>>(&self.path, &self.bytes)?.model)
+        Ok(json::parse::<File<T>>(&self.path, &self.text)?.model)
     }
 
     pub fn normalizers(&self) -> Vec<&Value> {
