@@ -7,6 +7,7 @@ use chaski_text::reply::{Arguments, CallFormat, Signature};
 use llguidance::api::GrammarInit;
 use serde_json::Value;
 
+use crate::limits::SchemaWork;
 use crate::markers::Markers;
 use crate::references::References;
 use crate::regexes::{Regex, Regexes};
@@ -39,8 +40,10 @@ pub fn compile(format: &CallFormat, tools: &[Tool], is_parallel: bool, tokenizer
     let after_arguments = Symbol::Lexeme(markers.any_of(format.after_arguments, &mut regexes)?);
 
     let (mut calls, mut arguments, mut signatures) = (Vec::new(), Vec::new(), HashMap::new());
+    let mut work = SchemaWork::default();
     for tool in tools {
-        let mut compile = |is_strict| schema::arguments(tool.parameters, is_strict, notation, &mut regexes, &mut rules);
+        let mut compile =
+            |is_strict| schema::arguments(tool.parameters, is_strict, notation, &mut regexes, &mut rules, &mut work);
         let compiled = compile(true).or_else(|error| if tool.is_strict { Err(error) } else { compile(false) });
         let (rule, signature) = compiled.map_err(|cause| Error::in_tool(tool.name, cause))?;
         let name = regexes.literal(tool.name)?;

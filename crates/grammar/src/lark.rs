@@ -8,9 +8,9 @@ use crate::error::{catch_panic, first_line};
 use crate::vocabulary::Vocabulary;
 use crate::{Error, Result, limits};
 
-/// llguidance recurses along every chain of rules. This is room for the longest that fits in the limit on size; only
-/// what is touched takes memory.
-const STACK_BYTES: usize = 4096 * limits::LARK_BYTES;
+/// llguidance recurses along every chain of rules. This is room for the longest that a byte of Lark can add to.
+const STACK_PER_BYTE: usize = 4096;
+const LEAST_STACK: usize = 2 << 20;
 
 pub fn compile(text: &str, vocabulary: &Vocabulary) -> Result<GrammarInit> {
     limits::check(text.len(), limits::LARK_BYTES, "bytes of Lark")?;
@@ -29,7 +29,8 @@ pub fn compile(text: &str, vocabulary: &Vocabulary) -> Result<GrammarInit> {
         return compile();
     }
     thread::scope(|scope| {
-        let compiler = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, compile);
+        let stack_bytes = LEAST_STACK + STACK_PER_BYTE * text.len();
+        let compiler = thread::Builder::new().stack_size(stack_bytes).spawn_scoped(scope, compile);
         compiler.map_err(Error::too_complex)?.join().expect("the compiler's panics are caught")
     })
 }

@@ -20,7 +20,7 @@ pub const TOKEN_RANGES: usize = 2000;
 /// Alternatives and lexemes after compiling. llguidance numbers its symbols in 16 bits.
 pub const COMPILED_SIZE: usize = 40_000;
 /// Steps in multiplying out a schema.
-pub const SCHEMA_STEPS: usize = 4_000_000;
+const SCHEMA_STEPS: usize = 4_000_000;
 /// Work on regular expressions while compiling, in llguidance's units.
 pub const REGEX_FUEL: u64 = 4_000_000;
 
@@ -58,6 +58,21 @@ impl Effort {
 
 pub fn check(count: usize, limit: usize, what: &'static str) -> Result<()> {
     if count > limit { Err(Error::OverLimit { what, limit }) } else { Ok(()) }
+}
+
+/// The work on one schema, or on those of all tools together.
+pub struct SchemaWork {
+    pub steps: Budget,
+    pub patterns: Budget,
+}
+
+impl Default for SchemaWork {
+    fn default() -> Self {
+        Self {
+            steps: Budget::new(SCHEMA_STEPS, "steps in multiplying out its allOf, anyOf and oneOf"),
+            patterns: Budget::new(SCHEMA_STEPS, "steps of work on patterns"),
+        }
+    }
 }
 
 /// A running count against a limit.

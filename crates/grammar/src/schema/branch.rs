@@ -74,7 +74,7 @@ impl<'a> Branch<'a> {
 
 pub struct Expander<'a> {
     document: &'a Document<'a>,
-    pub steps: Budget,
+    pub steps: &'a mut Budget,
     expanded: HashMap<Vec<Id>, Rc<[Branch<'a>]>>,
 }
 
@@ -87,8 +87,7 @@ enum Demand<'a> {
 }
 
 impl<'a> Expander<'a> {
-    pub fn new(document: &'a Document<'a>) -> Self {
-        let steps = Budget::new(limits::SCHEMA_STEPS, "steps in multiplying out its allOf, anyOf and oneOf");
+    pub fn new(document: &'a Document<'a>, steps: &'a mut Budget) -> Self {
         Self { document, steps, expanded: HashMap::new() }
     }
 

@@ -5,11 +5,10 @@ use std::ops::{BitAnd, BitOr};
 
 use serde_json::Value;
 
-use super::keywords::Reader;
 use super::numbers::{Bound, Decimal};
+use crate::Error;
 use crate::error::excerpt;
-use crate::regexes::{Count, Regex, Regexes};
-use crate::{Error, Result, limits};
+use crate::regexes::{Count, Regex};
 
 pub type Id = usize;
 
@@ -137,6 +136,12 @@ pub struct Schema<'a> {
     pub property_count: Count,
 }
 
+impl Schema<'_> {
+    pub fn restrict(&mut self, types: Types) {
+        self.types = Some(self.types.unwrap_or(Types::ALL) & types);
+    }
+}
+
 /// The schemas that the root leads to.
 pub struct Document<'a> {
     pub schemas: Vec<Schema<'a>>,
@@ -144,12 +149,8 @@ pub struct Document<'a> {
     pub places: Vec<(Option<Id>, String)>,
 }
 
-impl<'a> Document<'a> {
+impl Document<'_> {
     pub const ROOT: Id = 0;
-
-    pub fn read(root: &'a Value, is_strict: bool, regexes: &mut Regexes) -> Result<Self> {
-        Reader::read(root, is_strict, survey(root)?, regexes)
-    }
 
     pub fn error(&self, id: Id, problem: impl Into<String>) -> Error {
         let holders = std::iter::successors(Some(id), |&id| self.places[id].0);
@@ -157,29 +158,4 @@ impl<'a> Document<'a> {
         path.reverse();
         Error::Schema { place: path.join("/"), problem: problem.into() }
     }
-}
-
-/// Checks the size and the depth, and finds the schemas that a `$ref` can name by their `$id` or `$anchor`.
-fn survey(root: &Value) -> Result<HashMap<String, &Value>> {
-    let mut bytes = limits::Budget::new(limits::SOURCE_BYTES, "bytes");
-    let mut named = HashMap::new();
-    let mut unseen = vec![(root, 0)];
-    while let Some((value, depth)) = unseen.pop() {
-        limits::check(depth, limits::SCHEMA_DEPTH, "levels of nesting")?;
-        match value {
-            Value::String(text) => bytes.spend(text.len() + 2)?,
-            Value::Array(items) => {
-                bytes.spend(items.len() + 1)?;
-                unseen.extend(items.iter().map(|item| (item, depth + 1)));
-            }
-            Value::Object(members) => {
-                bytes.spend(members.keys().map(|name| name.len() + 4).sum::<usize>() + 1)?;
-                unseen.extend(members.values().map(|member| (member, depth + 1)));
-                named.extend(value["$id"].as_str().map(|id| (id.trim_end_matches('#').to_owned(), value)));
-                named.extend(value["$anchor"].as_str().map(|anchor| (format!("#{anchor}"), value)));
-            }
-            _ => bytes.spend(1)?,
-        }
-    }
-    Ok(named)
 }

@@ -1,97 +1,17 @@
 //! What each keyword says.
 
-use std::collections::{BTreeSet, HashMap};
-
-use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
-use super::document::{Document, Id, Scalar, Schema, Types};
+use super::document::{Schema, Types};
 use super::numbers::{self, Bound};
+use super::reader::{Reader, Role};
 use super::{formats, pattern};
 use crate::error::excerpt;
-use crate::limits::{self, Budget};
-use crate::regexes::{Count, Regex, Regexes};
-use crate::{Error, Result};
+use crate::regexes::{Count, Regex};
+use crate::{Error, Result, limits};
 
-/// What a piece of the JSON stands for.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Role {
-    Schema,
-    /// The schema that allows this value alone.
-    Constant,
-}
-
-pub struct Reader<'a, 'r> {
-    root: &'a Value,
-    is_strict: bool,
-    named: HashMap<String, &'a Value>,
-    regexes: &'r mut Regexes,
-    pattern_work: Budget,
-    document: Document<'a>,
-    /// By id. The first that has no schema in the document yet is being read.
-    found: Vec<(&'a Value, Role)>,
-    ids: HashMap<(*const Value, Role), Id>,
-}
-
-impl<'a, 'r> Reader<'a, 'r> {
-    pub fn read(
-        root: &'a Value,
-        is_strict: bool,
-        named: HashMap<String, &'a Value>,
-        regexes: &'r mut Regexes,
-    ) -> Result<Document<'a>> {
-        let document = Document { schemas: Vec::new(), places: Vec::new() };
-        let pattern_work = Budget::new(limits::SCHEMA_STEPS, "steps of work on patterns");
-        let mut reader =
-            Self { root, is_strict, named, regexes, pattern_work, document, found: Vec::new(), ids: HashMap::new() };
-        reader.find(root, Role::Schema, None, "#".into());
-        while let Some(&(value, role)) = reader.found.get(reader.current()) {
-            let mut schema = Schema { id: reader.current(), ..Schema::default() };
-            match (role, value) {
-                (Role::Constant, _) => reader.constant(&mut schema, value),
-                (Role::Schema, Value::Bool(true)) => {}
-                (Role::Schema, Value::Bool(false)) => (schema.types, schema.weight) = (Some(Types::NONE), 1),
-                (Role::Schema, Value::Object(keywords)) => reader.keywords(&mut schema, keywords)?,
-                (Role::Schema, _) => return Err(reader.error("a schema must be an object or a boolean")),
-            }
-            schema.weight += schema.names.len() + schema.required.len() + schema.pattern_properties.len();
-            schema.weight += schema.prefix_items.len() + schema.values.as_ref().map_or(0, BTreeSet::len);
-            reader.document.schemas.push(schema);
-        }
-        Ok(reader.document)
-    }
-
-    fn current(&self) -> Id {
-        self.document.schemas.len()
-    }
-
-    fn error(&self, problem: impl Into<String>) -> Error {
-        self.document.error(self.current(), problem)
-    }
-
-    fn find(&mut self, value: &'a Value, role: Role, holder: Option<Id>, path: String) -> Id {
-        *self.ids.entry((value, role)).or_insert_with(|| {
-            self.found.push((value, role));
-            self.document.places.push((holder, path));
-            self.found.len() - 1
-        })
-    }
-
-    fn child(&mut self, value: &'a Value, role: Role, path: impl Into<String>) -> Id {
-        self.find(value, role, Some(self.current()), path.into())
-    }
-
-    fn children(&mut self, values: &'a [Value], role: Role, keyword: &str) -> Vec<Id> {
-        values.iter().enumerate().map(|(index, value)| self.child(value, role, format!("{keyword}/{index}"))).collect()
-    }
-
-    fn properties(&mut self, schema: &mut Schema<'a>, members: &'a Map<String, Value>, role: Role) {
-        schema.names = members.keys().map(String::as_str).collect();
-        let ids = members.iter().map(|(name, value)| (&**name, self.child(value, role, format!("properties/{name}"))));
-        schema.properties = Some(ids.collect());
-    }
-
-    fn keywords(&mut self, schema: &mut Schema<'a>, keywords: &'a Map<String, Value>) -> Result<()> {
+impl<'a> Reader<'a, '_> {
+    pub fn keywords(&mut self, schema: &mut Schema<'a>, keywords: &'a Map<String, Value>) -> Result<()> {
         // Some generators write every keyword, with null for those that are not set.
         for (keyword, value) in keywords.iter().filter(|(keyword, value)| !value.is_null() || *keyword == "const") {
             let about = match self.keyword(schema, keyword, value, keywords) {
@@ -127,8 +47,8 @@ impl<'a, 'r> Reader<'a, 'r> {
             ("not", _) => schema.not = Some(self.child(value, Role::Schema, keyword)),
             ("discriminator", _) => schema.discriminator = value["propertyName"].as_str(),
 
-            ("type", Value::Array(names)) => restrict(schema, self.types(names)?),
-            ("type", _) => restrict(schema, self.types(std::slice::from_ref(value))?),
+            ("type", Value::Array(names)) => schema.restrict(self.types(names)?),
+            ("type", _) => schema.restrict(self.types(std::slice::from_ref(value))?),
             ("enum", Value::Array(values)) => self.values(schema, values, keyword),
             ("const", _) => self.values(schema, std::slice::from_ref(value), keyword),
 
@@ -203,52 +123,12 @@ impl<'a, 'r> Reader<'a, 'r> {
         Ok(about(keyword))
     }
 
-    /// Looks within the document, and nowhere else.
-    fn resolve(&mut self, reference: &str) -> Result<Id> {
-        let decoded = percent_decode_str(reference).decode_utf8_lossy();
-        let (name, pointer) = decoded.split_once('#').unwrap_or((&decoded, ""));
-        let base = if name.is_empty() { Some(self.root) } else { self.named.get(name).copied() };
-        let target = self.named.get(reference).copied().or_else(|| base?.pointer(pointer));
-        let problem =
-            || format!("the $ref {} leads to nothing in this schema; put its target in $defs", excerpt(reference));
-        let target = target.ok_or_else(|| self.error(problem()))?;
-        Ok(self.find(target, Role::Schema, None, reference.to_owned()))
-    }
-
     fn types(&self, names: &[Value]) -> Result<Types> {
         names.iter().try_fold(Types::NONE, |types, name| {
             let known = "null, boolean, integer, number, string, array or object";
             let unknown = || self.error(format!("{} is no type; use {known}", excerpt(&name.to_string())));
             Ok(types | name.as_str().and_then(Types::named).ok_or_else(unknown)?)
         })
-    }
-
-    fn values(&mut self, schema: &mut Schema<'a>, values: &'a [Value], keyword: &str) {
-        match values.iter().map(Scalar::of).collect::<Option<BTreeSet<_>>>() {
-            Some(scalars) if schema.values.is_none() => {
-                restrict(schema, scalars.iter().fold(Types::NONE, |types, scalar| types | scalar.kind()));
-                schema.values = Some(scalars);
-            }
-            _ => schema.any_of.push(self.children(values, Role::Constant, keyword)),
-        }
-    }
-
-    fn constant(&mut self, schema: &mut Schema<'a>, value: &'a Value) {
-        let exactly = |count: usize| Count { min: count as u32, max: Some(count as u32) };
-        schema.weight = 1;
-        match value {
-            Value::Array(items) => {
-                (schema.types, schema.item_count) = (Some(Types::ARRAY), exactly(items.len()));
-                schema.prefix_items = self.children(items, Role::Constant, "items");
-            }
-            Value::Object(members) => {
-                (schema.types, schema.property_count) = (Some(Types::OBJECT), exactly(members.len()));
-                self.properties(schema, members, Role::Constant);
-                schema.required = schema.names.clone();
-            }
-            _ => self.values(schema, std::slice::from_ref(value), "const"),
-        }
-        schema.implied_types = schema.types.unwrap_or_default();
     }
 
     fn count(&self, count: &mut Count, keyword: &str, value: &Value) -> Result<()> {
@@ -298,8 +178,4 @@ fn about(keyword: &str) -> Option<Types> {
         "required" | "minProperties" | "maxProperties" => Types::OBJECT,
         _ => return None,
     })
-}
-
-fn restrict(schema: &mut Schema, types: Types) {
-    schema.types = Some(schema.types.unwrap_or(Types::ALL) & types);
 }

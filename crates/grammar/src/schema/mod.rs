@@ -16,6 +16,7 @@ mod order;
 mod pairs;
 mod pattern;
 mod punctuation;
+mod reader;
 mod scalars;
 
 use std::collections::HashMap;
@@ -29,14 +30,16 @@ use self::document::{Document, Id, Types};
 pub use self::notation::{Notation, PairTags};
 use self::object::Frame;
 use self::punctuation::Punctuation;
+use self::reader::Reader;
+use crate::limits::{Budget, SchemaWork};
 use crate::regexes::{Probe, Regex, Regexes};
 use crate::rules::{Alternatives, Rules, Symbol};
 use crate::{Result, limits};
 
 pub fn compile(root: &Value, is_strict: bool) -> Result<GrammarInit> {
-    let (mut regexes, mut rules) = Default::default();
-    let document = Document::read(root, is_strict, &mut regexes)?;
-    let mut compiler = Compiler::new(&document, is_strict, &mut regexes, &mut rules)?;
+    let (mut regexes, mut rules, mut work) = (Regexes::default(), Rules::default(), SchemaWork::default());
+    let document = Reader::read(root, is_strict, &mut regexes, &mut work.patterns)?;
+    let mut compiler = Compiler::new(&document, is_strict, &mut regexes, &mut rules, &mut work.steps)?;
     compiler.value(vec![Document::ROOT]);
     compiler.define_all()?;
     let rule_of = compiler.rule_of;
@@ -56,9 +59,11 @@ pub fn arguments(
     notation: Notation,
     regexes: &mut Regexes,
     rules: &mut Rules,
+    work: &mut SchemaWork,
 ) -> Result<(usize, Signature)> {
-    let document = Document::read(root, is_strict, regexes)?;
-    let mut compiler = Compiler { notation, is_call: true, ..Compiler::new(&document, is_strict, regexes, rules)? };
+    let document = Reader::read(root, is_strict, regexes, &mut work.patterns)?;
+    let plain = Compiler::new(&document, is_strict, regexes, rules, &mut work.steps)?;
+    let mut compiler = Compiler { notation, is_call: true, ..plain };
     let branches = compiler.expander.expand(&[Document::ROOT])?;
     let branches = Vec::from_iter(branches.iter().filter(|branch| branch.types().has(Types::OBJECT)));
     let (rule, signature) = (compiler.rules.declare(), compiler.signature(&branches)?);
@@ -80,8 +85,8 @@ struct Compiler<'a> {
     /// Whether the values are a call's arguments.
     is_call: bool,
     expander: Expander<'a>,
-    /// For matching names against `patternProperties`.
-    patterns: Probe,
+    /// For matching names against `patternProperties`. It copies all earlier tools' expressions, so it is made at need.
+    patterns: Option<Probe>,
     punctuation: Punctuation,
     regexes: &'a mut Regexes,
     rules: &'a mut Rules,
@@ -92,14 +97,20 @@ struct Compiler<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    fn new(document: &'a Document, is_strict: bool, regexes: &'a mut Regexes, rules: &'a mut Rules) -> Result<Self> {
+    fn new(
+        document: &'a Document,
+        is_strict: bool,
+        regexes: &'a mut Regexes,
+        rules: &'a mut Rules,
+        steps: &'a mut Budget,
+    ) -> Result<Self> {
         Ok(Self {
             document,
             is_strict,
             notation: Notation::Json,
             is_call: false,
-            expander: Expander::new(document),
-            patterns: regexes.probe(),
+            expander: Expander::new(document, steps),
+            patterns: None,
             punctuation: Punctuation::new(regexes)?,
             regexes,
             rules,

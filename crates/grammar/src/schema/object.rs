@@ -147,7 +147,8 @@ impl<'a> Compiler<'a> {
             let before = schemas.len();
             schemas.extend(member.properties.as_ref().and_then(|properties| properties.get(name)));
             for &(pattern, schema) in &member.pattern_properties {
-                schemas.extend(self.patterns.matches(pattern, name)?.then_some(schema));
+                let patterns = self.patterns.get_or_insert_with(|| self.regexes.probe());
+                schemas.extend(patterns.matches(pattern, name)?.then_some(schema));
             }
             schemas.extend(member.additional_properties.filter(|_| schemas.len() == before));
         }

@@ -1,5 +1,7 @@
 //! Large constraints work, and those past a limit are refused. Tests run on threads with a stack of 2 MB.
 
+use chaski_grammar::Tool;
+use chaski_text::reply::formats;
 use serde_json::{Map, Value, json};
 
 use super::*;
@@ -63,6 +65,23 @@ fn schemas_past_a_limit_are_refused() {
         (json!({"pattern": "^a{999999}b", "minLength": 1}), "work on regular expressions"),
     ] {
         assert_refused(GRAMMARS.json_schema(&schema), &[part]);
+    }
+}
+
+#[test]
+fn the_tools_of_a_request_share_the_limits_on_work() {
+    // Each is compared with every name, which is cheap to do and counts for much.
+    let patterns = Map::from_iter((0..100).map(|index| (format!("^{index}$"), json!(false))));
+    let costly = [
+        (json!({"properties": {"x".repeat(3000): {}}, "patternProperties": patterns}), "multiplying out"),
+        (json!({"properties": {"x": {"pattern": format!("(?i){}", r"[\s\S]".repeat(100))}}}), "work on patterns"),
+    ];
+    let names = Vec::from_iter((0..512).map(|index| format!("f{index}")));
+    for (parameters, part) in &costly {
+        let tools = Vec::from_iter(names.iter().map(|name| Tool { name, parameters, is_strict: true }));
+        let calls = |tools| GRAMMARS.calls(formats::CALLS[0], tools, true).map(|(matcher, _)| matcher);
+        calls(&tools[..1]).unwrap();
+        assert_refused(calls(&tools), &[part]);
     }
 }
 
