@@ -101,6 +101,11 @@ class Agents(unittest.TestCase):
         read = message.usage.input_tokens + (message.usage.cache_read_input_tokens or 0)
         self.assertEqual(messages.count_tokens(**options).input_tokens, read)
 
+    def test_anthropics_client_lists_the_model(self) -> None:
+        (model,) = self.anthropic_client.models.list()
+        self.assertEqual((model.id, model.max_input_tokens), (CHAT_MODEL, 1024))
+        self.assertEqual(self.anthropic_client.models.retrieve(CHAT_MODEL).display_name, CHAT_MODEL)
+
     def test_a_response_is_counted_and_parsed(self) -> None:
         responses = self.openai_client.responses
         response = responses.parse(model="smol", input="Describe Paris.", text_format=City, temperature=0)

@@ -35,11 +35,13 @@ pub struct Attachment {
 pub enum MediaError {
     #[error(transparent)]
     Decoding(#[from] chaski_media::Error),
-    #[error("the model takes no {0} input without a projector; if it has one, give its mmproj file with --mmproj")]
+    #[error(
+        "{0} input is not supported, since there is no {0} projector; if the model has one, give its mmproj file with --mmproj"
+    )]
     NoProjector(Modality),
     #[error("{}", chaski_engine::Error::OnlyTranscribes)]
     OnlyTranscribes,
-    #[error("the model's projector takes no {0} input; leave it out, or use a model that does")]
+    #[error("{0} input is not supported, since the projector has no {0} encoder; leave it out, or use another model")]
     NoEncoder(Modality),
     #[error("the audio is too short to make a token; give a longer recording")]
     TooShort,

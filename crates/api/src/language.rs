@@ -8,6 +8,7 @@ use chaski_models::Projector;
 use chaski_text::{CHATML, Chat, ChatTemplate, EncodeOptions, RerankFormat, Result, Token, Tokenizer};
 
 use crate::attachment::{check_vocabulary, media_tags};
+use crate::chat::Places;
 use crate::transcription::Transcriber;
 
 /// For a model such as T5, which knows no turns: what the messages say, as paragraphs.
@@ -28,6 +29,7 @@ pub struct Language {
     template: OnceLock<ChatTemplate>,
     /// The source of the template that some models have for chats with tools, and the same compiled.
     tool_template: Option<(String, OnceLock<ChatTemplate>)>,
+    pub(crate) places: Places,
     /// Built at the first use, because it indexes the whole vocabulary.
     grammars: OnceLock<Grammars>,
     projector: Option<Projector>,
@@ -52,13 +54,14 @@ impl Language {
             check_vocabulary(projector, &tokenizer).map_err(crate::Error::Projector)?;
         }
         let rerank_format = RerankFormat::new(metadata, &tokenizer);
-        let (template, grammars) = Default::default();
+        let (template, places, grammars) = Default::default();
         Ok(Self {
             tokenizer,
             rerank_format,
             template_source,
             template,
             tool_template,
+            places,
             grammars,
             projector,
             transcriber: None,
@@ -115,7 +118,7 @@ impl Language {
     }
 
     /// How a query and a document make one input.
-    pub fn rerank_format(&self) -> Result<&RerankFormat, &chaski_text::Error> {
+    pub(crate) fn rerank_format(&self) -> Result<&RerankFormat, &chaski_text::Error> {
         self.rerank_format.as_ref()
     }
 

@@ -24,7 +24,7 @@ mod transcription;
 
 pub use attachment::{Attachment, MediaError, Prompt};
 pub use chaski_media::{BuiltInDecoders, Decoders, RemoteDecoders};
-pub use chat::*;
+pub use chat::{ChatOptions, Form, Prepared, ReasoningFormat, Turn, TurnError, TurnFields};
 pub use disk_cache::DiskCache;
 pub use drafts::DraftOptions;
 pub use error::{Error, Result};
@@ -36,7 +36,7 @@ pub use options::{Adapter, LoadOptions, NamedFile, StateOptions};
 pub use overrides::{RopeOptions, typed_value};
 pub use sampling::{Integer, InvalidField, LogitBias, SamplerOrder, SamplingFields};
 pub use service::{
-    Answer, Api, Arrival, Body, Call, Decoding, Dictation, ErrorBody, Fault, FaultKind, LONGEST_UPLOAD, ModelCard,
-    Operation, ROUTES, Report, Route, Service, ServiceOptions, Update, Wording,
+    Answer, Api, Arrival, Body, Call, Decoding, Dictation, Fault, FaultKind, LONGEST_UPLOAD, ModelCard, Operation,
+    ROUTES, Report, Route, Service, ServiceOptions, SlotState, Update, Wording,
 };
 pub use transcription::{Segment, Subtitles, Transcription, TranscriptionError, TranscriptionOptions};

@@ -88,7 +88,7 @@ impl Language {
     }
 
     /// Only the prompt.
-    pub fn media_prompt(&self, turn: &Turn, attachments: &[Attachment]) -> chaski_text::Result<Prompt> {
+    pub(crate) fn media_prompt(&self, turn: &Turn, attachments: &[Attachment]) -> chaski_text::Result<Prompt> {
         Ok(self.interleave(&self.passages(turn, &slots(attachments))?.0, attachments))
     }
 
@@ -99,7 +99,7 @@ impl Language {
         slots: &[Slot],
     ) -> chaski_text::Result<(Vec<Passage>, Start, &'a str)> {
         let template = self.template_for(&turn.chat)?;
-        let mut passages = template.passages(&turn.chat, slots, self.tokenizer())?;
+        let mut passages = template.passages(&self.arranged(&turn.chat), slots, self.tokenizer())?;
         let last = passages.last_mut().expect("text comes after the last slot");
         let (start, said) = template.begin_reply(last, &turn.prefill, turn.thinks != Some(false));
         Ok((passages, start, said))

@@ -60,11 +60,18 @@ pub struct Turn {
 impl Turn {
     /// `chat` has the messages, the time, and the variables that hold where `fields` are silent, as `options` do.
     pub fn new(mut chat: Chat, fields: TurnFields, options: &ChatOptions) -> Result<Self, InvalidField> {
-        let tools = fields.tools.unwrap_or_default();
+        let mut tools = fields.tools.unwrap_or_default();
         tools::check(&tools)?;
+        // A template would hide a deferred tool, and nothing here shows it later.
+        for function in tools.iter_mut().filter_map(|tool| tool["function"].as_object_mut()) {
+            function.shift_remove("defer_loading");
+        }
         let choice = Choice::new(&fields.tool_choice.unwrap_or_default(), &tools)?;
         chat.tools = (!choice.callable.is_empty()).then_some(tools);
 
+        if fields.add_generation_prompt == Some(true) && fields.continue_final_message == Some(true) {
+            return Err(invalid("continue_final_message", "cannot go with add_generation_prompt; give one of them"));
+        }
         chat.add_generation_prompt = fields.add_generation_prompt.unwrap_or(true);
         let continues = fields.continue_final_message.unwrap_or(chat.add_generation_prompt && !options.no_prefill);
         let prefill = chat.messages.last().filter(|_| continues).and_then(prefill);

@@ -72,12 +72,19 @@ impl From<Value> for LogitBias {
 }
 
 fn read_pair(pair: &Value) -> Option<(Target, f32)> {
-    let [target, bias] = &pair.as_array()?[..] else { return None };
+    let (target, bias) = match pair {
+        Value::Array(pair) if pair.len() == 2 => (&pair[0], read_bias(&pair[1])?),
+        // The form in which settings are shown, and wllama's. JSON has null for minus infinity.
+        _ => match pair.get("bias")? {
+            Value::Null => (&pair["token"], f32::NEG_INFINITY),
+            bias => (&pair["token"], read_bias(bias)?),
+        },
+    };
     let target = match target {
         Value::String(text) => Target::Text(text.clone()),
         id => Target::Id(id.as_u64()?.try_into().ok()?),
     };
-    Some((target, read_bias(bias)?))
+    Some((target, bias))
 }
 
 /// A key that is a number is an id.
@@ -94,8 +101,7 @@ fn read_bias(bias: &Value) -> Option<f32> {
 
 impl From<LogitBias> for Value {
     fn from(biases: LogitBias) -> Self {
-        let shown = |bias: f32| if bias == f32::NEG_INFINITY { json!(false) } else { json!(bias) };
-        biases.0.into_iter().map(|(target, bias)| json!([target, shown(bias)])).collect()
+        biases.0.into_iter().map(|(token, bias)| json!({"token": token, "bias": bias})).collect()
     }
 }
 
@@ -108,8 +114,9 @@ impl JsonSchema for LogitBias {
         let bias = json!({"anyOf": [{"type": "number"}, {"const": false}]});
         let token = json!({"type": ["integer", "string"]});
         let pair = json!({"type": "array", "prefixItems": [token, bias], "minItems": 2, "maxItems": 2});
+        let named = json!({"type": "object", "properties": {"token": token, "bias": {"type": ["number", "null"]}}});
         json_schema!({"anyOf": [
-            {"type": "array", "items": pair, "maxItems": MAX_ENTRIES},
+            {"type": "array", "items": {"anyOf": [pair, named]}, "maxItems": MAX_ENTRIES},
             {"type": "object", "additionalProperties": bias, "maxProperties": MAX_ENTRIES},
         ]})
     }

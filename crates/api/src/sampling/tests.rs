@@ -165,5 +165,7 @@ fn what_is_shown_is_complete_and_reads_back() {
     let shown = serde_json::to_value(given.shown(&resolved)).unwrap();
     assert!(SamplingFields::NAMES.iter().all(|&name| !shown[name].is_null()), "{shown}");
     assert_eq!(shown["samplers"], json!(["temperature", "typ_p", "dry"]));
+    let shown_biases = shown["logit_bias"].as_array().unwrap();
+    assert!(shown_biases[0]["bias"].is_null() && shown_biases.contains(&json!({"token": 3, "bias": 0.5})));
     assert_eq!(resolve(shown), resolved);
 }

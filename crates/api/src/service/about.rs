@@ -37,18 +37,31 @@ pub const PROPS: Route = Route {
 struct ModelList<'a> {
     object: &'a str,
     data: [ModelCard<'a>; 1],
+    /// Anthropic's paging, of which there is only this page.
+    has_more: bool,
+    first_id: &'a str,
+    last_id: &'a str,
     /// The same, in the shape of Ollama's list.
     models: [Listed<'a>; 1],
 }
 
-/// The model, as OpenAI's API describes one.
+/// The model, with the fields of both OpenAI's API and Anthropic's.
 #[derive(Serialize, JsonSchema)]
 pub struct ModelCard<'a> {
     id: &'a str,
     aliases: &'a [String],
+    tags: &'a [String],
     object: &'a str,
     created: i64,
     owned_by: &'a str,
+    r#type: &'a str,
+    display_name: &'a str,
+    /// The start of 1970, which stands for an unknown date of release.
+    created_at: &'a str,
+    lifecycle: &'a str,
+    /// The context, which prompt and reply share.
+    max_input_tokens: usize,
+    max_tokens: usize,
     meta: ModelSizes,
 }
 
@@ -88,8 +101,21 @@ impl Service {
             n_params: self.about.weight_count,
             size: self.about.weight_bytes,
         };
-        let (aliases, created) = (&self.options.names, self.options.started);
-        ModelCard { id: self.name(), aliases, object: "model", created, owned_by: "chaski", meta }
+        ModelCard {
+            id: self.name(),
+            aliases: &self.options.names,
+            tags: &self.options.tags,
+            object: "model",
+            created: self.options.started,
+            owned_by: "chaski",
+            r#type: "model",
+            display_name: self.name(),
+            created_at: "1970-01-01T00:00:00Z",
+            lifecycle: "active",
+            max_input_tokens: self.limits.context_len,
+            max_tokens: self.limits.context_len,
+            meta,
+        }
     }
 }
 
@@ -101,8 +127,9 @@ fn models(service: &Arc<Service>, _: &Body, _: &Arrival) -> Result<Answer> {
         ("rerank", service.reranker.is_some()),
     ];
     let capabilities = offers.into_iter().filter_map(|(name, is_offered)| is_offered.then_some(name)).collect();
-    let listed = Listed { name: service.name(), model: service.name(), capabilities };
-    ready(&ModelList { object: "list", data: [service.card()], models: [listed] })
+    let id = service.name();
+    let (data, models) = ([service.card()], [Listed { name: id, model: id, capabilities }]);
+    ready(&ModelList { object: "list", data, has_more: false, first_id: id, last_id: id, models })
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -116,9 +143,44 @@ struct Props<'a> {
     /// Where a file goes in a `prompt_string`.
     media_marker: &'a str,
     chat_template: &'a str,
+    chat_template_caps: Capabilities,
     bos_token: String,
     eos_token: String,
     build_info: &'a str,
+    endpoint_slots: bool,
+    endpoint_metrics: bool,
+    /// Always false.
+    is_sleeping: bool,
+}
+
+/// What a chat may have. It is fitted to the template, so most of this holds for any.
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+struct Capabilities {
+    supports_string_content: bool,
+    supports_typed_content: bool,
+    supports_system_role: bool,
+    supports_tools: bool,
+    supports_tool_calls: bool,
+    supports_parallel_tool_calls: bool,
+    supports_object_arguments: bool,
+    supports_reasoning_effort: bool,
+}
+
+impl Capabilities {
+    fn of(service: &Service) -> Self {
+        let calls = service.limits.generates() && !service.language.encodes_prompts;
+        Self {
+            supports_string_content: true,
+            supports_typed_content: true,
+            supports_system_role: true,
+            supports_tools: calls,
+            supports_tool_calls: calls,
+            supports_parallel_tool_calls: calls,
+            supports_object_arguments: calls,
+            supports_reasoning_effort: service.language.template_source().contains("reasoning_effort"),
+        }
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -132,6 +194,8 @@ struct Defaults {
 struct Modalities {
     vision: bool,
     audio: bool,
+    /// Always false.
+    video: bool,
 }
 
 fn props(service: &Arc<Service>, _: &Body, _: &Arrival) -> Result<Answer> {
@@ -142,11 +206,19 @@ fn props(service: &Arc<Service>, _: &Body, _: &Arrival) -> Result<Answer> {
         total_slots: limits.parallel,
         model_alias: service.name(),
         model_path: &service.options.path,
-        modalities: Modalities { vision: language.takes(Modality::Image), audio: language.takes(Modality::Audio) },
+        modalities: Modalities {
+            vision: language.takes(Modality::Image),
+            audio: language.takes(Modality::Audio),
+            video: false,
+        },
         media_marker: service.media_marker(),
         chat_template: language.template_source(),
+        chat_template_caps: Capabilities::of(service),
         bos_token: spelling(language.tokenizer().bos()),
         eos_token: spelling(language.tokenizer().eos()),
         build_info: BUILD,
+        endpoint_slots: true,
+        endpoint_metrics: true,
+        is_sleeping: false,
     })
 }

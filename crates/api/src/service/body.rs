@@ -1,4 +1,4 @@
-//! A request's JSON object.
+//! A request's JSON.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -28,12 +28,21 @@ impl From<Value> for Body {
 }
 
 impl Body {
-    /// `serde_json` limits the depth to 128.
+    /// Reads an object.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
+        Self::parse_as(bytes, Value::is_object, "the body must be a JSON object")
+    }
+
+    pub(super) fn parse_list(bytes: &[u8]) -> Result<Self> {
+        Self::parse_as(bytes, Value::is_array, "the body must be a JSON list")
+    }
+
+    /// `serde_json` limits the depth to 128.
+    fn parse_as(bytes: &[u8], fits: fn(&Value) -> bool, complaint: &str) -> Result<Self> {
         check_size(&[bytes])?;
         match serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)) {
-            Ok(object @ Value::Object(_)) => Ok(object.into()),
-            Ok(_) => Err(FaultKind::BadRequest.because("the body must be a JSON object")),
+            Ok(json) if fits(&json) => Ok(json.into()),
+            Ok(_) => Err(FaultKind::BadRequest.because(complaint)),
             Err(cause) => Err(FaultKind::BadRequest.because(format_args!("the body is not valid JSON: {cause}"))),
         }
     }

@@ -162,6 +162,7 @@ impl Service {
         if request.dimensions.is_some_and(|dimensions| !(1..=width).contains(&dimensions)) {
             return Err(Fault::field("dimensions", format_args!("must be from 1 to {width}")));
         }
+        request.embd_normalize = request.embd_normalize.or(self.options.embedding_norm);
         let input = request.input.take().or(request.content.take());
         let inputs =
             input.ok_or_else(|| Fault::field("input", "missing; give a text or a list"))?.into_list("input")?;

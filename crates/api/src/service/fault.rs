@@ -1,5 +1,6 @@
-//! Why a request gets no answer, in OpenAI's shape.
+//! Why a request gets no answer, in the shape that OpenAI and llama-server share.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -38,15 +39,16 @@ pub enum FaultKind {
 /// The body of every answer that is not a success, and the last chunk of a stream that failed.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Error")]
-pub struct ErrorBody<'a> {
-    error: ErrorDetails<'a>,
+pub struct ErrorBody<'a, Code> {
+    error: ErrorDetails<'a, Code>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct ErrorDetails<'a> {
-    /// The HTTP status.
-    code: u16,
-    message: &'a str,
+#[schemars(inline)]
+struct ErrorDetails<'a, Code> {
+    /// The HTTP status, as in llama-server. For Responses it is OpenAI's word for the cause, if that has one.
+    code: Code,
+    message: Cow<'a, str>,
     r#type: &'a str,
     /// The field that is at fault.
     param: Option<&'a str>,
@@ -79,18 +81,40 @@ impl FaultKind {
             Self::Unavailable => (503, "unavailable_error"),
         }
     }
+
+    /// What OpenAI has in an error's `code`.
+    pub(super) fn openai_code(self) -> Option<&'static str> {
+        match self {
+            Self::ContextExceeded { .. } => Some("context_length_exceeded"),
+            Self::Unauthorized => Some("invalid_api_key"),
+            Self::TooManyRequests => Some("rate_limit_exceeded"),
+            Self::Internal => Some("server_error"),
+            _ => None,
+        }
+    }
 }
 
 impl Fault {
-    /// The [`ErrorBody`].
+    /// The body of an answer, as llama-server writes it.
     pub fn to_json(&self) -> String {
-        let (code, r#type) = self.kind.status();
+        super::to_json(&self.body(self.kind.status().0))
+    }
+
+    pub(super) fn body<Code>(&self, code: Code) -> ErrorBody<'_, Code> {
         let (n_prompt_tokens, n_ctx) = match self.kind {
             FaultKind::ContextExceeded { prompt_len, context_len } => (Some(prompt_len), Some(context_len)),
             _ => (None, None),
         };
-        let (message, param) = (&self.message, self.field.as_deref());
-        super::to_json(&ErrorBody { error: ErrorDetails { code, message, r#type, param, n_prompt_tokens, n_ctx } })
+        let (r#type, param) = (self.kind.status().1, self.field.as_deref());
+        let message = match (n_prompt_tokens, n_ctx, param) {
+            // Agents know by llama-server's words that they must shorten the chat, and read the counts from them.
+            (Some(prompt_len), Some(context_len), None) => Cow::Owned(format!(
+                "request ({prompt_len} tokens) exceeds the available context size ({context_len} tokens); shorten it or \
+                 raise the context size"
+            )),
+            _ => Cow::Borrowed(&*self.message),
+        };
+        ErrorBody { error: ErrorDetails { code, message, r#type, param, n_prompt_tokens, n_ctx } }
     }
 
     /// A bad request that blames one field.

@@ -63,9 +63,12 @@ enum Content {
 
 #[derive(Deserialize, JsonSchema)]
 struct ContentPart {
-    /// `text`, `image_url` or `input_audio`, which is also the name of the part's other field.
+    /// `text`, `refusal`, `image_url` or `input_audio`, which is also the name of the part's other field; or
+    /// `tool_reference`, with a `name`.
     r#type: String,
     text: Option<String>,
+    refusal: Option<String>,
+    name: Option<String>,
     image_url: Option<ImageUrl>,
     input_audio: Option<InputAudio>,
 }
@@ -96,6 +99,12 @@ impl Service {
         if fields.messages.is_empty() {
             return Err(Fault::field("messages", "the list is empty; give at least one message"));
         }
+        if body.json["functions"].get(0).is_some() && body.json["tools"].is_null() {
+            return Err(Fault::field(
+                "functions",
+                "this former spelling is not supported; give the functions in tools",
+            ));
+        }
         let knows_developer = self.language.template_source().contains("developer");
         let (mut messages, mut files) = (Vec::new(), Vec::new());
         for (index, message) in fields.messages.iter().enumerate() {
@@ -105,7 +114,9 @@ impl Service {
             let parts = if let Some(Content::Parts(parts)) = &message.content { &parts[..] } else { &[] };
             for (index, part) in parts.iter().enumerate() {
                 let name = format!("{name}.content[{index}]");
-                if let Some((modality, source)) = part.media().map_err(|cause| Fault::field(&name, cause))? {
+                if let Some(text) = part.other_text() {
+                    shown["content"][index] = json!({"type": "text", "text": text});
+                } else if let Some((modality, source)) = part.media().map_err(|cause| Fault::field(&name, cause))? {
                     files.push(self.file(body, name, Some(modality), source)?);
                     shown["content"][index] = json!({"type": modality.to_string()});
                 }
@@ -185,6 +196,15 @@ impl Message {
 }
 
 impl ContentPart {
+    /// Text that comes under another type. All tools are shown from the start, so a reference needs only its name.
+    fn other_text(&self) -> Option<&str> {
+        match &*self.r#type {
+            "refusal" => self.refusal.as_deref(),
+            "tool_reference" => self.name.as_deref(),
+            _ => None,
+        }
+    }
+
     /// The kind and the source of the part's file, unless it is text.
     fn media(&self) -> Result<Option<(Modality, &str)>, String> {
         match &*self.r#type {

@@ -1,5 +1,5 @@
-//! OpenAI's and llama-server's JSON, without HTTP: a body goes in, and out comes either the answer, or tasks for the
-//! engine and a [`Call`] that makes the answer of their events.
+//! OpenAI's, Anthropic's and llama-server's JSON, without HTTP: a body goes in, and out comes either the answer, or
+//! tasks for the engine and a [`Call`] that makes the answer of their events.
 
 mod about;
 mod adapters;
@@ -14,6 +14,7 @@ mod messages;
 mod prompt;
 mod rerank;
 mod route;
+mod slots;
 mod tokens;
 mod translation;
 
@@ -27,11 +28,12 @@ use self::adapters::DefaultScales;
 pub use self::audio::{Dictation, LONGEST_UPLOAD};
 pub use self::body::Body;
 pub use self::call::{Call, Report, Update};
-pub use self::fault::{ErrorBody, Fault, FaultKind};
+pub use self::fault::{Fault, FaultKind};
 pub use self::files::Decoding;
 use self::rerank::Reranker;
 use self::route::Handler;
 pub use self::route::{ROUTES, Route};
+pub use self::slots::SlotState;
 pub use self::translation::{Api, Wording};
 use crate::{About, ChatOptions, Language, SamplingFields};
 
@@ -47,6 +49,8 @@ type Result<T, E = Fault> = std::result::Result<T, E>;
 pub struct ServiceOptions {
     /// What clients know the model as. The first name is its id.
     pub names: Vec<String>,
+    /// Labels that the list of models shows.
+    pub tags: Vec<String>,
     /// The model's file.
     pub path: String,
     /// When the service began, in Unix time.
@@ -55,6 +59,8 @@ pub struct ServiceOptions {
     pub sampling: SamplingFields,
     /// The default limit of a reply.
     pub max_tokens: Option<usize>,
+    /// The stop strings of a request that gives none.
+    pub stop: Vec<String>,
     /// Refuses a template that does not compile at once. Otherwise that fails only the chats.
     pub checks_template: bool,
     /// Default variables of the chat template.
@@ -67,6 +73,8 @@ pub struct ServiceOptions {
     pub keep: i64,
     /// Embeds even with a model that was not made for it.
     pub embeddings: bool,
+    /// The default of `embd_normalize`, in place of 2.
+    pub embedding_norm: Option<i32>,
     /// Reranks even with a model that has no head for it.
     pub reranking: bool,
     /// Whether the caller fetches what [`Decoding::link`] names. Otherwise links are refused.
@@ -135,7 +143,7 @@ impl Service {
             Handler::Translated(_, handler) => return handler(self, &Body::parse(body)?, arrival),
             Handler::Json(handler) if route.request.is_none() => handler(self, &Body::default(), arrival),
             Handler::Json(handler) | Handler::JsonWithMedia(handler) => handler(self, &Body::parse(body)?, arrival),
-            Handler::List(handler) => handler(self, &parse_list(body)?),
+            Handler::List(handler) => handler(self, &Body::parse_list(body)?),
             Handler::Upload(_) => panic!("{} takes an upload", route.paths[0]),
         };
         Ok((answer?, Wording::default()))
@@ -155,6 +163,11 @@ impl Service {
     /// The model's id.
     pub fn name(&self) -> &str {
         self.options.names.first().unwrap_or(&self.options.path)
+    }
+
+    /// When the service began, in Unix time.
+    pub fn started(&self) -> i64 {
+        self.options.started
     }
 
     /// The engine's sizes.
@@ -181,16 +194,6 @@ impl Service {
         };
         tasks.enumerate().map(check).collect()
     }
-}
-
-fn parse_list(bytes: &[u8]) -> Result<Body> {
-    body::check_size(&[bytes])?;
-    let list = serde_json::from_slice(bytes).map(Value::Array);
-    Ok(list
-        .map_err(|cause| {
-            FaultKind::BadRequest.because(format!("the body must be a JSON list: {:.300}", cause.to_string()))
-        })?
-        .into())
 }
 
 fn to_json(value: &impl serde::Serialize) -> String {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chaski_text::{EncodeOptions, Passage, Token, Tokenizer};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::files::MAX_TEXT_BYTES;
 use super::{Answer, Body, Decoding, Fault, MAX_TASKS, Result, Service};
@@ -12,7 +12,10 @@ use crate::Attachment;
 
 /// One prompt, or a list of them. A list of strings alone is a list of prompts.
 #[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string, a list of token ids and strings, or a list of such prompts")]
+#[serde(
+    untagged,
+    expecting = "expected a string, a list of token ids and strings, a content of text parts, or a list of such prompts"
+)]
 pub enum Prompts {
     One(Prompt),
     Many(Vec<Prompt>),
@@ -30,6 +33,22 @@ pub enum Prompt {
         /// Images or audio, in base64.
         multimodal_data: Option<Vec<String>>,
     },
+    Content {
+        /// Parts as in a message, which must all be text.
+        #[serde(deserialize_with = "joined")]
+        #[schemars(with = "Vec<TextPart>")]
+        content: String,
+    },
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
+struct TextPart {
+    text: String,
+}
+
+fn joined<'de, D: Deserializer<'de>>(parts: D) -> Result<String, D::Error> {
+    Ok(Vec::<TextPart>::deserialize(parts)?.into_iter().map(|part| part.text).collect())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -63,7 +82,7 @@ impl Prompt {
 
     fn text_len(&self) -> usize {
         match self {
-            Self::Text(text) | Self::Marked { prompt_string: text, .. } => text.len(),
+            Self::Text(text) | Self::Marked { prompt_string: text, .. } | Self::Content { content: text } => text.len(),
             Self::Parts(parts) => {
                 parts.iter().map(|part| if let Part::Text(text) = part { text.len() } else { 0 }).sum()
             }
@@ -86,7 +105,9 @@ impl Prompt {
         opening: impl Fn(&str) -> Vec<Token>,
     ) -> Vec<Token> {
         let parts = match self {
-            Self::Text(text) | Self::Marked { prompt_string: text, .. } => return opening(text),
+            Self::Text(text) | Self::Marked { prompt_string: text, .. } | Self::Content { content: text } => {
+                return opening(text);
+            }
             Self::Parts(parts) => parts.iter().enumerate(),
         };
         let tokens = parts.flat_map(|(index, part)| match part {

@@ -59,7 +59,7 @@ impl Route {
 }
 
 /// Every route.
-pub static ROUTES: [Route; 20] = [
+pub static ROUTES: [Route; 21] = [
     chat::ROUTE,
     completions::ROUTE,
     native::ROUTE,
@@ -76,6 +76,7 @@ pub static ROUTES: [Route; 20] = [
     tokens::TOKENIZE,
     tokens::DETOKENIZE,
     tokens::APPLY_TEMPLATE,
+    tokens::INPUT_TOKENS,
     adapters::LIST,
     adapters::SET,
     about::MODELS,

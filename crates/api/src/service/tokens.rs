@@ -1,4 +1,4 @@
-//! The routes that need no engine: text to tokens, tokens to text, and messages to text.
+//! The routes that need no engine: text to tokens, tokens to text, and messages to text or to its length.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::body::Body;
 use super::messages::ChatFields;
 use super::prompt::Prompt;
 use super::route::{Handler, schema};
-use super::{Answer, Arrival, Fault, MAX_TOKENS, Result, Route, Service, ready};
+use super::{Answer, Arrival, Decoding, Fault, MAX_TOKENS, Result, Route, Service, ready};
 use crate::TurnFields;
 
 pub const TOKENIZE: Route = Route {
@@ -38,6 +38,15 @@ pub const APPLY_TEMPLATE: Route = Route {
     response: schema::<Rendered>,
     chunk: None,
     handler: Handler::Json(apply_template),
+};
+
+pub const INPUT_TOKENS: Route = Route {
+    paths: &["/v1/chat/completions/input_tokens", "/chat/completions/input_tokens"],
+    summary: "Count the tokens of a chat",
+    request: Some(&[schema::<ChatFields>, schema::<TurnFields>]),
+    response: schema::<InputTokenCount>,
+    chunk: None,
+    handler: Handler::JsonWithMedia(count_input),
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -120,4 +129,30 @@ fn apply_template(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Res
         texts[index + 1] = texts[index + 1].strip_prefix(after).unwrap_or(texts[index + 1]);
     }
     ready(&Rendered { prompt: texts.join(service.media_marker()) })
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct InputTokenCount {
+    object: &'static str,
+    input_tokens: usize,
+}
+
+pub fn count_input(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<Answer> {
+    let report = |input_tokens| ready(&InputTokenCount { object: "response.input_tokens", input_tokens });
+    service.count_tokens(body, arrival, report)
+}
+
+impl Service {
+    /// Answers with what `report` makes of the length of a chat's prompt, which may be more than the context holds.
+    pub(super) fn count_tokens(
+        self: &Arc<Self>,
+        body: &Body,
+        arrival: &Arrival,
+        report: fn(usize) -> Result<Answer>,
+    ) -> Result<Answer> {
+        let ((turn, files), service) = (self.chat(body, arrival)?, self.clone());
+        Decoding::start(self, files, move |attachments| {
+            report(service.language.media_prompt(&turn, attachments)?.tokens.len())
+        })
+    }
 }

@@ -127,7 +127,7 @@ fn the_prompt_and_the_reply_share_the_context_which_never_shifts() {
             let reply = server.reply(NATIVE, &asking(len));
             assert_eq!((reply.tokens.len(), reply.ending.as_deref()), (40 - len, Some("limit")));
         }
-        server.post(NATIVE, &asking(40)).refused(400, &["the context holds 40"]);
+        server.post(NATIVE, &asking(40)).refused(400, &["context size (40 tokens)"]);
     }
 }
 

@@ -105,6 +105,9 @@ struct Said<'a> {
     /// Null in a message that has only calls.
     #[serde(skip_serializing_if = "Option::is_none")]
     content: Option<Option<&'a str>>,
+    /// Null in a whole answer, where OpenAI's schema requires it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refusal: Option<()>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_content: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -157,13 +160,14 @@ impl<'a> Said<'a> {
             ("", false) if !piece.parts.is_empty() => None,
             (text, _) => Some(Some(text)),
         };
-        Self { role: is_whole.then_some("assistant"), ..said }
+        Self { role: is_whole.then_some("assistant"), refusal: is_whole.then_some(()), ..said }
     }
 }
 
 #[derive(Serialize, JsonSchema)]
 struct ChatLogprobs<'a> {
     content: Vec<TokenOdds<'a>>,
+    refusal: (),
 }
 
 struct Chat;
@@ -191,7 +195,7 @@ impl Choices for Chat {
             index,
             message,
             delta,
-            logprobs: logprobs.map(|content| ChatLogprobs { content }),
+            logprobs: logprobs.map(|content| ChatLogprobs { content, refusal: () }),
             finish_reason,
         })
     }

@@ -113,17 +113,17 @@ impl<'a> TextLogprobs<'a> {
     fn push(&mut self, bytes: &'a [u8], odds: Option<TokenOdds<'a>>, offset: usize) {
         self.tokens.push(String::from_utf8_lossy(bytes));
         self.token_logprobs.push(odds.as_ref().and_then(|odds| odds.logprob));
-        self.top_logprobs.push(odds.as_ref().and_then(|odds| odds.top_logprobs.as_deref()).map(by_text));
+        self.top_logprobs.push(odds.as_ref().and_then(by_text));
         self.text_offset.push(offset);
         self.content.extend(odds);
     }
 }
 
-/// Of tokens that look alike, the likeliest counts.
-fn by_text<'a>(best_first: &[TokenOdds<'a>]) -> BTreeMap<Cow<'a, str>, f32> {
-    let mut map = BTreeMap::new();
-    map.extend(best_first.iter().rev().filter_map(|odds| Some((odds.token.clone(), odds.logprob?))));
-    map
+/// The alternatives and, as at OpenAI, the token itself. Of tokens that look alike, the likeliest counts.
+fn by_text<'a>(chosen: &TokenOdds<'a>) -> Option<BTreeMap<Cow<'a, str>, f32>> {
+    let (mut map, best_last) = (BTreeMap::new(), once(chosen).chain(chosen.top_logprobs.as_ref()?.iter().rev()));
+    map.extend(best_last.filter_map(|odds| Some((odds.token.clone(), odds.logprob?))));
+    Some(map)
 }
 
 struct Text {

@@ -1,4 +1,4 @@
-//! The fields that all three generating routes share, and the engine's request that they describe.
+//! The fields that the generating routes share, and the engine's request that they describe.
 
 use chaski_engine::{Request, Shift};
 use schemars::JsonSchema;
@@ -128,7 +128,7 @@ impl GenerationFields {
         self.n_probs.and_then(Integer::count).filter(|&count| count > 0)
     }
 
-    pub fn stop_strings(&self) -> Result<Vec<String>> {
+    pub fn stop_strings(&self, service: &Service) -> Result<Vec<String>> {
         let strings = match &self.stop {
             Some(StopStrings::One(string)) => std::slice::from_ref(string),
             Some(StopStrings::Many(strings)) => strings,
@@ -138,6 +138,7 @@ impl GenerationFields {
             let rule = format!("give at most {MAX_STOPS} strings of at most {MAX_STOP_BYTES} bytes");
             return Err(Fault::field("stop", rule));
         }
+        let strings = if strings.iter().all(String::is_empty) { &service.options.stop } else { strings };
         Ok(strings.iter().filter(|string| !string.is_empty()).cloned().collect())
     }
 

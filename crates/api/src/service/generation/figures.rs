@@ -80,7 +80,9 @@ impl Timings {
             (0.0, ms) | (_, ms @ 0.0) => [ms, 0.0, 0.0],
             (tokens, ms) => [ms, ms / tokens, 1e3 * tokens / ms],
         };
-        let (cache_n, prompt_n, predicted_n) = (choice.cached, choice.prompt.len() - choice.cached, choice.generated);
+        let is_reading = choice.generated == 0 && choice.ending.is_none();
+        let read = if is_reading { choice.computed } else { choice.prompt.len() };
+        let (cache_n, prompt_n, predicted_n) = (choice.cached, read.saturating_sub(choice.cached), choice.generated);
         let [prompt_ms, prompt_per_token_ms, prompt_per_second] = rates(prompt_n, choice.first_token - choice.started);
         let [predicted_ms, predicted_per_token_ms, predicted_per_second] =
             rates(predicted_n.saturating_sub(1), choice.latest - choice.first_token);

@@ -91,7 +91,7 @@ impl Service {
         settings["n_predict"] = max_tokens;
         settings["n_keep"] = fields.keep(self).into();
         settings["n_probs"] = fields.alternatives().unwrap_or(0).into();
-        settings["stop"] = fields.stop_strings()?.into();
+        settings["stop"] = fields.stop_strings(self)?.into();
         settings["stream"] = fields.is_streamed().into();
         Ok(settings)
     }
@@ -124,7 +124,7 @@ impl Service {
     ) -> Result<Answer> {
         let (fields, tokenizer) = (body.fields::<GenerationFields>()?, self.language.tokenizer());
         let per_prompt = fields.choices_per_prompt()?;
-        let stops: Arc<[_]> = fields.stop_strings()?.into_iter().map(StopString::new).collect();
+        let stops: Arc<[_]> = fields.stop_strings(self)?.into_iter().map(StopString::new).collect();
         Fault::at_most(prompts.len() * per_prompt, MAX_TASKS, "choices")?;
         let alternatives = wishes.alternatives.or(fields.alternatives());
         Fault::at_most(alternatives.unwrap_or(0).min(self.limits.vocab_size), MAX_ALTERNATIVES, "top logprobs")?;
@@ -183,7 +183,8 @@ impl Replies {
     }
 
     fn timings(&self, index: usize, moment: Moment) -> Option<Timings> {
-        let is_due = moment == Moment::Ended || moment == Moment::Grown && self.fields.timings_per_token == Some(true);
+        let is_due =
+            moment == Moment::Ended || moment != Moment::Started && self.fields.timings_per_token == Some(true);
         is_due.then(|| Timings::of(&self.choices[index]))
     }
 

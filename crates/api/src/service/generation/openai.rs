@@ -18,8 +18,9 @@ pub struct Envelope<'a, C> {
     model: &'a str,
     system_fingerprint: &'a str,
     choices: Vec<C>,
+    /// With `include_usage`, it is null in all chunks but the last.
     #[serde(skip_serializing_if = "Option::is_none")]
-    usage: Option<Usage>,
+    usage: Option<Option<Usage>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     timings: Option<Timings>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,7 +65,7 @@ impl<C: Choices> OpenAi<C> {
     }
 
     fn with_totals(&self, replies: &Replies, choices: Vec<impl Serialize>) -> String {
-        let usage = Some(Usage::of(&replies.choices, replies.per_prompt));
+        let usage = Some(Some(Usage::of(&replies.choices, replies.per_prompt)));
         to_json(&Envelope { usage, timings: replies.timings(0, Moment::Ended), ..self.envelope(replies, choices) })
     }
 }
@@ -75,8 +76,10 @@ impl<C: Choices> Dialect for OpenAi<C> {
         let envelope = self.envelope(replies, vec![choice]);
         let (timings, prompt_progress) = (replies.timings(index, moment), replies.progress(index, moment));
         let is_last = moment == Moment::Ended && replies.choices.iter().all(|choice| choice.ending.is_some());
-        let has_usage = C::ENDS_WITH_USAGE && is_last && !replies.fields.asks_for_usage();
-        let usage = has_usage.then(|| Usage::of(&replies.choices, replies.per_prompt));
+        let usage = match replies.fields.asks_for_usage() {
+            true => Some(None),
+            false => (C::ENDS_WITH_USAGE && is_last).then(|| Some(Usage::of(&replies.choices, replies.per_prompt))),
+        };
         vec![to_json(&Envelope { usage, timings, prompt_progress, ..envelope })]
     }
 

@@ -1,13 +1,9 @@
 //! Gathers another API's blocks and items into the messages of a chat.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::place::Place;
 use super::{Field, Wording};
-use crate::Language;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -19,11 +15,9 @@ pub enum Role {
 }
 
 /// Messages whose roles alternate, as many templates demand.
-pub struct Dialogue<'a> {
-    language: &'a Language,
+#[derive(Default)]
+pub struct Dialogue {
     turns: Vec<Turn>,
-    /// Each is found when it first matters.
-    shown: BTreeMap<Place, bool>,
 }
 
 /// One message.
@@ -44,24 +38,10 @@ enum Piece {
     Image { url: String, origin: String },
 }
 
-impl<'a> Dialogue<'a> {
-    pub fn new(language: &'a Language) -> Self {
-        Self { language, turns: Vec::new(), shown: BTreeMap::new() }
-    }
-
-    /// A new turn, or a new paragraph of the last one if that has this role. Where the template would refuse or drop
-    /// the role, a system message becomes the user's, and the user's becomes part of the result before it. Moving either
-    /// elsewhere would spoil the cache.
-    pub fn turn(&mut self, mut role: Role, origin: &Field) -> &mut Turn {
-        let last = self.turns.last().map(|turn| turn.role);
-        let is_first = self.turns.iter().all(|turn| turn.role == Role::System);
-        if role == Role::System && !self.shows(if is_first { Place::FirstSystem } else { Place::LateSystem }) {
-            role = Role::User;
-        }
-        if role == Role::User && last == Some(Role::Tool) && !self.shows(Place::UserAfterResult) {
-            role = Role::Tool;
-        }
-        if last != Some(role) {
+impl Dialogue {
+    /// A new turn, or a new paragraph of the last one if that has this role.
+    pub fn turn(&mut self, role: Role, origin: &Field) -> &mut Turn {
+        if self.turns.last().is_none_or(|turn| turn.role != role) {
             self.turns.push(Turn::new(role, origin));
         }
         self.turns.last_mut().expect("there is a turn").paragraph()
@@ -76,10 +56,6 @@ impl<'a> Dialogue<'a> {
     pub(super) fn into_messages(self, wording: &mut Wording) -> Vec<Value> {
         let turns = self.turns.into_iter().enumerate();
         turns.map(|(index, turn)| turn.into_message(&format!("messages[{index}]"), wording)).collect()
-    }
-
-    fn shows(&mut self, place: Place) -> bool {
-        *self.shown.entry(place).or_insert_with(|| place.is_shown(self.language))
     }
 }
 

@@ -1,20 +1,19 @@
 //! What the adapters for other APIs share. Each turns its body into a chat completion's, and keeps track of which of the
 //! client's fields went where, so that a fault can name them.
 
+mod api;
 pub mod carried;
 mod dialogue;
 mod field;
-mod place;
 mod wording;
-
-use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
+pub use self::api::Api;
 pub use self::dialogue::{Dialogue, Role, Turn};
 pub use self::field::Field;
-pub use self::wording::{Api, Wording};
-use super::{Answer, Arrival, Body, Decoding, Result, Service};
+pub use self::wording::Wording;
+use super::{Answer, Body, Result};
 
 /// A chat completion's fields that would change the shape of the answer, or that the adapters write themselves.
 #[rustfmt::skip]
@@ -95,20 +94,5 @@ impl Translation {
         }
         let answer = answer(&Value::Object(fields).into()).map_err(|fault| wording.reword(fault))?;
         Ok((answer, wording))
-    }
-
-    /// Answers with what `report` makes of the number of tokens in the prompt, which may be more than the context holds.
-    pub fn count(
-        self,
-        service: &Arc<Service>,
-        arrival: &Arrival,
-        report: fn(usize) -> Result<Answer>,
-    ) -> Result<(Answer, Wording)> {
-        self.answer(|body| {
-            let ((chat, files), shared) = (service.chat(body, arrival)?, service.clone());
-            Decoding::start(service, files, move |attachments| {
-                report(shared.language.media_prompt(&chat, attachments)?.tokens.len())
-            })
-        })
     }
 }

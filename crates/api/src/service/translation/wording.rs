@@ -1,43 +1,8 @@
-//! How each API names its events and tells its faults.
+//! A request's faults, in the terms of its client.
 
 use std::collections::BTreeMap;
 
-use schemars::{Schema, SchemaGenerator};
-
-use crate::service::generation::anthropic;
-use crate::service::{ErrorBody, Fault, to_json};
-
-/// The conventions that a route follows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Api {
-    /// Those of OpenAI's completions and of llama-server.
-    #[default]
-    Completions,
-    /// OpenAI's Responses.
-    Responses,
-    /// Anthropic's Messages.
-    Anthropic,
-}
-
-impl Api {
-    /// The body of an answer that is not a success.
-    pub fn error_body(self, fault: &Fault) -> String {
-        if self == Self::Anthropic { to_json(&anthropic::ErrorBody::of(fault)) } else { fault.to_json() }
-    }
-
-    /// Its schema.
-    pub fn error_schema(self, generator: &mut SchemaGenerator) -> Schema {
-        match self {
-            Self::Anthropic => generator.subschema_for::<anthropic::ErrorBody>(),
-            Self::Completions | Self::Responses => generator.subschema_for::<ErrorBody>(),
-        }
-    }
-
-    /// The name of a chunk's event, in the APIs that name them. It is the `type`, which their chunks start with.
-    pub fn event_name(self, chunk: &str) -> Option<&str> {
-        chunk.strip_prefix(r#"{"type":""#)?.split('"').next().filter(|_| self != Self::Completions)
-    }
-}
+use crate::service::Fault;
 
 type LastChunks = Box<dyn Fn(&Fault, usize) -> Vec<String> + Send + Sync>;
 

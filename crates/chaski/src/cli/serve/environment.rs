@@ -43,6 +43,7 @@ const RIVALS: &[[&str; 2]] = &[
     ["context_shift", "no_context_shift"],
     ["prefill_assistant", "no_prefill_assistant"],
     ["skip_chat_parsing", "no_skip_chat_parsing"],
+    ["reasoning_preserve", "no_reasoning_preserve"],
     ["rope_scale", "rope_freq_scale"],
 ];
 

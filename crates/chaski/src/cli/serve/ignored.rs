@@ -2,20 +2,29 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Command, Error, FromArgMatches};
 
+const ONLY_THREADS: &str = "-t is the one thread setting";
+
 /// Flags, of which those that end in `=` take a value, and why they have no effect.
 const IGNORED: &[(&[&str], &str)] = &[
     (&["jinja", "no-jinja"], "templates are always Jinja"),
     (&["mmap", "no-mmap"], "the file is always mapped, and its weights are repacked as far as they fit"),
     (&["warmup", "no-warmup"], "nothing is left to prepare after loading, so there is no warm-up run"),
     (&["cont-batching", "no-cont-batching"], "batching is always continuous, and never changes a reply"),
-    (&["metrics", "ui", "webui"], "this is on by default"),
-    (&["slots", "no-slots", "slot-prompt-similarity=", "kv-unified", "no-kv-unified"], "all requests share one cache"),
+    (&["metrics", "slots", "ui", "webui"], "this is on by default"),
+    (&["no-slots"], "/slots is always served, and shows nothing of any request"),
+    (&["slot-prompt-similarity=", "kv-unified", "no-kv-unified"], "all requests share one cache"),
     (
         &["cache-prompt", "no-cache-prompt", "cache-reuse=", "cache-ram=", "cache-idle-slots", "no-cache-idle-slots"],
         "prompts are always cached, exactly, within --kv-memory and --cache-dir",
     ),
     (&["slot-save-path="], "there are no slots to save; --cache-dir keeps all prompts on disk"),
-    (&["threads-batch=", "threads-http=", "numa=", "prio=", "poll="], "-t is the one thread setting"),
+    (&["threads-batch=", "threads-http=", "numa=", "prio=", "prio-batch=", "poll=", "poll-batch="], ONLY_THREADS),
+    (
+        &["cpu-mask=", "cpu-range=", "cpu-strict=", "cpu-mask-batch=", "cpu-range-batch=", "cpu-strict-batch="],
+        ONLY_THREADS,
+    ),
+    (&["backend-sampling"], "a GPU picks out the candidates whenever that leaves the reply the same"),
+    (&["op-offload", "no-op-offload", "no-host"], "an op runs where its weights are"),
     (
         &[
             "spec-draft-threads-batch=",
@@ -84,11 +93,19 @@ const IGNORED: &[(&[&str], &str)] = &[
         ],
         "a draft model is placed by layers, with -ngld",
     ),
-    (&["fit="], "a context and layers that were not chosen are always fitted to the memory"),
+    (&["fit=", "fit-ctx=", "fit-target="], "a context and layers that were not chosen are always fitted to the memory"),
     (&["props"], "there are no properties to change"),
     (&["perf", "no-perf"], "timings cost nothing, and are always given"),
     (
-        &["log-colors=", "log-prefix", "log-timestamps", "log-verbosity="],
+        &[
+            "log-colors=",
+            "log-prefix",
+            "no-log-prefix",
+            "log-timestamps",
+            "no-log-timestamps",
+            "log-verbosity=",
+            "verbosity=",
+        ],
         "the log has one format, and -v makes it longer",
     ),
     (&["timeout="], "a reply may take as long as it needs"),

@@ -13,6 +13,7 @@ use chaski_api::{LoadOptions, ProjectorFile, Service, ServiceOptions, given_temp
 use chaski_engine::Engine;
 use chaski_server::Server;
 use indicatif::HumanBytes;
+use serde_json::{Map, Value};
 
 pub use self::environment::with_variables;
 use crate::adapters::AdapterFlags;
@@ -60,9 +61,21 @@ struct ServiceFlags {
     #[arg(short, long, value_name = "NAME", value_delimiter = ',')]
     alias: Vec<String>,
 
+    /// Labels for the model in /v1/models, separated by commas
+    #[arg(long, value_name = "TAG", value_delimiter = ',')]
+    tags: Vec<String>,
+
+    /// End a reply before this text, unless its request has stop strings; may be given several times
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    reverse_prompt: Vec<String>,
+
     /// Embed, even with a model that was not made for it
     #[arg(long, alias = "embedding")]
     embeddings: bool,
+
+    /// The p-norm that becomes 1 in a vector; 0 for the range of 16-bit integers, -1 for none [default: 2]
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    embd_normalize: Option<i32>,
 
     /// Rerank, even with a language model, by how likely it is to say yes
     #[arg(long, alias = "rerank")]
@@ -75,6 +88,14 @@ struct ServiceFlags {
     /// The same, from a file
     #[arg(long, value_name = "FILE", overrides_with = "chat_template")]
     chat_template_file: Option<PathBuf>,
+
+    /// Show the model its reasoning of earlier turns, where the template has a switch for that
+    #[arg(long)]
+    reasoning_preserve: bool,
+
+    /// Leave that reasoning out [default: as the template does]
+    #[arg(long, overrides_with = "reasoning_preserve")]
+    no_reasoning_preserve: bool,
 
     /// When a reply fills the context, drop old tokens and go on
     #[arg(long)]
@@ -94,11 +115,22 @@ struct ServiceFlags {
 
 impl ServiceFlags {
     fn template(&self) -> Result<Option<String>> {
-        let Some(text) = &self.chat_template else { return input::read_prose(self.chat_template_file.as_deref()) };
+        let Some(text) = &self.chat_template else { return input::read_template(self.chat_template_file.as_deref()) };
         let advice = "leave the flag out to use the model's own, or give --chat-template-file";
         let source = given_template(text)
             .ok_or_else(|| anyhow!("the only built-in template is chatml, not {text:?}; {advice}"))?;
         Ok(Some(source.to_owned()))
+    }
+
+    fn template_variables(&self) -> Map<String, Value> {
+        let mut variables = self.chat.template_variables();
+        if self.reasoning_preserve || self.no_reasoning_preserve {
+            // Each family has its own name for the switch.
+            variables.insert("preserve_thinking".to_owned(), self.reasoning_preserve.into());
+            let opposites = ["clear_thinking", "truncate_history_thinking", "drop_thinking"];
+            variables.extend(opposites.map(|name| (name.to_owned(), self.no_reasoning_preserve.into())));
+        }
+        variables
     }
 }
 
@@ -138,16 +170,19 @@ fn service_options(
 ) -> ServiceOptions {
     ServiceOptions {
         names: if flags.alias.is_empty() { vec![name] } else { flags.alias.clone() },
+        tags: flags.tags.iter().map(|tag| tag.trim().to_owned()).collect(),
         path: String::new(),
         started: jiff::Timestamp::now().as_second(),
         sampling: sampling.fields(),
         max_tokens: sampling.max_tokens(),
+        stop: flags.reverse_prompt.iter().map(|text| text.replace("\\n", "\n").replace("\\t", "\t")).collect(),
         checks_template: flags.chat_template.is_some() || flags.chat_template_file.is_some(),
-        template_variables: flags.chat.template_variables(),
+        template_variables: flags.template_variables(),
         chat: flags.chat.options(),
         context_shift: flags.context_shift,
         keep: flags.keep,
         embeddings: flags.embeddings,
+        embedding_norm: flags.embd_normalize,
         reranking: flags.reranking,
         fetches_media,
         media_marker: None,

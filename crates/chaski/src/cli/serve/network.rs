@@ -39,6 +39,10 @@ pub struct Flags {
     #[arg(long, value_name = "public|any", num_args = 0..=1, default_missing_value = "public", value_parser = reach)]
     media_urls: Option<Reach>,
 
+    /// --media-urls any
+    #[arg(long, hide_short_help = true)]
+    media_allow_private_urls: bool,
+
     /// How many requests may wait for their turn before the next gets 429
     #[arg(long, value_name = "N", default_value_t = 256)]
     max_queue: usize,
@@ -67,12 +71,16 @@ impl Flags {
         keys.retain(|key| !key.is_empty());
         let wants_keys = !self.api_key.is_empty() || self.api_key_file.is_some();
         ensure!(!wants_keys || !keys.is_empty(), "the API key is empty; give one, or leave the flag out to need none");
+        let (origins, mut hosts) = (trimmed(&self.cors_origins), trimmed(&self.allowed_hosts));
+        // A page that may ask from elsewhere gains nothing by also being the server's name, as it is behind a proxy.
+        let sites = origins.iter().filter_map(|origin| Some(origin.split_once("://")?.1.trim_end_matches('/')));
+        hosts.extend(sites.filter(|site| *site != "*").map(str::to_owned));
         Ok(Options {
-            access: Access { keys, origins: trimmed(&self.cors_origins), hosts: trimmed(&self.allowed_hosts) },
+            access: Access { keys, origins, hosts },
             queue_len: self.max_queue,
             prefix: self.api_prefix.clone(),
             has_page: !self.no_ui,
-            media_urls: self.media_urls,
+            media_urls: self.media_urls.or(self.media_allow_private_urls.then_some(Reach::Any)),
         })
     }
 }

@@ -40,6 +40,13 @@ fn a_template_with_a_format_writes_calls_itself() {
 }
 
 #[test]
+fn a_deferred_tool_is_shown_like_any_other() {
+    let (server, mut deferred) = (server(""), tools());
+    deferred[0]["function"]["defer_loading"] = true.into();
+    assert_eq!(prompt(&server, json!({"tools": deferred})), prompt(&server, json!({"tools": tools()})));
+}
+
+#[test]
 fn one_without_gets_instructions_and_calls_as_text() {
     let prompt = prompt(&serve("qwen2", ""), round_trip("Rain"));
     let (system, rest) = prompt.split_once("<|im_start|>user\n").unwrap();

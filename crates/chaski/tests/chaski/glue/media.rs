@@ -106,5 +106,5 @@ fn a_file_that_cannot_be_used_is_named() {
     let error = glue.fails(asking(marker, &[&image]), &["files[0]: ", "image_max_tokens", "n_ctx"]);
     assert_eq!(error["type"], "exceed_context_size_error");
     let marker = glue.load(LoadRequest { mmproj_path: None, ..with_projector(OMNI) }).media_marker;
-    glue.fails(asking(marker, &[&image]), &["files[0]: ", "no image input", "mmproj"]);
+    glue.fails(asking(marker, &[&image]), &["files[0]: ", "no image projector", "mmproj"]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::client::column;
+use super::client::{column, numbers};
 use super::embeddings::embed_fixture;
 use super::logprobs::assert_matches_transformers;
 use super::process::{Server, assert_does_not_start, command, serve, serve_in};
@@ -23,7 +23,8 @@ fn a_whole_llama_server_command_line_works() {
         --spec-ngram-mod-n-match 24 --draft-min 0 --draft-p-min 0.75 -td 1 -tbd 1 -ngld 99 -devd none -ctkd q8_0 \
         --slot-save-path slots --no-cache-idle-slots -ctxcp 4 --swa-checkpoints 4 -cms 64 --spec-draft-n-ubatch 8 \
         --no-spec-draft-backend-sampling --spec-draft-sampling greedy -lcs a.bin -lcd b.bin -otd exps=CPU -cmoed \
-        -ncmoed 1 --prio-draft 1 --poll-draft 0 -Cd ff -Crbd 0-1 --cache-dir prompts --cache-dir-size 1T";
+        -ncmoed 1 --prio-draft 1 --poll-draft 0 -Cd ff -Crbd 0-1 --cache-dir prompts --cache-dir-size 1T \
+        --backend_sampling --no-slots --cpu-mask ff --fit-target 512 --no-op-offload --media-allow-private-urls";
     let server = serve_in(sandbox, &embed_fixture("qwen3-embed/model.gguf"), flags);
     let key = [("authorization", "Bearer secret")];
     let props = server.send("GET", "/props", &key, ()).json();
@@ -64,6 +65,29 @@ fn reasoning_flags_and_their_variables_reach_the_template() {
     assert_eq!(rendered(&format!("-rea auto {kwargs}"), &[("LLAMA_ARG_REASONING", "off")]), "True/low");
     assert_eq!(rendered(&format!("-rea off --reasoning-effort high {kwargs}"), &[]), "False/high");
     assert_eq!(rendered("", &[("LLAMA_ARG_REASONING", "on"), ("LLAMA_ARG_REASONING_EFFORT", "max")]), "True/max");
+}
+
+#[test]
+fn earlier_reasoning_is_kept_or_dropped_under_each_familys_name() {
+    let rendered = |flags: &str| {
+        let server =
+            serve("qwen3", &format!("--chat-template {{{{preserve_thinking}}}}/{{{{clear_thinking}}}} {flags}"));
+        server.post("/apply-template", &request(json!({}))).json()["prompt"].take()
+    };
+    let flags = ["", "--reasoning-preserve", "--reasoning-preserve --no-reasoning-preserve"];
+    assert_eq!(flags.map(rendered), ["/", "True/False", "False/True"]);
+}
+
+#[test]
+fn stop_strings_and_a_norm_hold_where_a_request_is_silent() {
+    let server = serve("qwen3", r"-r never --reverse-prompt b\n --embeddings --embd-normalize 1");
+    let text = |stop| server.reply(NATIVE, &saying("ab\ncd", json!({"stop": stop}))).text;
+    assert_eq!([json!(null), json!([]), json!("d")].map(text), ["a", "a", "ab\nc"]);
+    for (given, p) in [(None, 1), (Some(2), 2)] {
+        let answer = server.post("/v1/embeddings", &json!({"input": "a", "embd_normalize": given})).json();
+        let sum: f64 = numbers(&answer["data"][0]["embedding"]).iter().map(|x| x.abs().powi(p)).sum();
+        assert!((sum - 1.0).abs() < 1e-5, "{sum}");
+    }
 }
 
 #[test]

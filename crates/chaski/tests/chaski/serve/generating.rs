@@ -11,7 +11,7 @@ fn a_chat_is_answered_in_openais_shape_and_unknown_fields_are_ignored() {
     let server = serve("qwen3", "--alias tiny");
     let unknown = json!({"model": "gpt-4o", "user": "me", "store": false, "id_slot": 3, "stop": null, "n": null});
     let answer = server.post(CHAT, &saying("123", unknown)).json();
-    let message = json!({"role": "assistant", "content": "123"});
+    let message = json!({"role": "assistant", "content": "123", "refusal": null});
     assert_eq!(answer["choices"], json!([{"index": 0, "message": message, "logprobs": null, "finish_reason": "stop"}]));
     assert_eq!([&answer["object"], &answer["model"]], ["chat.completion", "tiny"]);
     assert!(answer["id"].as_str().unwrap().starts_with("chatcmpl-") && answer["created"].as_u64() > Some(1 << 30));

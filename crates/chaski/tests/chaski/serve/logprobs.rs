@@ -137,3 +137,12 @@ fn a_chat_has_logprobs_only_if_asked_and_as_many_alternatives_as_asked() {
     assert!(all.len() == 384 && all.is_sorted_by(|a, b| a >= b));
     assert!((all.iter().map(|logprob| logprob.exp()).sum::<f64>() - 1.0).abs() < 1e-4);
 }
+
+#[test]
+fn logprobs_have_what_openai_always_gives() {
+    let server = serve("qwen3", "");
+    let lists = server.post(TEXT, &saying("!", json!({"logprobs": 0}))).json()["choices"][0]["logprobs"].take();
+    assert_eq!(lists["top_logprobs"][0], json!({"!": lists["token_logprobs"][0]}));
+    let choice = server.post(CHAT, &request(json!({"logprobs": true}))).json()["choices"][0].take();
+    assert_eq!(["message", "logprobs"].map(|name| choice[name].get("refusal")), [Some(&Value::Null); 2]);
+}

@@ -72,7 +72,9 @@ fn content_as_a_string_or_as_text_parts_is_the_same_prompt_in_every_role() {
         let prompt = rendered(&server, json!({"messages": chat(json!("Hello"))}));
         assert!(prompt.contains("\nHello<|im_end|>"), "{prompt}");
         let tokens = server.tokenize(json!({"content": prompt}));
-        assert_chat_reads(&server, chat(json!([{"type": "text", "text": "Hello"}])), &tokens);
+        for (kind, field) in [("text", "text"), ("refusal", "refusal"), ("tool_reference", "name")] {
+            assert_chat_reads(&server, chat(json!([{"type": kind, field: "Hello"}])), &tokens);
+        }
     }
 }
 
@@ -93,14 +95,19 @@ fn a_prompt_longer_than_the_context_is_refused_with_both_counts() {
     let messages = json!([{"role": "user", "content": "7".repeat(64)}]);
     let chat_len = server.tokenize(json!({"content": rendered(&server, json!({"messages": messages}))})).len();
     for (route, len) in GENERATING.into_iter().zip([chat_len, 65, 65]) {
+        let words = format!("request ({len} tokens) exceeds the available context size (64 tokens)");
         for stream in [false, true] {
             let body =
                 request(json!({"prompt": [prompt(0, 3), prompt(0, 65)], "messages": messages, "stream": stream}));
-            let error = server.post(route, &body).refused(400, &[&len.to_string(), "64"]);
+            let error = server.post(route, &body).refused(400, &[&words]);
             assert_eq!([&error["n_prompt_tokens"], &error["n_ctx"]], [len, 64]);
             assert_eq!(error["type"], "exceed_context_size_error");
         }
     }
+    let error = server.post("/v1/responses", &json!({"input": messages})).refused(400, &[&chat_len.to_string()]);
+    assert_eq!(error["code"], "context_length_exceeded");
+    let count = server.post("/v1/chat/completions/input_tokens", &json!({"messages": messages})).json();
+    assert_eq!(count["input_tokens"], chat_len);
     assert_eq!(server.metric(PROMPT_TOKENS), 0);
     assert_eq!(server.post(TEXT, &request(json!({"prompt": prompt(0, 64)}))).json()["usage"]["prompt_tokens"], 64);
 }
@@ -111,6 +118,7 @@ fn a_raw_prompt_may_be_text_tokens_or_both_and_only_text_at_the_start_gets_bos()
     for (prompt, read) in [
         (json!("Hi<|eot_id|>"), "<|begin_of_text|>Hi<|eot_id|>"),
         (json!(""), "<|begin_of_text|>"),
+        (json!({"content": [{"type": "text", "text": "H"}, {"type": "text", "text": "i"}]}), "<|begin_of_text|>Hi"),
         (json!([0, 1]), "!\""),
         (json!([0, "Hi", 1]), "!Hi\""),
         (json!(["Hi", 0, "Ho"]), "<|begin_of_text|>Hi!Ho"),

@@ -31,7 +31,7 @@ fn an_openai_stream_has_one_id_and_ends_with_the_usage_if_asked_and_then_done() 
         let (last, others) = chunks.split_last().unwrap();
         assert_eq!((&last["choices"], &last["usage"]), (&json!([]), &server.post(route, &body).json()["usage"]));
         assert!(others.iter().all(|chunk| chunk["id"] == last["id"] && chunk["object"] == object));
-        assert!(others.iter().all(|chunk| chunk["usage"].is_null()));
+        assert!(others.iter().all(|chunk| chunk.get("usage") == Some(&Value::Null)));
 
         assert!(server.stream(route, &body).all(|chunk| chunk["choices"][0].is_object() && chunk["id"] != last["id"]));
         assert!(server.post(route, &with(&body, json!({"stream": true}))).text.ends_with("\n\ndata: [DONE]\n\n"));
@@ -95,6 +95,10 @@ fn progress_is_streamed_for_each_batch_of_the_prompt_if_asked() {
     assert_eq!(progress(TEXT, &body), json!([[39, 39, 40], [39, 40, 40]]));
     assert_eq!(progress(CHAT, &body)[1][1], 16);
     assert_eq!(progress(NATIVE, &request(json!({}))), json!([]));
+
+    let chunks = server.stream(NATIVE, &with(&body, json!({"timings_per_token": true, "cache_prompt": false})));
+    let read = chunks.take(5).map(|chunk| chunk["timings"]["prompt_n"].clone());
+    assert_eq!(Value::from_iter(read), json!([0, 16, 32, 40, 40]));
 }
 
 #[test]

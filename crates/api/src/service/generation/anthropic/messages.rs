@@ -1,11 +1,10 @@
 //! Reads Anthropic's `system` and `messages`.
 
-use crate::Language;
 use crate::service::translation::{Dialogue, Field, Role, Turn, carried};
 use crate::service::{Body, Result};
 
-pub fn read<'a>(language: &'a Language, body: &Body) -> Result<Dialogue<'a>> {
-    let (mut dialogue, list) = (Dialogue::new(language), Field::of(body, "messages"));
+pub fn read(body: &Body) -> Result<Dialogue> {
+    let (mut dialogue, list) = (Dialogue::default(), Field::of(body, "messages"));
     add_system(&mut dialogue, &Field::of(body, "system"))?;
     let messages = list.items()?;
     if messages.is_empty() {

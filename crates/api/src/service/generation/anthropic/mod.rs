@@ -46,7 +46,7 @@ pub const COUNT_TOKENS: Route = Route {
 fn reply(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<(Answer, Wording)> {
     let fields: MessageFields = body.fields()?;
     let dialect = Anthropic::new(arrival, fields.hides_thinking());
-    let mut translation = translate(&service.language, body, fields)?;
+    let mut translation = translate(body, fields)?;
     translation.wording.end_failed_streams_with(|fault, _| vec![Api::Anthropic.error_body(fault)]);
     translation.answer(|body| chat::answer(service, body, arrival, None, dialect))
 }
@@ -57,6 +57,6 @@ struct TokenCount {
 }
 
 fn count_tokens(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<(Answer, Wording)> {
-    let translation = translate(&service.language, body, body.fields()?)?;
-    translation.count(service, arrival, |input_tokens| ready(&TokenCount { input_tokens }))
+    let translation = translate(body, body.fields()?)?;
+    translation.answer(|body| service.count_tokens(body, arrival, |input_tokens| ready(&TokenCount { input_tokens })))
 }

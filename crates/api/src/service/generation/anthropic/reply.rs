@@ -24,7 +24,7 @@ pub struct Message {
 #[derive(Default, Serialize, JsonSchema)]
 #[schemars(inline)]
 pub struct Stop {
-    /// `end_turn`, `tool_use`, `stop_sequence` or `max_tokens`.
+    /// `end_turn`, `tool_use`, `stop_sequence`, `max_tokens` or `model_context_window_exceeded`.
     stop_reason: Option<&'static str>,
     stop_sequence: Option<String>,
 }
@@ -61,11 +61,14 @@ pub enum Event {
 }
 
 impl Stop {
-    fn of(choice: &Choice) -> Self {
+    fn of(replies: &Replies) -> Self {
+        let choice = &replies.choices[0];
+        let is_spent = replies.settings["max_tokens"] == choice.generated;
         let (reason, stop_sequence) = match &choice.ending {
             _ if choice.finish_reason() == Some("tool_calls") => ("tool_use", None),
             Some(Ending::StopString(string)) => ("stop_sequence", Some(string.clone())),
-            Some(Ending::Limit) => ("max_tokens", None),
+            Some(Ending::Limit) if is_spent => ("max_tokens", None),
+            Some(Ending::Limit) => ("model_context_window_exceeded", None),
             _ => ("end_turn", None),
         };
         Self { stop_reason: Some(reason), stop_sequence }
@@ -114,7 +117,7 @@ impl Dialect for Anthropic {
         }
         if moment == Moment::Ended {
             blocks.close(&mut events);
-            events.push(Event::MessageDelta { delta: Stop::of(choice), usage: Usage::of(choice) });
+            events.push(Event::MessageDelta { delta: Stop::of(replies), usage: Usage::of(choice) });
         }
         events.iter().map(to_json).collect()
     }
@@ -125,6 +128,6 @@ impl Dialect for Anthropic {
 
     fn whole(&self, replies: &Replies) -> String {
         let choice = &replies.choices[0];
-        to_json(&self.message(replies, blocks::whole(&choice.unsent.parts, self.hides_thinking), Stop::of(choice)))
+        to_json(&self.message(replies, blocks::whole(&choice.unsent.parts, self.hides_thinking), Stop::of(replies)))
     }
 }

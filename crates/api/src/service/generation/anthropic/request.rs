@@ -5,7 +5,6 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::messages;
-use crate::Language;
 use crate::service::translation::{Field, Function, Translation};
 use crate::service::{Body, Fault, Result};
 
@@ -101,12 +100,12 @@ impl MessageFields {
     }
 }
 
-pub fn translate(language: &Language, body: &Body, fields: MessageFields) -> Result<Translation> {
+pub fn translate(body: &Body, fields: MessageFields) -> Result<Translation> {
     if !Field::of(body, "mcp_servers").items()?.is_empty() {
         return Err(Fault::field("mcp_servers", "this server calls no tools itself; list them in tools"));
     }
     let mut chat = Translation::new(body, OWN_FIELDS);
-    chat.set_dialogue(messages::read(language, body)?, "messages");
+    chat.set_dialogue(messages::read(body)?, "messages");
     offer_tools(&mut chat, &Field::of(body, "tools").items()?, fields.tool_choice)?;
     if let Some(stops) = fields.stop_sequences {
         chat.set("stop", stops, "stop_sequences");

@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::tools::{FREE_INPUT, shown_name};
-use crate::Language;
 use crate::service::translation::{Dialogue, Field, Role, Turn, carried};
 use crate::service::{Body, Result};
 
@@ -15,8 +14,8 @@ const HOSTED_ITEMS: &[&str] = &[
 ];
 
 /// Tools that come as items are added to `tools`.
-pub fn read<'a, 'b>(language: &'a Language, body: &'b Body, tools: &mut Vec<Field<'b>>) -> Result<Dialogue<'a>> {
-    let mut dialogue = Dialogue::new(language);
+pub fn read<'a>(body: &'a Body, tools: &mut Vec<Field<'a>>) -> Result<Dialogue> {
+    let mut dialogue = Dialogue::default();
     let (instructions, input) = (Field::of(body, "instructions"), Field::of(body, "input"));
     if let Some(text) = instructions.optional_text()?.filter(|text| !text.is_empty()) {
         dialogue.turn(Role::System, &instructions).say(text);

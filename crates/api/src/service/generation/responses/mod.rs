@@ -11,16 +11,14 @@ mod tools;
 
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-use serde::Serialize;
-
 use self::reply::{Event, Head, Response, Responses};
 use self::request::{ResponseFields, ResponsePrompt, translate};
 use super::chat;
 use crate::SamplingFields;
 use crate::service::adapters::AdapterFields;
 use crate::service::route::{Handler, schema};
-use crate::service::{Answer, Api, Arrival, Body, Result, Route, Service, Wording, ready};
+use crate::service::tokens::{InputTokenCount, count_input};
+use crate::service::{Answer, Api, Arrival, Body, Result, Route, Service, Wording};
 
 pub const CREATE: Route = Route {
     paths: &["/v1/responses", "/responses"],
@@ -47,22 +45,14 @@ pub const INPUT_TOKENS: Route = Route {
 
 fn create(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<(Answer, Wording)> {
     let fields: ResponseFields = body.fields()?;
-    let (mut translation, tools) = translate(&service.language, body, &fields)?;
+    let (mut translation, tools) = translate(body, &fields)?;
     let head = Arc::new(Head::new(service, body, arrival));
     let dialect = Responses::new(head.clone(), output::Output::new(arrival, tools, fields.carries_reasoning()));
     translation.wording.end_failed_streams_with(move |fault, sent| head.failure(fault, sent));
     translation.answer(|body| chat::answer(service, body, arrival, None, dialect))
 }
 
-#[derive(Serialize, JsonSchema)]
-struct InputTokenCount {
-    object: &'static str,
-    input_tokens: usize,
-}
-
 fn count_tokens(service: &Arc<Service>, body: &Body, arrival: &Arrival) -> Result<(Answer, Wording)> {
-    let (translation, _) = translate(&service.language, body, &body.fields()?)?;
-    translation.count(service, arrival, |input_tokens| {
-        ready(&InputTokenCount { object: "response.input_tokens", input_tokens })
-    })
+    let (translation, _) = translate(body, &body.fields()?)?;
+    translation.answer(|body| count_input(service, body, arrival))
 }

@@ -85,6 +85,11 @@ impl Head {
     pub fn new(service: &Service, body: &Body, arrival: &Arrival) -> Self {
         let given = |name: &str| body.json[name].clone();
         let given_or = |name, default| Some(given(name)).filter(|value| !value.is_null()).unwrap_or(default);
+        let mut tools = given_or("tools", json!([]));
+        for tool in tools.as_array_mut().into_iter().flatten().filter(|tool| tool["type"] == "function") {
+            // A request may leave these out, but an answer may not.
+            ["parameters", "strict"].into_iter().for_each(|name| tool[name] = tool[name].take());
+        }
         Self {
             id: format!("resp_{:016x}", arrival.random[1]),
             object: "response",
@@ -100,7 +105,7 @@ impl Head {
             temperature: given("temperature"),
             text: given_or("text", json!({"format": {"type": "text"}})),
             tool_choice: given_or("tool_choice", "auto".into()),
-            tools: given_or("tools", json!([])),
+            tools,
             top_p: given("top_p"),
         }
     }

@@ -6,7 +6,6 @@ use serde_json::{Map, Value, json};
 
 use super::input;
 use super::tools::{self, Tools};
-use crate::Language;
 use crate::service::translation::{Field, Translation};
 use crate::service::{Body, Fault, Result};
 
@@ -80,7 +79,7 @@ impl ResponseFields {
     }
 }
 
-pub fn translate(language: &Language, body: &Body, fields: &ResponseFields) -> Result<(Translation, Tools)> {
+pub fn translate(body: &Body, fields: &ResponseFields) -> Result<(Translation, Tools)> {
     let is_set = |value: &Value| !(value.is_null() || *value == false || *value == "" || *value == 0);
     if let Some(name) = STATEFUL_FIELDS.iter().find(|name| is_set(&body.json[name])) {
         return Err(Fault::field(name, "this server stores nothing; leave it out, and send the whole chat as input"));
@@ -95,7 +94,7 @@ pub fn translate(language: &Language, body: &Body, fields: &ResponseFields) -> R
 
     let mut chat = Translation::new(body, OWN_FIELDS);
     let mut listed = Field::of(body, "tools").items()?;
-    chat.set_dialogue(input::read(language, body, &mut listed)?, "input");
+    chat.set_dialogue(input::read(body, &mut listed)?, "input");
     let tools = tools::offer(&mut chat, &listed, &Field::of(body, "tool_choice"))?;
     if let Some(limit) = fields.max_output_tokens {
         chat.set("max_tokens", limit, "max_output_tokens");

@@ -34,7 +34,7 @@ pub fn serve_agent() -> Server {
     serve_template(TEMPLATE)
 }
 
-fn serve_template(template: &str) -> Server {
+pub fn serve_template(template: &str) -> Server {
     let sandbox = Sandbox::new();
     sandbox.write("chat.jinja", template);
     serve_in(sandbox, &model("qwen3"), "--chat-template-file chat.jinja")

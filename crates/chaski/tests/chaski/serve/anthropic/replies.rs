@@ -78,6 +78,11 @@ fn a_message_tells_why_it_ended() {
     assert_eq!(ending(json!({})), json!([["one two"], "end_turn", null]));
     assert_eq!(ending(json!({"stop_sequences": ["x", "tw"]})), json!([["one "], "stop_sequence", "tw"]));
     assert_eq!(ending(json!({"max_tokens": 0})), json!([[], "max_tokens", null]));
+
+    let server = serve("qwen3", "-c 32");
+    let room = 32 - server.cache_chat(json!({}));
+    let reason = |limit| message(&server, &request(json!({"max_tokens": limit})))["stop_reason"].take();
+    assert_eq!([room, room + 1].map(reason), ["max_tokens", "model_context_window_exceeded"]);
 }
 
 #[test]

@@ -49,9 +49,9 @@ fn decoding_stops_at_the_file_that_overflows_the_context() {
 fn a_model_that_lacks_the_modality_says_so() {
     let (picture, clip) = (asking(&[image(&bmp(9, 1))]), asking(&[audio(&wav(100))]));
     let server = serve("gemma3", "--no-mmproj");
-    server.post(CHAT, &picture).refused(400, &["messages[0].content[0]", "no image input", "--mmproj"]);
-    server.post(CHAT, &clip).refused(400, &["no audio input", "--mmproj"]);
-    serve("gemma3", "").post(CHAT, &clip).refused(400, &["messages[0].content[0]", "projector takes no audio"]);
+    server.post(CHAT, &picture).refused(400, &["messages[0].content[0]", "image input is not supported", "--mmproj"]);
+    server.post(CHAT, &clip).refused(400, &["audio input is not supported", "--mmproj"]);
+    serve("gemma3", "").post(CHAT, &clip).refused(400, &["messages[0].content[0]", "no audio encoder"]);
 }
 
 #[test]

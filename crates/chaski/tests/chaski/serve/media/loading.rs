@@ -33,7 +33,7 @@ fn the_server_tells_what_it_takes() {
         [(OMNI, "", true, true), ("gemma3", "--no-mmproj-offload", true, false), (OMNI, "--no-mmproj", false, false)]
     {
         let server = serve(family, flags);
-        assert_eq!(modalities(&server), json!({"vision": vision, "audio": audio}));
+        assert_eq!(modalities(&server), json!({"vision": vision, "audio": audio, "video": false}));
         let capabilities = if vision { json!(["completion", "multimodal"]) } else { json!(["completion"]) };
         assert_eq!(server.get("/v1/models").json()["models"][0]["capabilities"], capabilities);
     }

@@ -108,6 +108,7 @@ fn allowed_tools_limit_the_calls_and_leave_the_prompt_as_it_is() {
             json!({"type": "allowed_tools", "mode": "required", "tools": [{"type": "function", "name": name}]});
         let called = response(&server, &with(&body, json!({"tool_choice": choice})));
         assert_eq!([&column(&called["output"], "name"), &called["usage"]["input_tokens"]], [&json!([name]), len]);
+        assert_eq!(called["tools"][0], with(&tools[0], json!({"strict": null})));
     }
 }
 
