@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use chaski_text::ChatTemplate;
 
 use crate::terminal::note;
 
@@ -38,9 +39,18 @@ pub fn prose(text: &str) -> String {
     Vec::from_iter(text.lines()).join("\n")
 }
 
-/// The prose in a prompt or template file, if one was given.
+/// The prose in a file, if one was given.
 pub fn read_prose(path: Option<&Path>) -> Result<Option<String>> {
     path.map(|path| Ok(prose(&read_file(path, PROMPT_LIMIT)?))).transpose()
+}
+
+/// The chat template in a file, if one was given. Its line ends are left to Jinja, which drops the last.
+pub fn read_template(path: Option<&Path>) -> Result<Option<String>> {
+    let Some(path) = path else { return Ok(None) };
+    let source = read_file(path, PROMPT_LIMIT)?;
+    ensure!(!source.trim().is_empty(), "{}: is empty; give a file with a Jinja template", path.display());
+    ChatTemplate::check(&source).with_context(|| path.display().to_string())?;
+    Ok(Some(source))
 }
 
 /// All of a source, unless it has more than `limit` MiB. `kind` is what it should hold, as in "a text".

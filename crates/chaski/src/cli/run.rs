@@ -121,7 +121,7 @@ pub fn main(mut args: Args) -> Result<()> {
     ensure!(!(is_chat && args.no_conversation), "--no-conversation needs a text to continue; give a PROMPT");
     let batch_size = if is_chat && speed.batch_size == 0 { CHAT_BATCH_SIZE } else { speed.batch_size };
     let mut options = args.speed.public_options().context_size(args.ctx_size).batch_size(batch_size);
-    if let Some(template) = read_prose(args.chat_template_file.as_deref())? {
+    if let Some(template) = input::read_template(args.chat_template_file.as_deref())? {
         options = options.chat_template(template);
     }
     let attachments = args.media.read()?;

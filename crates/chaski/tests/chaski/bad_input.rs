@@ -87,6 +87,7 @@ fn requests_that_cannot_run() {
     sandbox.write("utf-16.txt", b"\xff\xfea\0");
     sandbox.write("short.txt", "a");
     sandbox.write("broken.jinja", "{% if %}");
+    sandbox.write("empty.jinja", "\r\n");
     sandbox.run(&["run", llama, "0123456789", "-c", "8"]).refused(&["model.gguf", "context holds 8", "shorten"]);
     sandbox.run(&["run", llama]).refused(&["prompt is empty"]);
     sandbox.run(&["run", llama, "a", "-p", "b"]).refused(&["more than one prompt"]);
@@ -95,7 +96,10 @@ fn requests_that_cannot_run() {
     sandbox.run(&["run", llama, "a", "--top-p", "7"]).refused(&["top-p", "between 0 and 1"]);
     sandbox.run(&["run", llama, "a", "-l", "999+1"]).refused(&["token 999"]);
     sandbox.run(&["run", llama, "a", "-t", "99999"]).refused(&["thread count"]);
-    sandbox.run(&["run", llama, "a", "--chat-template-file", "broken.jinja"]).refused(&["template is not valid"]);
+    for (file, cause) in [("broken.jinja", "template is not valid"), ("empty.jinja", "is empty")] {
+        sandbox.run(&["run", llama, "a", "--chat-template-file", file]).refused(&[file, cause]);
+        sandbox.run(&["serve", llama, "--port", "0", "--chat-template-file", file]).refused(&[file, cause]);
+    }
     sandbox.run(&["run", "absent.gguf", "a"]).refused(&["absent.gguf", "no such file"]);
     sandbox.run(&["run", "owner/repo", "a"]).refused(&["owner/repo", "not in the cache"]);
     sandbox.run(&["perplexity", llama, "-f", "short.txt"]).refused(&["short.txt", "2 tokens", "512"]);

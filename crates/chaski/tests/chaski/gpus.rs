@@ -1,5 +1,6 @@
 //! Choosing a GPU, and what goes wrong with one. `.ci/gpu` runs the other tests on GPUs too.
 
+#[cfg(target_os = "linux")]
 use std::fs;
 use std::process::Command;
 
@@ -39,6 +40,7 @@ fn command(sandbox: &Sandbox, args: &[&str]) -> Command {
 }
 
 /// As on a machine that has no driver.
+#[cfg(target_os = "linux")]
 fn without_drivers(args: &[&str]) -> Output {
     let sandbox = Sandbox::new();
     let hidden = ["OCL_ICD_VENDORS", "VK_ICD_FILENAMES", "VK_DRIVER_FILES", "CHASKI_OPENVINO"]

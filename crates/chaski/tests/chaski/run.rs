@@ -47,6 +47,16 @@ fn a_chat_is_the_completion_of_its_template() {
 }
 
 #[test]
+fn a_template_file_loses_one_line_end_as_in_jinja() {
+    let sandbox = Sandbox::new();
+    for (end, text) in [("", "Why?"), ("\n", "Why?"), ("\r\n", "Why?"), ("\n\n", "Why?\n"), ("\r\n\r\n", "Why?\n")] {
+        sandbox.write("template.jinja", ["{{ messages[0].content }}", end].concat());
+        let chat = answer(&sandbox, "", &[&model("qwen3"), "Why?", "--chat-template-file", "template.jinja"]);
+        assert_eq!(chat, answer(&sandbox, "", &[&model("qwen3"), "-no-cnv", text]), "{end:?}");
+    }
+}
+
+#[test]
 fn text_goes_to_stdout_and_the_rest_to_stderr() {
     let output = Sandbox::new().run(&["run", &model("qwen2"), "a", "-n", "5", "-l", "64+100", "-v"]);
     assert!(

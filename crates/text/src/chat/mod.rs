@@ -66,6 +66,11 @@ impl ChatTemplate {
         Ok(metadata.optional("tokenizer.chat_template.tool_use")?)
     }
 
+    /// Whether a template compiles, which does not depend on the model.
+    pub fn check(source: &str) -> Result<()> {
+        environment::compile(source).map(drop)
+    }
+
     /// Compiles a template. The tokenizer supplies `bos_token`, `eos_token` and their like.
     pub fn new(source: &str, tokenizer: &Tokenizer) -> Result<Self> {
         let mut environment = environment::compile(source)?;
