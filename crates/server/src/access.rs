@@ -13,7 +13,7 @@ use ring::digest::{SHA256, digest};
 use subtle::{Choice, ConstantTimeEq};
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
-use crate::answer::Refusal;
+use crate::response::Refusal;
 
 /// By default, any program that can reach the port, and no web page but the server's own.
 #[derive(Clone, Debug, Default)]

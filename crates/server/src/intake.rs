@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 const LARGE_BYTES: usize = 256 << 10;
-/// How long a client has to send a body, once it is that body's turn.
+/// How long a client has to send a head, to send a body once it is that body's turn, or to take more of an answer.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Large bodies take turns, so that they neither fill the memory nor keep small ones waiting.
@@ -55,7 +55,7 @@ impl Intake {
             }
             match timeout_at(deadline, parts.next()).await {
                 Ok(None) => return Ok(received),
-                Ok(Some(Ok(part))) => received.bytes.extend(part),
+                Ok(Some(Ok(part))) => received.bytes.extend_from_slice(&part),
                 Ok(Some(Err(cause))) => return Err(FaultKind::BadRequest.because(cause)),
                 Err(_) => return Err(FaultKind::RequestTimeout.because("the rest of the body did not come")),
             }

@@ -4,6 +4,7 @@
 
 mod access;
 mod answer;
+mod connections;
 mod driver;
 mod fetch;
 mod intake;
@@ -11,6 +12,8 @@ mod media;
 mod metrics;
 mod openapi;
 mod page;
+mod render;
+mod response;
 mod routes;
 mod server;
 mod signals;

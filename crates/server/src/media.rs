@@ -67,7 +67,7 @@ fn take(room: &Arc<Semaphore>, amount: usize) -> Result<OwnedSemaphorePermit, Fa
 #[cfg(test)]
 mod tests {
     use std::path::Path;
-    use std::time::Duration;
+    use std::time::{Duration, Instant};
 
     use base64::prelude::{BASE64_STANDARD, Engine as _};
     use chaski_api::{Arrival, LoadOptions, ProjectorFile, ROUTES, Service, ServiceOptions};
@@ -125,7 +125,7 @@ mod tests {
         let (driver, queue) = Driver::new(engine, 1);
         let mut place = queue.admit().unwrap();
         let Ok(Answer::Pending(tasks, _)) = media.decode(request(2), 0, &mut place.share).await else { panic!() };
-        let _unread = queue.submit(place.into(), tasks).unwrap();
+        let _unread = queue.submit(place.into(), tasks, Instant::now()).unwrap();
         assert!(is_refused(media.decode(request(2), 0, &mut Share::new()).await));
         assert!(!is_refused(media.decode(request(1), 0, &mut Share::new()).await));
 

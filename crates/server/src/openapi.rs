@@ -5,6 +5,8 @@ use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
+use crate::render::{RENDERS, RenderedPrompt};
+
 const JSON: &str = "application/json";
 
 pub fn document(prefix: &str) -> Value {
@@ -15,6 +17,15 @@ pub fn document(prefix: &str) -> Value {
     for route in &ROUTES {
         let (method, operation) = describe(route, generator);
         route.paths.iter().for_each(|path| paths[path][method] = operation.clone());
+    }
+
+    for render in &RENDERS {
+        let prompt = generator.subschema_for::<RenderedPrompt>().to_value();
+        let schema = if render.is_list { json!({"type": "array", "items": prompt}) } else { prompt };
+        let mut post =
+            operation("Give the prompt's tokens", Api::default(), json!({JSON: {"schema": schema}}), generator);
+        post["requestBody"] = paths[render.route().paths[0]]["post"]["requestBody"].clone();
+        paths[render.path()]["post"] = post;
     }
 
     let card = json!({JSON: {"schema": generator.subschema_for::<ModelCard>()}});

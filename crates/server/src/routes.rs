@@ -1,20 +1,26 @@
 //! Which path leads where.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::extract::{Path, Request, State, rejection::PathRejection};
+use axum::http::Uri;
 use axum::http::header::CONTENT_TYPE;
-use axum::middleware::{from_fn_with_state, map_request};
+use axum::middleware::{Next, from_fn, from_fn_with_state, map_request};
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::{get, post};
 use chaski_api::{FaultKind, ROUTES, Service};
+use prometheus_client::encoding::prometheus_text;
+use tracing::Instrument;
 
-use crate::answer::{Json, Refusal, answer, shape_refusal};
+use crate::answer::answer;
 use crate::driver::Queue;
 use crate::intake::Intake;
 use crate::media::Media;
-use crate::upload::Airtime;
+use crate::render::RENDERS;
+use crate::response::{Json, Refusal, shape_refusal};
+use crate::upload::{self, Airtime};
 use crate::{Options, access, openapi, page, unread};
 
 /// What there is once the model is loaded.
@@ -29,11 +35,19 @@ pub struct Ready {
 type Shared = State<Arc<OnceLock<Ready>>>;
 
 pub fn router(options: &Options, is_local: bool, ready: Arc<OnceLock<Ready>>) -> Router {
-    let mut keyed = Router::new().route("/metrics", get(metrics)).route("/v1/models/{*id}", get(model));
+    let mut keyed =
+        Router::new().route("/metrics", get(metrics)).route("/slots", get(slots)).route("/v1/models/{*id}", get(model));
     for route in &ROUTES {
-        let handler = async move |State(slot): Shared, request: Request| answer(loaded(&slot)?, route, request).await;
+        let handler = async move |State(slot): Shared, request: Request| match route.is_upload() {
+            true => upload::answer(loaded(&slot)?, route, request).await,
+            false => answer(loaded(&slot)?, route, request).await,
+        };
         let method = if route.request.is_some() { post(handler) } else { get(handler) };
         keyed = route.paths.iter().fold(keyed, |router, path| router.route(path, method.clone()));
+    }
+    for render in &RENDERS {
+        let handler = async move |State(slot): Shared, request: Request| render.answer(loaded(&slot)?, request).await;
+        keyed = keyed.route(&render.path(), post(handler));
     }
     let access = Arc::new(options.access.clone());
     let description = openapi::document(&options.prefix).to_string();
@@ -56,8 +70,16 @@ pub fn router(options: &Options, is_local: bool, ready: Arc<OnceLock<Ready>>) ->
         .layer(access::cors(access.clone()))
         .layer(from_fn_with_state((access, is_local), access::check_site))
         .layer(from_fn_with_state(options.prefix.clone(), shape_refusal))
+        .layer(from_fn(name_request))
         .layer(map_request(unread::discard_later))
         .with_state(ready)
+}
+
+/// Gives a request an id, in the log and in the headers where OpenAI's and Anthropic's libraries look for it.
+async fn name_request(request: Request, next: Next) -> impl IntoResponse {
+    let id = format!("req_{:016x}", RandomState::new().hash_one(0));
+    let response = next.run(request).instrument(tracing::info_span!("request", %id)).await;
+    ([("x-request-id", id.clone()), ("request-id", id)], response)
 }
 
 fn loaded(slot: &OnceLock<Ready>) -> Result<&Ready, Refusal> {
@@ -74,8 +96,15 @@ async fn model(State(slot): Shared, id: Result<Path<String>, PathRejection>) -> 
     Ok(Json(loaded(&slot)?.service.model(&id)?))
 }
 
+async fn slots(State(slot): Shared, uri: Uri) -> Result<Json, Refusal> {
+    let Ready { service, queue, .. } = loaded(&slot)?;
+    let running = queue.metrics().occupancy.running;
+    Ok(Json(service.slots(running, uri.query().unwrap_or_default())?))
+}
+
 async fn metrics(State(slot): Shared) -> Result<impl IntoResponse, Refusal> {
     let Ready { service, queue, .. } = loaded(&slot)?;
     let metrics = queue.metrics().clone();
-    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4")], metrics.to_text(service)))
+    let start = [("process-start-time-unix", service.started())];
+    Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], start, metrics.to_text(service)))
 }

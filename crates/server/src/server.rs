@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use chaski_api::Service;
 use chaski_engine::Engine;
 use tokio::net::TcpListener;
@@ -18,7 +17,7 @@ use crate::media::Media;
 use crate::routes::{self, Ready};
 use crate::signals::StopSignals;
 use crate::upload::Airtime;
-use crate::{Access, Reach};
+use crate::{Access, Reach, connections};
 
 /// How many requests are parsed and tokenized at once, and how many of those may be large.
 const PREPARING_THREADS: usize = 16;
@@ -56,7 +55,7 @@ impl Server {
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(2).max_blocking_threads(PREPARING_THREADS).thread_stack_size(STACK_BYTES);
         let runtime = builder.enable_all().build()?;
-        let listener = runtime.block_on(TcpListener::bind((host, port)))?;
+        let listener = runtime.block_on(connections::listen(host, port))?;
         let stop_signals = runtime.block_on(async { StopSignals::new() })?;
         Ok(Self { runtime, listener, stop_signals })
     }
@@ -78,6 +77,7 @@ impl Server {
         let Self { runtime, listener, mut stop_signals } = self;
         let ready = Arc::new(OnceLock::new());
         let router = routes::router(&options, is_local, ready.clone());
+        let most_connections = connections::make_room(options.queue_len);
 
         let (failed, failure) = oneshot::channel();
         let slot = ready.clone();
@@ -95,8 +95,7 @@ impl Server {
         })?;
 
         let (stop_accepting, stopped) = oneshot::channel();
-        let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-        let serving = axum::serve(listener, router).with_graceful_shutdown(async { _ = stopped.await });
+        let serving = connections::serve(listener, router, most_connections, stopped);
         let draining = async {
             stop_signals.next().await;
             _ = stop_accepting.send(());
@@ -108,7 +107,7 @@ impl Server {
         };
         let result = runtime.block_on(async {
             tokio::select! {
-                served = serving => Ok(served?),
+                () = serving => Ok(()),
                 () = draining => Ok(()),
                 error = failure => Err(error.unwrap_or_else(|_| io::Error::other("the engine has crashed").into())),
             }

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
 use axum::extract::Request;
@@ -14,7 +14,8 @@ use multer::Multipart;
 use serde_json::{Map, Value};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::answer::{Refusal, off_thread};
+use crate::answer::off_thread;
+use crate::response::Refusal;
 use crate::routes::Ready;
 
 const MAX_BYTES: usize = 128 << 20;
@@ -43,6 +44,7 @@ fn give_back_excess(seconds: &mut OwnedSemaphorePermit, needed: Duration) {
 
 /// When the client leaves, this future is dropped, and with it the ticket of the current window.
 pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> Result<Response, Refusal> {
+    let mut arrived = Some(Instant::now());
     let content_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let boundary = multer::parse_boundary(content_type.unwrap_or_default());
     let (service, body) = (ready.service.clone(), ready.intake.read(request.into_body(), MAX_BYTES).await?);
@@ -64,7 +66,9 @@ pub async fn answer(ready: &Ready, route: &'static Route, request: Request) -> R
     tracing::info!(path = route.paths[0], seconds = seconds.num_permits(), "took a request");
 
     while let Some(request) = dictation.transcription.next_request() {
-        let (mut ticket, mut is_over) = (ready.queue.submit(place.clone(), vec![request.into()])?, false);
+        // Each later window counts as a request that comes when the one before it is over.
+        let arrived = arrived.take().unwrap_or_else(Instant::now);
+        let (mut ticket, mut is_over) = (ready.queue.submit(place.clone(), vec![request.into()], arrived)?, false);
         while !is_over {
             let event = ticket.next().await?.event;
             is_over = event.is_last();

@@ -225,8 +225,11 @@ impl Archiver {
     }
 
     fn leave_line(&mut self, page: PageId) {
-        if self.held[page].as_mut().is_some_and(|held| std::mem::take(&mut held.is_unsaved)) {
-            self.unsaved.retain(|&other| other != page);
+        if self.held[page].as_mut().is_some_and(|held| std::mem::take(&mut held.is_unsaved))
+            && let Some(place) = self.unsaved.iter().position(|&other| other == page)
+        {
+            // It is mostly the first, so saving a long line does not go through the line for each page.
+            self.unsaved.remove(place);
         }
     }
 }

@@ -13,7 +13,7 @@ use chaski_engine::{Engine, Event, Task, TaskId};
 use tokio::sync::{mpsc, oneshot};
 
 pub use self::queue::{Place, Queue, Ticket};
-use crate::metrics::Metrics;
+use crate::metrics::{Metrics, Stopwatch};
 
 /// How far a client may fall behind in reading a stream before it is dropped.
 const MAX_UNREAD_REPORTS: usize = 1 << 14;
@@ -32,6 +32,7 @@ struct Client {
     tasks: Vec<TaskId>,
     open: BTreeSet<TaskId>,
     place: Option<Arc<Place>>,
+    stopwatch: Stopwatch,
 }
 
 /// Owns the engine.
@@ -74,7 +75,13 @@ impl Driver {
             return false;
         }
         let (start, mut events) = (Instant::now(), Vec::new());
-        let step = self.engine.step(|id, event| events.push((id, event, self.epoch.elapsed())));
+        let step = self.engine.step(|id, event| {
+            // A step that reads a prompt can take many seconds, in which a gateway should not see a queue.
+            if let Event::Started { .. } = event {
+                self.metrics.lock().expect("counting does not panic").note_start();
+            }
+            events.push((id, event, self.epoch.elapsed()));
+        });
         let result = match catch_unwind(AssertUnwindSafe(|| pollster::block_on(step))) {
             Ok(result) => result.map_err(Fault::from),
             Err(_) => Err(FaultKind::Internal.because("the engine has hit a bug; please report it with the log")),
@@ -106,7 +113,10 @@ impl Driver {
     }
 
     fn start(&mut self, tasks: Vec<Task>, client: Client) {
-        match self.engine.add_all(tasks) {
+        let count = tasks.len();
+        let added = self.engine.add_all(tasks);
+        self.count(|metrics| metrics.arriving -= count);
+        match added {
             Ok(tasks) => {
                 _ = self.clients.insert(tasks[0], Client { open: tasks.iter().copied().collect(), tasks, ..client })
             }
@@ -118,7 +128,11 @@ impl Driver {
     fn cancel(&mut self, is_gone: impl Fn(&Client) -> bool) {
         let mut unwanted = BTreeSet::new();
         self.clients.retain(|_, client| {
-            unwanted.extend(client.cancels.try_iter().filter_map(|task| client.open.take(&client.tasks[task])));
+            // A client cancels a single task when that has come to a stop string.
+            for id in client.cancels.try_iter().filter_map(|task| client.open.take(&client.tasks[task])) {
+                client.stopwatch.finish_one(Instant::now());
+                unwanted.insert(id);
+            }
             if is_gone(client) {
                 unwanted.append(&mut client.open);
             }
@@ -132,6 +146,7 @@ impl Driver {
     fn report(&mut self, id: TaskId, event: Event, time: Duration) {
         let Some((_, client)) = self.clients.range_mut(..=id).next_back() else { return };
         let Ok(task) = client.tasks.binary_search(&id) else { return };
+        client.stopwatch.take(task, &event, self.epoch + time);
         if event.is_last() && client.open.remove(&id) && client.open.is_empty() {
             // The place is free before the client has its answer, and so before it can ask again.
             client.place = None;
@@ -174,7 +189,7 @@ mod tests {
         let limits = Limits { vocab_size: 8, context_len: 32, batch_len: 8, parallel: 1, ..Limits::default() };
         let (mut driver, queue) = Driver::new(Engine::new(Box::new(Failing(error)), limits), 1);
         let request = Request { prompt: vec![1], ..Request::default() };
-        let mut ticket = queue.submit(queue.admit().unwrap().into(), vec![request.into()]).unwrap();
+        let mut ticket = queue.submit(queue.admit().unwrap().into(), vec![request.into()], Instant::now()).unwrap();
         while driver.turn() {}
         let ending = std::iter::repeat_with(|| pollster::block_on(ticket.next())).find_map(Result::err);
         let outcomes = [Err(ending.unwrap()), queue.health(), queue.admit().map(drop)];

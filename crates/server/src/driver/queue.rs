@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, OnceLock, mpsc as blocking};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chaski_api::{Fault, FaultKind, Report};
 use chaski_engine::Task;
@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::saving::Saving;
 use super::{Client, Order};
 use crate::media::Share;
-use crate::metrics::Metrics;
+use crate::metrics::{Metrics, Stopwatch};
 
 /// The way to the engine, for any thread.
 pub struct Queue {
@@ -70,10 +70,12 @@ impl Queue {
     }
 
     /// The engine keeps the place until the tasks are over.
-    pub fn submit(&self, place: Arc<Place>, tasks: Vec<Task>) -> Result<Ticket, Fault> {
+    pub fn submit(&self, place: Arc<Place>, tasks: Vec<Task>, arrived: Instant) -> Result<Ticket, Fault> {
         let ((sender, reports), (cancels, receiver)) = (mpsc::channel(Semaphore::MAX_PERMITS), blocking::channel());
-        let place = Some(place);
-        let client = Client { reports: sender, cancels: receiver, tasks: Vec::new(), open: BTreeSet::new(), place };
+        let (place, open) = (Some(place), BTreeSet::new());
+        let stopwatch = Stopwatch::new(self.metrics().latencies.clone(), arrived, tasks.len());
+        let client = Client { reports: sender, cancels: receiver, tasks: Vec::new(), open, place, stopwatch };
+        self.metrics().arriving += tasks.len();
         let sent = self.orders.send(Order::Run(tasks, client));
         sent.map(|()| Ticket { reports, cancels }).map_err(|_| FaultKind::Unavailable.because("the engine has stopped"))
     }

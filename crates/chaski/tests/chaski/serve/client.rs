@@ -31,6 +31,8 @@ pub struct Answer {
     pub status: u16,
     pub text: String,
     headers: HeaderMap,
+    /// Whether an error's `code` is OpenAI's word, and not the status.
+    has_named_codes: bool,
 }
 
 impl Client {
@@ -54,7 +56,8 @@ impl Client {
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: impl AsSendBody) -> Answer {
         let (head, body) = self.open(method, path, headers, body).into_parts();
         let text = std::io::read_to_string(body.into_reader()).unwrap();
-        Answer { status: head.status.as_u16(), text, headers: head.headers }
+        let has_named_codes = path.ends_with("/responses") || path.ends_with("/responses/input_tokens");
+        Answer { status: head.status.as_u16(), text, headers: head.headers, has_named_codes }
     }
 
     pub fn get(&self, path: &str) -> Answer {
@@ -101,7 +104,7 @@ impl Client {
     /// All are of one moment.
     pub fn metrics(&self) -> BTreeMap<String, f64> {
         let text = self.get("/metrics").text;
-        let samples = text.lines().filter(|line| !line.starts_with('#')).map(|line| line.split_once(' ').unwrap());
+        let samples = text.lines().filter(|line| !line.starts_with('#')).map(|line| line.rsplit_once(' ').unwrap());
         samples.map(|(name, value)| (name.to_owned(), value.parse().unwrap())).collect()
     }
 
@@ -132,7 +135,11 @@ impl Answer {
     pub fn refused(&self, status: u16, words: &[&str]) -> Value {
         assert_eq!(self.status, status, "expected {words:?}, not {:.1000}", self.text);
         let error = self.body()["error"].take();
-        assert!(error["code"] == status && error["type"].is_string() && error.get("param").is_some(), "{error}");
+        let has_code = match &error["code"] {
+            Value::Null | Value::String(_) => self.has_named_codes && error.get("code").is_some(),
+            code => !self.has_named_codes && code == status,
+        };
+        assert!(has_code && error["type"].is_string() && error.get("param").is_some(), "{error}");
         let message = error["message"].as_str().unwrap();
         assert!(message.lines().count() == 1 && message.len() < 2000, "{message:.2000}");
         assert!(words.iter().all(|word| message.contains(word)), "{words:?} in {message:?}");

@@ -36,6 +36,36 @@ fn a_body_that_is_declared_too_large_is_refused_before_it_is_sent() {
 }
 
 #[test]
+fn a_head_may_have_64_kib() {
+    let server = serve("qwen3", "");
+    let status = |len| server.send("GET", "/health", &[("cookie", &"x".repeat(len))], ()).status;
+    assert_eq!([60 << 10, 65 << 10].map(status), [200, 431]);
+}
+
+#[test]
+#[cfg(unix)]
+fn idle_connections_give_way_when_files_run_out_and_a_busy_one_does_not() {
+    use std::process::Command;
+
+    use super::process::{Server, VAST_CONTEXT, command};
+    use crate::common::{Sandbox, model};
+
+    let sandbox = Sandbox::new();
+    let (plain, mut capped) = (command(&sandbox, &model("qwen3"), VAST_CONTEXT), Command::new("sh"));
+    capped.args(["-c", "ulimit -n 48 && exec \"$@\"", "sh"]).arg(plain.get_program()).args(plain.get_args());
+    capped.env_clear().envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let server = Server::spawn(capped, sandbox).loaded();
+    let _busy = server.start(NATIVE, &super::requests::endless());
+    let mut idle = Vec::from_iter((0..30).map(|_| TcpStream::connect(server.address()).unwrap()));
+    idle.iter_mut().for_each(|connection| connection.write_all(b"GET /health HT").unwrap());
+    server.wait_for(super::client::RUNNING, 1);
+    assert!(idle.iter_mut().any(|connection| {
+        connection.set_nonblocking(true).unwrap();
+        matches!(connection.read(&mut [0]), Ok(0))
+    }));
+}
+
+#[test]
 fn json_is_limited_in_depth_and_in_values() {
     let server = serve("qwen3", "");
     let send = |list: String| server.send("POST", "/tokenize", &[], format!("{{\"unknown\": {list}}}"));
