@@ -36,6 +36,9 @@ pub fn document(prefix: &str) -> Value {
     let text = json!({"text/plain": {"schema": {"type": "string"}}});
     paths["/metrics"]["get"] = operation("Show metrics for Prometheus", Api::default(), text, generator);
 
+    let slots = json!({JSON: {"schema": generator.subschema_for::<Vec<chaski_api::SlotState>>()}});
+    paths["/slots"]["get"] = operation("Show how many replies are under way", Api::default(), slots, generator);
+
     let status = json!({JSON: {"schema": {"type": "object", "properties": {"status": {"const": "ok"}}}}});
     let mut health = json!({"get": operation("Answer 200 while the model is loaded, and else 503", Api::default(), status, generator)});
     health["get"]["security"] = json!([]);

@@ -34,6 +34,8 @@ impl IntoResponse for Refusal {
             FaultKind::TooManyRequests | FaultKind::Unavailable => Some([(RETRY_AFTER, "1")]),
             FaultKind::Unauthorized => Some([(WWW_AUTHENTICATE, "Bearer")]),
             FaultKind::RequestTimeout => Some([(CONNECTION, "close")]),
+            // OpenAI's and Anthropic's libraries would try any status from 500 on again.
+            FaultKind::NotImplemented => Some([(axum::http::HeaderName::from_static("x-should-retry"), "false")]),
             _ => None,
         };
         tracing::info!(status = status.as_u16(), cause = ?self.0.to_string(), "refused a request");

@@ -63,6 +63,8 @@ fn what_is_missing_or_unknown_is_named() {
     server.post(NATIVE, &json!({"prompt": [384]})).refused(400, &["token 384", "vocabulary"]);
     server.post("/detokenize", &json!({"tokens": [384]})).refused(400, &["token 384", "vocabulary"]);
     server.get("/v2/chat").refused(404, &["/openapi.json"]);
+    let unserved = server.post("/v1/embeddings", &json!({"input": "a"}));
+    assert_eq!((unserved.status, unserved.header("x-should-retry")), (501, Some("false")));
     server.get(CHAT).refused(405, &["method"]);
     server.post("/health", &json!({})).refused(405, &["method"]);
 }

@@ -69,7 +69,7 @@ fn every_reference_resolves_and_every_route_and_alias_is_listed() {
     let with_and_without_v1 = "/chat/completions /completions /embeddings /rerank /reranking /models /health \
         /audio/transcriptions /audio/translations /responses /responses/input_tokens /chat/completions/input_tokens";
     let others = "/completion /embedding /tokenize /detokenize /apply-template /props /metrics /v1/models/{id} \
-        /lora-adapters /infill /v1/messages /v1/messages/count_tokens /v1/chat/completions/render \
+        /lora-adapters /slots /infill /v1/messages /v1/messages/count_tokens /v1/chat/completions/render \
         /v1/completions/render /v1/responses/render";
     let paths = with_and_without_v1.split(' ').flat_map(|path| [path.to_owned(), format!("/v1{path}")]);
     let mut expected = Vec::from_iter(paths.chain(others.split(' ').map(str::to_owned)));
