@@ -28,8 +28,8 @@ impl BufferId {
     }
 }
 
-/// A buffer from an offset in bytes on. For a kernel the offset is a multiple of 1024, and the end is the buffer's or
-/// the furthest that the device can bind.
+/// A buffer from an offset in bytes on. For a kernel the offset is a multiple of 1024, and of 4096 where a binding
+/// has room for 32 rows. The end is the buffer's, or the furthest that the device can bind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "the type's line describes its fields")]
 pub struct Binding {

@@ -49,7 +49,7 @@ pub struct Info {
 
 /// Whether devices that have subgroups may use them. `CHASKI_NO_SUBGROUPS` is a way around a driver that gets them wrong.
 pub fn uses_subgroups() -> bool {
-    std::env::var_os("CHASKI_NO_SUBGROUPS").is_none_or(|value| value.is_empty())
+    std::env::var_os("CHASKI_NO_SUBGROUPS").is_none_or(|value| value.is_empty() || value == "0")
 }
 
 /// A GPU. Its queues share the kernels that have been built.

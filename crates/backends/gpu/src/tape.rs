@@ -8,9 +8,9 @@ use crate::weights::RUN_LEN;
 use crate::{Binding, BufferId, Command, Dispatch, Kernel, MAX_INPUTS, PARAM_WORDS};
 
 /// The most rows in a dispatch, which gives each a work-group of its own on one axis.
-const MAX_WINDOW_ROWS: usize = 1 << 15;
-/// So many rows are a multiple of any alignment that devices ask of a binding.
-const ALIGNED_ROWS: usize = 8;
+const MAX_WINDOW_ROWS: u64 = 1 << 15;
+/// So many rows are a multiple of any alignment that WebGPU asks of a binding.
+const LEAST_WINDOW_ROWS: u64 = 8;
 
 /// The size of a row of activations. It is whole runs, and the values past its width stay zero, since a dequantizer's
 /// last run is multiplied by them.
@@ -140,9 +140,28 @@ impl Tape {
 
 /// Cuts rows of up to `row_bytes` into windows that one dispatch can take. The first may start a little early.
 pub fn windows(rows: Range<usize>, row_bytes: u64, max_binding: u64) -> impl Iterator<Item = Range<usize>> {
-    let fitting = (max_binding / row_bytes).min(MAX_WINDOW_ROWS as u64) as usize;
-    let len = (fitting / ALIGNED_ROWS).max(1) * ALIGNED_ROWS;
+    // Apple's OpenCL binds only at multiples of 4096 bytes, which a power of two from 32 on always gives.
+    let len = 1 << (max_binding / row_bytes).clamp(LEAST_WINDOW_ROWS, MAX_WINDOW_ROWS).ilog2();
     // Windows start at the same rows in every step, so that their bindings can be kept.
     let first = if rows.is_empty() { rows.end } else { rows.start / len * len };
     (first..rows.end).step_by(len).map(move |start| start..rows.end.min(start + len))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windows_fit_the_least_binding_and_start_where_any_driver_can_bind() {
+        const MAX_BINDING: u64 = 128 << 20;
+        for width in [1, 4128, 49_153, 151_936, 262_208] {
+            let (bytes, mut next) = (row_bytes(width), 0);
+            for window in windows(0..70_000, bytes, MAX_BINDING) {
+                assert_eq!((window.start, window.start as u64 * bytes % 4096), (next, 0), "{width}");
+                assert!(window.len() as u64 * bytes <= MAX_BINDING && window.len() <= 65_535, "{width}");
+                next = window.end;
+            }
+            assert_eq!(next, 70_000);
+        }
+    }
 }

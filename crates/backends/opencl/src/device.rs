@@ -9,6 +9,7 @@ use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU
 use opencl3::platform::{Platform, get_platforms};
 
 use crate::error::missing;
+use crate::language::Language;
 use crate::queue::OpenClQueue;
 use crate::session::Session;
 
@@ -30,7 +31,7 @@ fn find(cache: Option<&Path>) -> Result<Vec<OpenCl>> {
     // A driver whose hardware is absent or faulty fails here, which is no reason to hide the others.
     for platform in get_platforms().map_err(missing)? {
         for device in platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default().into_iter().map(Device::new) {
-            let Ok((info, language)) = describe(&platform, &device) else { continue };
+            let Ok(Some((info, language))) = describe(&platform, &device) else { continue };
             found.push(OpenCl {
                 device,
                 info,
@@ -43,16 +44,14 @@ fn find(cache: Option<&Path>) -> Result<Vec<OpenCl>> {
     Ok(found)
 }
 
-/// Also gives the compiler's option for the language that the kernels then need.
-fn describe(platform: &Platform, device: &Device) -> opencl3::Result<(Info, &'static str)> {
-    let (extensions, version) = (device.extensions()?, device.version()?);
-    let has = |wanted| extensions.split(' ').any(|extension| extension == wanted);
-    let is_intel_like = has("cl_intel_subgroups");
-    let has_subgroups = uses_subgroups() && (is_intel_like || has("cl_khr_subgroups"));
-    let language = match version.strip_prefix("OpenCL ").and_then(|number| number.chars().next()) {
-        Some('3'..) if has_subgroups => "-cl-std=CL3.0",
-        Some('2') if has_subgroups => "-cl-std=CL2.0",
-        _ => "-cl-std=CL1.2",
+/// Also gives the compiler's option for the language that the kernels then need. `None` if it cannot run them.
+fn describe(platform: &Platform, device: &Device) -> opencl3::Result<Option<(Info, &'static str)>> {
+    let (name, version) = (device.name()?.trim().to_owned(), device.version()?);
+    let is_usable = device.available()? && device.compiler_available()?;
+    let language = Language::choose(&version, &device.opencl_c_version()?, &device.extensions()?, uses_subgroups());
+    let Some(Language { option, has_subgroups }) = language.filter(|_| is_usable) else {
+        tracing::info!("{name} ({version}) is left out: it must be available, with OpenCL 1.2 and a compiler");
+        return Ok(None);
     };
     // Emulators claim to be accelerators, or of every type.
     let is_gpu = device.dev_type()? & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU) == CL_DEVICE_TYPE_GPU;
@@ -64,7 +63,7 @@ fn describe(platform: &Platform, device: &Device) -> opencl3::Result<(Info, &'st
     // Kernels count floats in 32 bits.
     let max_buffer = device.max_mem_alloc_size()?.min(1 << 33);
     let info = Info {
-        name: device.name()?.trim().to_owned(),
+        name,
         driver: format!("{} {}", platform.name()?, device.driver_version()?),
         kind,
         memory: Some(device.global_mem_size()?),
@@ -72,7 +71,7 @@ fn describe(platform: &Platform, device: &Device) -> opencl3::Result<(Info, &'st
         max_binding: max_buffer,
         has_subgroups,
     };
-    Ok((info, language))
+    Ok(Some((info, option)))
 }
 
 impl chaski_gpu::Device for OpenCl {

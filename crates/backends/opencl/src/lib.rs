@@ -4,6 +4,7 @@
 
 mod device;
 mod error;
+mod language;
 mod programs;
 mod queue;
 mod session;

@@ -80,12 +80,12 @@ fn append(place: Place) {
         return;
     }
     let record = ((token / PAGE_LEN * p.heads + head) * PAGE_LEN + token % PAGE_LEN) * p.record_quads;
-    var steps = vec2f();
+    var steps: array<f32, 2>;
     for (var index = 2 * pair; index < min(2 * pair + 2, runs); index++) {
         read_run(is_value, place.group.y, p.first_head + head, index);
         steps[index % 2] = store_run(cache_type, 4 * (record + select(0, p.value_start, is_value)), index);
     }
     if cache_type == Q8_0 || cache_type == Q4_0 {
-        cache[4 * (record + select(p.key_rests, p.value_rests, is_value)) + pair] = pack_nearest(steps);
+        cache[4 * (record + select(p.key_rests, p.value_rests, is_value)) + pair] = pack_nearest(vec2(steps[0], steps[1]));
     }
 }

@@ -41,12 +41,10 @@ fn load_queries(tile: Tile, thread: u32) {
     let quads_each = 8 * div_ceil(p.key_len, 32);
     for (var i = thread; i < QUERIES * quads_each; i += THREADS) {
         let query = locate(tile, i / quads_each);
-        let column = i % quads_each * 4;
-        var quad = vec4f();
-        for (var j = column; j < min(column + 4, p.key_len); j++) {
-            quad[j % 4] = queries[query.x * p.query_stride + query.y * p.key_len + j];
-        }
-        runs[i / 8][i % 8] = quad * p.scale;
+        let columns = i % quads_each * 4 + vec4u(0, 1, 2, 3);
+        let at = query.x * p.query_stride + query.y * p.key_len + min(columns, vec4(p.key_len - 1));
+        let quad = vec4(queries[at.x], queries[at.y], queries[at.z], queries[at.w]);
+        runs[i / 8][i % 8] = select(vec4f(), quad * p.scale, columns < vec4(p.key_len));
     }
 }
 

@@ -1,4 +1,6 @@
 // What every kernel has. `Params` and the constants in capitals come from its recipe.
+//
+// No kernel assigns to a vector's component by an index that varies: FXC, which DX12 compiles with, refuses that.
 
 @group(0) @binding(0) var<uniform> p: Params;
 @group(0) @binding(2) var<storage> tables: array<u32>;

@@ -7,13 +7,15 @@ var<workgroup> stretch: array<f32, 2048>;
 
 @compute @workgroup_size(THREADS)
 fn hadamard(place: Place) {
-    let start = place.group.y * p.stride + place.group.x * p.len;
-    for (var i = place.thread; i < p.len; i += THREADS) {
+    // FXC takes a parameter to differ between threads once it has ended a loop that does.
+    let len = p.len;
+    let start = place.group.y * p.stride + place.group.x * len;
+    for (var i = place.thread; i < len; i += THREADS) {
         stretch[i] = x[start + i];
     }
     workgroupBarrier();
-    for (var distance = 1u; distance < p.len; distance *= 2) {
-        for (var pair = place.thread; pair < p.len / 2; pair += THREADS) {
+    for (var distance = 1u; distance < len; distance *= 2) {
+        for (var pair = place.thread; pair < len / 2; pair += THREADS) {
             let i = pair / distance * 2 * distance + pair % distance;
             let a = stretch[i];
             let b = stretch[i + distance];
@@ -22,7 +24,7 @@ fn hadamard(place: Place) {
         }
         workgroupBarrier();
     }
-    for (var i = place.thread; i < p.len; i += THREADS) {
+    for (var i = place.thread; i < len; i += THREADS) {
         out[start + i] = stretch[i] * p.scale;
     }
 }

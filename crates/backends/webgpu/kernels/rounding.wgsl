@@ -2,12 +2,15 @@
 
 const F16_MAX = 65504.0;
 
-// Two floats as the nearest f16, with ties to even. They saturate.
+// Two floats as the nearest f16, with ties to even. They saturate. `pack2x16float` may round otherwise, and may make zeros
+// of subnormals, which scales often are.
 fn pack_nearest(pair: vec2f) -> u32 {
-    let bits = bitcast<vec2u>(clamp(pair, vec2(-F16_MAX), vec2(F16_MAX)));
-    let normal = bitcast<vec2f>((bits + 0xfff + ((bits >> vec2(13u)) & vec2(1u))) & vec2(0xffffe000u));
-    let subnormal = round(pair * 0x1p24) * 0x1p-24;
-    return pack2x16float(select(normal, subnormal, abs(pair) < vec2(0x1p-14)));
+    let sizes = min(abs(pair), vec2(F16_MAX));
+    let bits = bitcast<vec2u>(sizes);
+    let normal = ((bits + 0xfff + ((bits >> vec2(13u)) & vec2(1u))) >> vec2(13u)) - (112u << 10);
+    let signs = (bitcast<vec2u>(pair) >> vec2(16u)) & vec2(0x8000u);
+    let halves = signs | (select(normal, vec2u(round(sizes * 0x1p24)), sizes < vec2(0x1p-14)) & vec2(0x7fffu));
+    return halves.x | (halves.y << 16);
 }
 
 // a / b, or zero if either is too small to matter. The remainder of an estimate is small, so it survives overflow.

@@ -17,11 +17,11 @@ use chaski_graph::{Attention, Batch, Output, PageKind, Part, Reach, Result, Rows
 
 use self::recurrent::Segments;
 use self::tiles::Tiles;
-use crate::BufferId;
 use crate::params::Combine;
 use crate::placement::Placement;
 use crate::readback::{Readback, Target};
 use crate::tape::{self, Sheet, Tape};
+use crate::{Binding, BufferId};
 
 /// In a table, no place or page.
 const NOWHERE: usize = u32::MAX as usize;
@@ -109,7 +109,7 @@ impl Finish {
     }
 
     /// The code, and the other sheet.
-    fn combine(&self) -> (u32, crate::Binding) {
+    fn combine(&self) -> (u32, Binding) {
         self.other.map_or((Combine::Alone as u32, BufferId::TABLES.into()), |(code, other)| (code as u32, other.at(0)))
     }
 }
