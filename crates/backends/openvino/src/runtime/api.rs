@@ -1,4 +1,4 @@
-//! Owners of the C API's objects. All of the crate's `unsafe` is here. Nothing may be called before the library is loaded.
+//! Owners of the C API's objects. Nothing may be called before the library is loaded.
 
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::{null, null_mut};

@@ -35,7 +35,18 @@ pub fn load() -> Result<(), String> {
             format!("OpenVINO is not installed; run `pip install openvino`, or name its folder in {VARIABLE}")
         })?,
     };
+    #[cfg(windows)]
+    let _held = load_with_neighbours(&path);
     openvino_sys::library::load_from(path).map_err(|cause| format!("{cause}; install OpenVINO 2025.1 or newer"))
+}
+
+/// Unasked, Windows does not look beside a library for those that it needs, and a wheel's folder is not on the `PATH`.
+/// Loading it again then finds it loaded, or reports the failure.
+#[cfg(windows)]
+fn load_with_neighbours(path: &Path) -> Option<libloading::os::windows::Library> {
+    use libloading::os::windows::{LOAD_WITH_ALTERED_SEARCH_PATH, Library};
+    // SAFETY: this is OpenVINO's library, which asks nothing of whoever loads it.
+    unsafe { Library::load_with_flags(std::path::absolute(path).ok()?, LOAD_WITH_ALTERED_SEARCH_PATH) }.ok()
 }
 
 fn within(folder: &Path) -> Option<PathBuf> {

@@ -15,6 +15,7 @@ use std::ops::Deref;
 use chaski_graph::{CacheTypes, Error, Graph, Node, OpKind, Output, PageKind, Result, Value};
 pub use feed::{Feed, Plane, Sizes};
 
+use crate::Plugin;
 use crate::ir::{Net, Port};
 use crate::weights::{Policy, Weights};
 
@@ -81,6 +82,13 @@ struct Context<'a> {
 }
 
 pub fn translate(graph: &Graph, recipe: Recipe, sizes: Sizes) -> Result<Translation> {
+    // The NPU's compiler has no kernel for `GroupedMatMul`, and would fail only at its end, without a cause.
+    let mut kinds = graph.nodes().map(|(_, node)| node.op.kind());
+    if recipe.policy.plugin == Plugin::Npu
+        && let Some(kind) = kinds.find(|kind| matches!(kind, OpKind::Experts | OpKind::HeadLinear))
+    {
+        return Err(Error::Unsupported(format!("an NPU cannot run a model with the op {kind}; use another --device")));
+    }
     let (net, ports, feeds, caches) = Default::default();
     let mut session = Session { net, graph, recipe, sizes, ports, feeds, caches };
     for (value, node) in graph.nodes() {
@@ -135,5 +143,34 @@ impl Deref for Context<'_> {
 
     fn deref(&self) -> &Net {
         &self.session.net
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use chaski_gguf::BlockType;
+    use chaski_graph::cases::Random;
+    use chaski_graph::{Activation, Builder, Experts, Routing, Stack};
+
+    use super::*;
+    use crate::Settings;
+    use crate::weights::Element;
+
+    #[test]
+    fn only_an_npu_refuses_experts() {
+        let (g, random) = (Builder::default(), &mut Random::new(1));
+        let mut matrix = |rows, width| random.matrix(BlockType::F32, rows, width);
+        let [gate, up, down] = [(); 3].map(|()| Stack::new(matrix(4 * 32, 32), 4));
+        let experts = Experts { gate, up, down, activation: Activation::Silu, limit: None, gate_scales: None };
+        let route = g.route(g.embed(matrix(1, 4)), Routing::softmax(4, 2));
+        let result = g.experts(g.embed(matrix(1, 32)), route, experts);
+        let graph = g.finish([result]);
+        let refusal = |plugin| {
+            let policy = Policy { plugin, settings: Settings::default(), float: Element::F16 };
+            let recipe = Recipe { policy, cache_types: CacheTypes::default(), is_stateful: false };
+            translate(&graph, recipe, Sizes::default()).err().map(|error| error.to_string())
+        };
+        assert_eq!(refusal(Plugin::Gpu), None);
+        assert!(refusal(Plugin::Npu).unwrap().contains("an NPU cannot run a model with the op experts"));
     }
 }
