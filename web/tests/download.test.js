@@ -286,6 +286,31 @@ describe("a download that meets", () => {
     assert.deepEqual(file.gets.at(-1), rest(CUT));
   });
 
+  it("a server that asks for a long wait is not asked again", async (t) => {
+    const file = host(t, site, "/model.gguf");
+    const page = await openPage(t, site);
+    for (const [status, headers, advice] of [
+      [429, { RateLimit: '"resolvers";r=0;t=255' }, /HTTP 429\. Try again in 255 seconds/],
+      [429, { "Retry-After": "120" }, /in 120 seconds/],
+      [503, { "Retry-After": new Date(Date.now() + 3_600_000).toUTCString() }, /HTTP 503\. Try again in 3\d{3} seconds/],
+    ]) {
+      Object.assign(file, { status, headers, requests: [] });
+      assertFailed(await get(page, file.url), advice);
+      assert.equal(file.requests.length, 1);
+    }
+  });
+
+  it("a short wait that the server asks for is kept", async (t) => {
+    const [file, refusals] = [host(t, site, "/model.gguf"), []];
+    site.route(t, "/limited.gguf", (request, response) => {
+      if (Date.now() - refusals[0] >= 900) return file.answer(request, response);
+      refusals.push(Date.now());
+      response.writeHead(429, { "Retry-After": "1" }).end();
+    });
+    assertGot(await get(await openPage(t, site), "/limited.gguf"), file);
+    assert.equal(refusals.length, 1);
+  });
+
   it("a 404 says so at once, and stores nothing", async (t) => {
     const file = host(t, site, "/model.gguf", undefined, { status: 404 });
     const page = await openPage(t, site);

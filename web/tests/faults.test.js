@@ -51,6 +51,16 @@ async function failToLoadFile(t, site, file) {
   return (await loadPicked(t, site, file)).failure;
 }
 
+describe("an isolated page without shared memory", () => {
+  const site = useSite({ isolated: true });
+
+  it("computes on one thread", PATIENCE, async (t) => {
+    const prepare = (page) => page.addInitScript(() => delete globalThis.SharedArrayBuffer);
+    const work = async ({ load }) => (await load("text/llama", { n_threads: 3 })).getNumThreads();
+    assert.equal(await run(t, site, work, null, { prepare }), 1);
+  });
+});
+
 describeBothSites("a fault in a worker", (site) => {
   const test = (name, body) => it(name, PATIENCE, (t) => body((...args) => run(t, site, ...args), t));
 

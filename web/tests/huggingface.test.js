@@ -78,6 +78,8 @@ describe("Hugging Face", () => {
     assert.equal((await lookUp(page, {})).url, `${FILES}m-Q8_0.gguf`);
     hub.paths = PATHS.slice(0, 4);
     assert.equal((await lookUp(page, {})).url, `${FILES}m-BF16.gguf`);
+    hub.paths = ["v#2/m 50%?.gguf"];
+    assert.equal((await lookUp(page, {})).url, `${FILES}v%232/m 50%25%3F.gguf`);
   });
 
   it("names what is missing", async (t) => {
@@ -88,6 +90,8 @@ describe("Hugging Face", () => {
     assert.match(await lookUp(page, { repo: `${HUB}/user/repo` }), /^download_error .*"user\/model"/);
     hub.paths = ["README.md"];
     assert.match(await lookUp(page, {}), /^download_error .* has no GGUF model/);
+    hub.paths = Array(101).fill("README.md");
+    assert.match(await lookUp(page, {}), /^download_error .* too many files/);
     hub.isDown = true;
     assert.match(await lookUp(page, {}), /^download_error .* cannot be reached/);
   });
@@ -125,7 +129,7 @@ describe("Hugging Face", () => {
     const { digests } = await download(page, { quant: "Q8_0", mmprojQuant: "F16", hfToken: "hf_secret" });
     assert.deepEqual(digests, ["m-Q8_0.gguf", "mmproj-F16.gguf"].map((path) => digest(fakeGguf(path, 1000))));
     const { error } = await download(page, { file: "m-F16.gguf", hfToken: "hf_secret_old" });
-    assert.match(error, /HTTP 401/);
+    assert.match(error, /HTTP 401.*gated/);
     assert.doesNotMatch(JSON.stringify([await storedFiles(page), hub.lines, hub.requests, error]), /secret/);
   });
 

@@ -1,9 +1,14 @@
-// Which vector instructions the browser has.
+// What the browser's WebAssembly can do.
 
 /** `i8x16.splat(i32.const 0)` */
 const ZEROS = [0x41, 0, 0xfd, 0x0f];
 /** `i32x4.relaxed_dot_i8x16_i7x16_add_s` */
 const RELAXED_DOT = [0xfd, 0x93, 0x02];
+
+/** WebKitGTK isolates a page, and still shares no memory. */
+export function sharesMemory(): boolean {
+  return globalThis.crossOriginIsolated && typeof SharedArrayBuffer === "function";
+}
 
 export function hasSimd(): boolean {
   return typeof WebAssembly === "object" && isValid(ZEROS);

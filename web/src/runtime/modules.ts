@@ -36,7 +36,7 @@ export async function compileEngine(
   signal: AbortSignal,
 ): Promise<Engine> {
   if (!hasSimd()) {
-    throw fault("this browser has no WebAssembly SIMD; use Chrome 96, Firefox 114, Safari 16.4 or newer");
+    throw fault("this browser has no WebAssembly SIMD; use Chrome 109, Firefox 114, Safari 16.4 or newer");
   }
   const url = usesGpu
     ? (paths?.gpuEngine ?? locate("gpuEngine"))

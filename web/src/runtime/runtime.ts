@@ -4,6 +4,7 @@ import { messageOf } from "../errors.js";
 import { LogLevel } from "../logger.js";
 import { grants, type GpuWish } from "./adapter.js";
 import { fault } from "./fault.js";
+import { sharesMemory } from "./features.js";
 import { compileDecoders, compileEngine, type Engine, type WasmPaths } from "./modules.js";
 import type { Report } from "./protocol.js";
 import { Thread } from "./thread.js";
@@ -48,7 +49,7 @@ export class Runtime {
   #engine: Thread | undefined;
 
   private constructor({ threads, log }: RuntimeOptions) {
-    this.threads = globalThis.crossOriginIsolated && threads > 1 ? Math.min(Math.floor(threads), MAX_THREADS) : 1;
+    this.threads = sharesMemory() && threads > 1 ? Math.min(Math.floor(threads), MAX_THREADS) : 1;
     this.#log = log;
     this.#end.signal.addEventListener("abort", () => {
       for (const waiter of this.#waiters.splice(0)) waiter.reject(this.#end.signal.reason);

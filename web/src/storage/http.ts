@@ -4,7 +4,7 @@ import { whenAborted } from "../abort.js";
 import { WllamaError } from "../errors.js";
 import { watchForStall } from "../stall.js";
 import { checkSignal } from "./concurrency.js";
-import { absolute, separateToken, shown } from "./urls.js";
+import { absolute, HUGGING_FACE, separateToken, shown } from "./urls.js";
 
 export interface Access {
   /** Sent with every request, such as `Authorization`. */
@@ -35,8 +35,12 @@ export function sizesDiffer(one: Version, other: Version): boolean {
 
 /** A failure of the network or the server, which may be over by the next try. */
 export class Interruption extends WllamaError {
-  constructor(url: string, cause: string) {
+  /** How long the server has asked to be left alone. */
+  readonly waitSeconds: number;
+
+  constructor(url: string, cause: string, waitSeconds = 0) {
     super(`Cannot download ${shown(url)}: ${cause}`, "download_error");
+    this.waitSeconds = waitSeconds;
   }
 }
 
@@ -133,11 +137,26 @@ function headersOf(fields: Record<string, string>): Headers {
   }
 }
 
-export function checkStatus(url: string, { ok, status }: Response): void {
+export function checkStatus(url: string, { ok, status, headers }: Response): void {
   if (ok) return;
-  if (status >= 500 || status === 408 || status === 429) throw new Interruption(url, `HTTP ${status}. Try again later`);
-  const advice = status === 401 || status === 403 ? "Check the name, and the token or headers" : "Check the name";
+  const isHub = url.startsWith(`${HUGGING_FACE}/`);
+  if (status >= 500 || status === 408 || status === 429) {
+    const seconds = waitOf(status, headers);
+    const when = seconds > 0 ? `in ${seconds} seconds` : "later";
+    const relief = isHub && status === 429 ? ". Hugging Face allows more requests with an hfToken" : "";
+    throw new Interruption(url, `HTTP ${status}. Try again ${when}${relief}`, seconds);
+  }
+  const access = isHub ? "; a gated repo needs an hfToken, and its terms accepted" : ", and the token or headers";
+  const advice = `Check the name${status === 401 || status === 403 ? access : ""}`;
   throw new WllamaError(`Cannot download ${shown(url)}: HTTP ${status}. ${advice}`, "download_error");
+}
+
+/** The seconds that a refusal asks for, or 0. Hugging Face tells when its limit is reset, in any answer. */
+function waitOf(status: number, headers: Headers): number {
+  const reset = status === 429 ? /;\s*t=(\d+)/.exec(headers.get("RateLimit") ?? "")?.[1] : undefined;
+  const asked = headers.get("Retry-After") ?? reset ?? "0";
+  const seconds = /^\d+$/.test(asked) ? Number(asked) : Math.ceil((Date.parse(asked) - Date.now()) / 1000);
+  return seconds > 0 ? seconds : 0;
 }
 
 /** Whether the body is compressed, so that its length and ranges are not the file's. Other origins hide this too. */

@@ -108,7 +108,11 @@ async function listRepo({ repo, hfToken }: HuggingFaceParams, { headers, signal 
   const paths: string[] = [];
   let next: string | undefined = `${HUGGING_FACE}/api/models/${repo}/tree/main?recursive=true`;
   // The token goes to no other host, wherever a page points.
-  for (let page = 0; page < MAX_PAGES && next?.startsWith(`${HUGGING_FACE}/`); page++) {
+  for (let page = 0; next?.startsWith(`${HUGGING_FACE}/`); page++) {
+    if (page === MAX_PAGES) {
+      const cause = "has too many files to list. Name them with file and mmprojFile";
+      throw new WllamaError(`The Hugging Face repo ${repo} ${cause}`, "download_error");
+    }
     const url: string = next;
     next = await connect(url, access, async (connection) => {
       const response = await connection.send();
@@ -124,10 +128,11 @@ async function listRepo({ repo, hfToken }: HuggingFaceParams, { headers, signal 
   return paths;
 }
 
+/** Only what would end a URL's path or change it is escaped, since the cache knows files by the URLs that wllama made. */
 function pathsIn(url: string, listing: string): string[] {
   try {
     const items = JSON.parse(listing) as { type: string; path: string }[];
-    return items.filter(({ type }) => type === "file").map(({ path }) => path);
+    return items.filter(({ type }) => type === "file").map(({ path }) => path.replace(/[%#?]/g, encodeURIComponent));
   } catch {
     throw new Interruption(url, "the answer is no list of files. Check the connection");
   }

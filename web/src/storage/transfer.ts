@@ -54,17 +54,18 @@ export class Transfer {
         checkSignal(this.#options.signal);
         if (whole) return { ...whole.version, size: whole.size };
       } catch (thrown) {
-        if (!(thrown instanceof Interruption && (await this.#prepareRetry()))) throw thrown;
+        if (!(thrown instanceof Interruption && (await this.#prepareRetry(thrown)))) throw thrown;
       }
     }
   }
 
   /** Waits for the next try. False if there is to be none. */
-  async #prepareRetry(): Promise<boolean> {
+  async #prepareRetry({ waitSeconds }: Interruption): Promise<boolean> {
+    const asked = 1000 * waitSeconds;
     if (this.#failures === 0) this.#giveUpAt = performance.now() + PATIENCE_MILLISECONDS;
-    if (this.#restarts > MAX_RESTARTS || performance.now() > this.#giveUpAt) return false;
+    if (this.#restarts > MAX_RESTARTS || performance.now() + asked > this.#giveUpAt) return false;
     const delay = RETRY_MILLISECONDS[this.#failures++];
-    if (delay) await pause(delay, this.#options.signal);
+    if (delay) await pause(Math.max(delay, asked), this.#options.signal);
     else if (this.#held && this.#mayResume && (await hasBrokenRanges(this.#url, this.#options))) this.#giveUpResuming();
     else return false;
     return true;

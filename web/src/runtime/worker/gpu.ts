@@ -19,6 +19,8 @@ const [COMPUTE_STAGE, MAP_READ] = [0x4, 0x1];
 const SCOPES = ["validation", "internal", "out-of-memory"] as const;
 /** The parameters, the output, six that are only read, and the state. */
 const BINDINGS = ["uniform", "storage", ...Array<"read-only-storage">(6).fill("read-only-storage"), "storage"] as const;
+/** Firefox looks for finished work only when more is submitted, or else ten times a second. */
+const NUDGE_MILLISECONDS = 4;
 
 export class Gpu {
   readonly #adapter: GPUAdapter;
@@ -124,7 +126,12 @@ export class Gpu {
     const work = async () => {
       if (refusal || !buffers) return;
       queue.submit([buffers.encode(commands, this.#pipelines)]);
-      await (readBytes > 0 ? buffers.readback?.mapAsync(MAP_READ, 0, readBytes) : queue.onSubmittedWorkDone());
+      const nudges = setInterval(() => queue.submit([]), NUDGE_MILLISECONDS);
+      try {
+        await (readBytes > 0 ? buffers.readback?.mapAsync(MAP_READ, 0, readBytes) : queue.onSubmittedWorkDone());
+      } finally {
+        clearInterval(nudges);
+      }
     };
     const [thrown, error] = await Promise.all([work().catch(messageOf), this.#firstError()]);
     // A lost device ends all work at once, and may say so only in a later task.
