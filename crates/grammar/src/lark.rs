@@ -1,7 +1,6 @@
 //! Grammars in llguidance's own notation.
 
-use std::thread;
-
+use chaski_text::with_stack;
 use llguidance::api::{GrammarInit, TopLevelGrammar};
 
 use crate::error::{catch_panic, first_line};
@@ -10,7 +9,6 @@ use crate::{Error, Result, limits};
 
 /// llguidance recurses along every chain of rules. This is room for the longest that a byte of Lark can add to.
 const STACK_PER_BYTE: usize = 4096;
-const LEAST_STACK: usize = 2 << 20;
 
 pub fn compile(text: &str, vocabulary: &Vocabulary) -> Result<GrammarInit> {
     limits::check(text.len(), limits::LARK_BYTES, "bytes of Lark")?;
@@ -25,12 +23,5 @@ pub fn compile(text: &str, vocabulary: &Vocabulary) -> Result<GrammarInit> {
         let (grammar, lexer) = compiled.map_err(|error| Error::Lark(first_line(error)))?;
         Ok(GrammarInit::Internal(grammar, lexer))
     };
-    if cfg!(target_family = "wasm") {
-        return compile();
-    }
-    thread::scope(|scope| {
-        let stack_bytes = LEAST_STACK + STACK_PER_BYTE * text.len();
-        let compiler = thread::Builder::new().stack_size(stack_bytes).spawn_scoped(scope, compile);
-        compiler.map_err(Error::too_complex)?.join().expect("the compiler's panics are caught")
-    })
+    with_stack(STACK_PER_BYTE * text.len(), compile).map_err(Error::too_complex)?
 }

@@ -8,12 +8,17 @@ use minijinja::{AutoEscape, Environment, ErrorKind, Value};
 
 use super::source::prepare;
 use super::{json, python};
-use crate::{Error, Result};
+use crate::{Error, Result, with_stack};
 
 const NAME: &str = "template";
 
 /// One unit pays for an instruction, or for 64 bytes. Some templates are quadratic in the number of messages.
 const FUEL: u64 = 50_000_000;
+
+/// Seven times the longest that publishers have written.
+const MAX_SOURCE_BYTES: usize = 128 << 10;
+/// MiniJinja recurses along a chain of operators, such as `a+a+a`.
+const STACK_PER_BYTE: usize = 1024;
 
 /// Marks an error as coming from `raise_exception`.
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +26,9 @@ const FUEL: u64 = 50_000_000;
 struct Raised;
 
 pub(super) fn compile(source: &str) -> Result<Environment<'static>> {
+    if source.len() > MAX_SOURCE_BYTES {
+        return Err(Error::InvalidTemplate(format!("it is longer than the limit of {} KiB", MAX_SOURCE_BYTES >> 10)));
+    }
     let invalid = |error| Error::InvalidTemplate(describe(&error));
     let mut environment = Environment::new();
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(invalid)?);
@@ -29,7 +37,10 @@ pub(super) fn compile(source: &str) -> Result<Environment<'static>> {
     environment.add_filter("tojson", json::tojson);
     environment.add_function("raise_exception", raise_exception);
     python::install(&mut environment);
-    environment.add_template_owned(NAME, prepare(source)).map_err(invalid)?;
+    let added = with_stack(STACK_PER_BYTE * source.len(), || environment.add_template_owned(NAME, prepare(source)));
+    added
+        .map_err(|cause| Error::InvalidTemplate(format!("there is no room to compile it: {cause}")))?
+        .map_err(invalid)?;
     Ok(environment)
 }
 

@@ -2,6 +2,8 @@
 //!
 //! It runs after the request's control tokens are marked as quoted, so those that it writes itself count.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 
 use super::content::{Shape, text_part};
@@ -34,35 +36,44 @@ pub(super) fn uses_tools(variables: &Value) -> bool {
 }
 
 impl ToolUse {
-    /// With `hides_tools`, they are listed in the system message, and the template gets none.
-    pub fn fit(&self, variables: &mut Value, shape: Shape, hides_tools: bool) {
-        let is_left_alone = self.is_foreign && !hides_tools;
-        let Value::Array(mut messages) = variables["messages"].take() else { return };
+    /// Rewrites the messages and the tools.
+    pub fn fit(&self, variables: &mut Value, shape: Shape) {
+        let Value::Array(messages) = variables["messages"].take() else { return };
+        let mut messages = self.fit_calls(messages, shape);
+        if let Some(tools) = variables["tools"].as_array_mut() {
+            let unlisted = if self.shows_tools { &[] } else { &tools[..] };
+            if !unlisted.is_empty() || self.needs_calls_as_text {
+                self.instruct(&mut messages, unlisted, shape);
+            }
+            tools.iter_mut().filter(|_| self.needs_descriptions).for_each(describe);
+        }
+        variables["messages"] = messages.into();
+    }
+
+    /// The same for a template that fails on the tools: they are listed in the system message, and it gets none.
+    pub fn fit_hiding_tools(&self, variables: &mut Value, shape: Shape) {
+        Self { shows_tools: false, needs_calls_as_text: self.native.is_none(), ..*self }.fit(variables, shape);
+        variables["tools"] = json!([]);
+    }
+
+    fn fit_calls(&self, mut messages: Vec<Value>, shape: Shape) -> Vec<Value> {
         name_results(&mut messages);
-        if self.native.is_none() && !is_left_alone {
+        if self.needs_calls_as_text {
             messages = self.with_calls_as_text(messages, shape);
         }
         if self.writes_one_call {
             messages = one_call_each(messages);
         }
-        if self.needs_short_ids {
-            messages.iter_mut().for_each(shorten_ids);
-        }
-        if let Some(tools) = variables["tools"].as_array_mut() {
-            let unlisted = if hides_tools || !self.shows_tools { &tools[..] } else { &[] };
-            if !unlisted.is_empty() || self.native.is_none() && !is_left_alone {
-                self.instruct(&mut messages, unlisted, shape);
+        for message in &mut messages {
+            if self.needs_short_ids {
+                shorten_ids(message);
             }
-            tools.iter_mut().filter(|_| self.needs_descriptions).for_each(describe);
+            if self.format().arguments != Arguments::Json {
+                drop_broken_arguments(message);
+            }
+            self.spelling.apply(message);
         }
-        if self.format().arguments != Arguments::Json {
-            messages.iter_mut().for_each(drop_broken_arguments);
-        }
-        messages.iter_mut().for_each(|message| self.spelling.apply(message));
-        if hides_tools {
-            variables["tools"] = json!([]);
-        }
-        variables["messages"] = messages.into();
+        messages
     }
 
     /// Tells the model what the template does not.
@@ -145,7 +156,7 @@ fn surround(message: &mut Value, before: Value, after: &str) {
 
 /// Clients name only the call that a result answers, and some templates want the tool.
 fn name_results(messages: &mut [Value]) {
-    let mut names = std::collections::HashMap::new();
+    let mut names = HashMap::new();
     for message in messages {
         names.extend(calls(message).iter().map(|call| (call["id"].to_string(), call["function"]["name"].clone())));
         if let Some(name) = names.get(&message["tool_call_id"].to_string())
@@ -168,7 +179,7 @@ fn one_call_each(messages: Vec<Value>) -> Vec<Value> {
         }
         let Value::Array(all) = message["tool_calls"].take() else { continue };
         let mut results = Vec::from_iter(std::iter::from_fn(|| messages.next_if(|next| next["role"] == "tool")));
-        let places: std::collections::HashMap<_, _> =
+        let places: HashMap<_, _> =
             all.iter().enumerate().map(|(place, call)| (call["id"].to_string(), place)).collect();
         results.sort_by_cached_key(|result| places.get(&result["tool_call_id"].to_string()).copied());
         let mut results = results.into_iter();

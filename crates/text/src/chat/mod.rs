@@ -122,6 +122,9 @@ impl ChatTemplate {
         let variables = variables(chat, self.shape);
         let sentinel = Sentinel::absent_from(&variables);
         let mut variables = sentinel.mark(variables, tokenizer);
+        if let (Some(tags), Some(messages)) = (self.reasoning, variables["messages"].as_array_mut()) {
+            messages.iter_mut().for_each(|message| fitting::place_reasoning(message, tags.field));
+        }
         let render = |variables: &Value| -> Result<_> {
             let rendered = self.render_fitted(variables, chat.now, tokenizer);
             let (text, quoted) = sentinel.remove(&rendered.map_err(|error| sentinel.remove_from_error(error))?);
@@ -145,29 +148,25 @@ impl ChatTemplate {
     }
 
     fn render_fitted(&self, variables: &Value, now: i64, tokenizer: &Tokenizer) -> Result<String> {
-        let mut variables = variables.clone();
-        if let (Some(tags), Some(messages)) = (self.reasoning, variables["messages"].as_array_mut()) {
-            messages.iter_mut().for_each(|message| fitting::place_reasoning(message, tags.field));
-        }
         let render = |variables: &Value| environment::render(&self.environment, variables, now);
-        if !fitting::uses_tools(&variables) {
-            return render(&variables);
+        if !fitting::uses_tools(variables) {
+            return render(variables);
         }
-        let render_fitted = |hides_tools| {
-            let mut variables = variables.clone();
-            let tool_use = self.tool_use(tokenizer);
-            tool_use.fit(&mut variables, self.shape, hides_tools);
-            render(&variables).map(|text| match tool_use.format().lost_header {
-                Some([end, header]) if variables["add_generation_prompt"] == true && text.ends_with(end) => {
-                    text + header
-                }
+        let tool_use = self.tool_use(tokenizer);
+        let render_after = |fit: fn(&ToolUse, &mut Value, Shape)| {
+            let mut fitted = variables.clone();
+            fit(tool_use, &mut fitted, self.shape);
+            render(&fitted).map(|text| match tool_use.format().lost_header {
+                Some([end, header]) if fitted["add_generation_prompt"] == true && text.ends_with(end) => text + header,
                 _ => text,
             })
         };
         // Some templates fail on schemas as common as one with `"type": ["string", "null"]`, and one that was written
         // for a single kind of chat may fail on any other.
-        render_fitted(false).or_else(|error| match error {
-            Error::Render(_) => render_fitted(true).or_else(|_| render(&variables)).map_err(|_| error),
+        render_after(ToolUse::fit).or_else(|error| match error {
+            Error::Render(_) => {
+                render_after(ToolUse::fit_hiding_tools).or_else(|_| render(variables)).map_err(|_| error)
+            }
             error => Err(error),
         })
     }

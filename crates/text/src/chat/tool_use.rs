@@ -15,8 +15,8 @@ const SHORT_IDS: [&str; 2] = ["id0000001", "id0000002"];
 pub(super) struct ToolUse {
     /// The format in which it writes calls, unless it writes none that is known.
     pub native: Option<&'static CallFormat>,
-    /// Whether it shows tools and writes calls, but in no known format.
-    pub is_foreign: bool,
+    /// Whether it writes no calls at all. One that writes them in an unknown format is left to do so.
+    pub needs_calls_as_text: bool,
     pub spelling: Spelling,
     pub shows_tools: bool,
     pub shows_system: bool,
@@ -50,7 +50,7 @@ impl ToolUse {
         let bare_tool = json!({"type": "function", "function": {"name": "probe"}});
         Self {
             native: native.map(|(format, _)| format),
-            is_foreign: native.is_none() && spelling.is_some(),
+            needs_calls_as_text: spelling.is_none(),
             spelling: spelling.unwrap_or_default(),
             shows_tools,
             shows_system: probe.render(vec![system, question.clone()], None).contains(INSTRUCTION),

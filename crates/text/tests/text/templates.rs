@@ -100,8 +100,12 @@ fn publishers_templates_render_as_in_jinja() {
 
 #[test]
 fn a_template_saved_on_windows_is_the_same_template() {
-    let case = |source: &str| render(&json!({"source": source}), &tokenizer(LLAMA)).unwrap();
-    assert_eq!(case("\u{FEFF}{% if true %}\r\na\r\n{% endif %}\r\nb\r\n"), case("{% if true %}\na\n{% endif %}\nb"));
+    let mut cases = read_json("templates/cases.json");
+    for case in cases.as_array_mut().unwrap() {
+        let lines = case["source"].as_str().unwrap().lines().map(|line| [line, "\r\n"].concat());
+        case["source"] = format!("\u{FEFF}{}", String::from_iter(lines)).into();
+    }
+    check(&cases);
 }
 
 #[test]
@@ -123,4 +127,11 @@ fn the_source_comes_from_the_file() {
     assert_eq!(ChatTemplate::source(&metadata).unwrap(), None);
     metadata.set("tokenizer.chat_template", CHATML);
     assert_eq!(ChatTemplate::source(&metadata).unwrap(), Some(CHATML));
+}
+
+#[test]
+fn a_long_chain_of_operators_fits_the_stack_or_is_refused() {
+    let chain = |links| json!({"source": format!("{{{{ x{} }}}}", "|trim".repeat(links)), "variables": {"x": " a "}});
+    assert_eq!(render(&chain(26_000), &tokenizer(LLAMA)).unwrap(), "a");
+    assert!(render(&chain(27_000), &tokenizer(LLAMA)).unwrap_err().to_string().contains("limit of 128 KiB"));
 }
