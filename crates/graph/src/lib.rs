@@ -7,6 +7,7 @@ mod adapter;
 mod backend;
 mod batch;
 mod builder;
+mod cache_type;
 pub mod cases;
 mod choices;
 mod division;
@@ -24,14 +25,15 @@ pub use adapter::Update;
 pub use backend::{Backend, Error, Outputs, Result};
 pub use batch::{Batch, Output, Position, Sequence, Token};
 pub use builder::{Builder, Linear, Norm};
-pub use choices::{CacheType, CacheTypes, OpKind, Pooling, UnknownChoice};
+pub use cache_type::{CacheType, CacheTypes};
+pub use choices::{Pooling, UnknownChoice};
 pub use division::{Division, Mailbox, Role, Side};
 pub use graph::{Graph, Node, Rows, Value};
 pub use interpreter::Interpreter;
 pub use media::{Layout, Media, Pass};
 pub use ops::{
-    Activation, Attention, Conv, Delta, DistanceBias, Experts, Groups, Growth, Lookup, NormKind, Offsets, Op, Pairing,
-    Reach, Rope, Rotation, Routing, Scoring, Stack, Unary,
+    Activation, Attention, Conv, Delta, DistanceBias, Experts, Groups, Growth, Lookup, NormKind, Offsets, Op, OpKind,
+    Pairing, Reach, Rope, Rotation, Routing, Scoring, Stack, Unary,
 };
 pub use pages::{PAGE_LEN, PageId, PageKind, Snapshot};
 pub use part::Part;

@@ -59,7 +59,8 @@ impl<S: Simd> Cpu<S> {
             && let Err(error) = weights.arena.lock()
         {
             let kib = weights.arena.bytes().div_ceil(1024);
-            tracing::warn!("the weights could not be locked in memory: {error}; raise `ulimit -l` above {kib} (KiB)");
+            let advice = if cfg!(unix) { format!("; raise `ulimit -l` above {kib} (KiB)") } else { String::new() };
+            tracing::warn!("the weights could not be locked in memory: {error}{advice}");
         }
         let machine = Machine::new(simd, weights, cache, plan.ropes.len());
         Ok(Self { buffers: vec![Buffer::default(); plan.buffers.len()], plan, output_lens: [0; 2], threads, machine })

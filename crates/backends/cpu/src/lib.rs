@@ -4,6 +4,7 @@
 
 mod backend;
 mod cache;
+mod disjoint;
 mod isa;
 mod kernels;
 mod machine;
@@ -17,11 +18,10 @@ mod simd;
 mod worker;
 
 pub use backend::Options;
-pub use cache::page_bytes;
 pub use isa::Isa;
-pub use placement::repacking_growth;
+pub use placement::{page_bytes, repacking_growth};
 pub use pool::Threads;
 #[cfg(not(target_family = "wasm"))]
-pub use room::{free_memory, repacked_bytes};
+pub use room::{free_memory, repacked_bytes, total_memory};
 #[cfg(target_family = "wasm")]
 pub use worker::lend_thread;

@@ -7,6 +7,7 @@ use chaski_graph::plan::{MAX_RESULTS, Plan, Step, Work};
 use chaski_graph::{Batch, PageKind, Result, Rows};
 
 use crate::cache::{Cache, TransientSpace};
+use crate::disjoint::Disjoint;
 use crate::kernels::attention::{self, Source};
 use crate::kernels::linear::{self, Finish, Target};
 use crate::kernels::rowwise::{self, for_rows};
@@ -14,7 +15,7 @@ use crate::kernels::{copies, delta, experts, math, route};
 use crate::matrix::Weights;
 use crate::memory::grown;
 use crate::placement::Placement;
-use crate::pool::{Disjoint, Pool};
+use crate::pool::Pool;
 use crate::simd::Simd;
 
 /// Everything that a step uses besides its inputs and results.

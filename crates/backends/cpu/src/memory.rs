@@ -62,6 +62,30 @@ impl DerefMut for Buffer {
     }
 }
 
+/// Space that a thread keeps from task to task.
+#[derive(Default)]
+pub struct Scratch(Vec<Line>);
+
+impl Scratch {
+    /// `len` lines, holding whatever an earlier task left.
+    pub fn lines(&mut self, len: usize) -> &mut [Line] {
+        self.0.resize(self.0.len().max(len), Line::zeroed());
+        &mut self.0[..len]
+    }
+
+    /// The same, as floats.
+    pub fn floats(&mut self, len: usize) -> &mut [f32] {
+        &mut bytemuck::cast_slice_mut(self.lines(len.div_ceil(Line::WORDS)))[..len]
+    }
+
+    /// The same, as one value that fills whole lines, and so many further lines.
+    pub fn view<T: Pod>(&mut self, more: usize) -> (&mut T, &mut [Line]) {
+        let len = size_of::<T>() / size_of::<Line>();
+        let (value, lines) = self.lines(len + more).split_at_mut(len);
+        (&mut bytemuck::cast_slice_mut(value)[0], lines)
+    }
+}
+
 fn bytes_of<T>(len: usize) -> u64 {
     (len as u64).saturating_mul(size_of::<T>() as u64)
 }
@@ -77,7 +101,7 @@ impl Arena {
         let needed = || Error::OutOfMemory(slab_lines.iter().map(|&lines| bytes_of::<Line>(lines)).sum());
         let slabs = slabs.ok_or_else(needed)?.into_iter();
         // Only now that all fit, so that a refusal is quick.
-        #[cfg(not(unix))]
+        #[cfg(target_family = "wasm")]
         let slabs = slabs.zip(slab_lines).map(|(mut slab, &lines)| {
             slab.resize(lines, Line::zeroed());
             slab
@@ -86,7 +110,7 @@ impl Arena {
     }
 
     /// Whether the system gives a slab its memory only as that is used.
-    pub const IS_LAZY: bool = cfg!(unix);
+    pub const IS_LAZY: bool = cfg!(not(target_family = "wasm"));
 
     /// Adds slabs of this many lines until there are `count`.
     pub fn extend_to(&mut self, count: usize, lines: usize) -> Result<()> {
@@ -131,10 +155,10 @@ impl Arena {
     }
 }
 
-#[cfg(unix)]
+#[cfg(not(target_family = "wasm"))]
 type Slab = memmap2::MmapMut;
 
-#[cfg(unix)]
+#[cfg(not(target_family = "wasm"))]
 fn reserve(lines: usize) -> Option<Slab> {
     let map = Slab::map_anon(lines.checked_mul(size_of::<Line>())?).ok()?;
     // Huge pages make filling it three times as fast, and attention a third faster, but everything works without them.
@@ -143,10 +167,10 @@ fn reserve(lines: usize) -> Option<Slab> {
     Some(map)
 }
 
-#[cfg(not(unix))]
+#[cfg(target_family = "wasm")]
 type Slab = Vec<Line>;
 
-#[cfg(not(unix))]
+#[cfg(target_family = "wasm")]
 fn reserve(lines: usize) -> Option<Slab> {
     let mut slab = Vec::new();
     slab.try_reserve_exact(lines).ok().map(|()| slab)

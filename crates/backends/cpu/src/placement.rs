@@ -17,9 +17,13 @@ use crate::matrix::{Matrix, Packer, Usage};
 
 /// The bytes by which the weights of a graph's own nodes grow when they are repacked.
 pub fn repacking_growth(graph: &Graph) -> u64 {
-    let mut placement = Placement::new(CacheTypes::default());
-    Plan::new(graph, &mut placement);
-    placement.packer.growth()
+    Placement::of(graph, CacheTypes::default()).packer.growth()
+}
+
+/// The size of each kind of page, for a graph's own nodes.
+pub fn page_bytes(graph: &Graph, types: CacheTypes) -> [usize; PageKind::ALL.len()] {
+    let cache = Placement::of(graph, types).cache;
+    PageKind::ALL.map(|kind| cache[kind].page_bytes())
 }
 
 pub struct Placement {
@@ -30,6 +34,12 @@ pub struct Placement {
 impl Placement {
     pub fn new(cache_types: CacheTypes) -> Self {
         Self { packer: Packer::default(), cache: Cache::new(cache_types) }
+    }
+
+    fn of(graph: &Graph, cache_types: CacheTypes) -> Self {
+        let mut placement = Self::new(cache_types);
+        Plan::new(graph, &mut placement);
+        placement
     }
 
     fn matrix(&mut self, tensor: &Tensor, usage: Usage) -> Matrix {

@@ -1,8 +1,6 @@
 //! A pool of threads for jobs that last microseconds. Workers spin briefly between jobs, then sleep.
 
 use std::cell::UnsafeCell;
-use std::marker::PhantomData;
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -11,32 +9,9 @@ use std::thread;
 
 use chaski_graph::{Error, Result};
 
-use crate::memory::Line;
+use crate::disjoint::Disjoint;
+use crate::memory::Scratch;
 use crate::worker::Worker;
-
-/// Space that a thread keeps from task to task.
-#[derive(Default)]
-pub struct Scratch(Vec<Line>);
-
-impl Scratch {
-    /// `len` lines, holding whatever an earlier task left.
-    pub fn lines(&mut self, len: usize) -> &mut [Line] {
-        self.0.resize(self.0.len().max(len), bytemuck::Zeroable::zeroed());
-        &mut self.0[..len]
-    }
-
-    /// The same, as floats.
-    pub fn floats(&mut self, len: usize) -> &mut [f32] {
-        &mut bytemuck::cast_slice_mut(self.lines(len.div_ceil(Line::WORDS)))[..len]
-    }
-
-    /// The same, as one value that fills whole lines, and so many further lines.
-    pub fn view<T: bytemuck::Pod>(&mut self, more: usize) -> (&mut T, &mut [Line]) {
-        let len = size_of::<T>() / size_of::<Line>();
-        let (value, lines) = self.lines(len + more).split_at_mut(len);
-        (&mut bytemuck::cast_slice_mut(value)[0], lines)
-    }
-}
 
 type Task<'a> = dyn Fn(usize, &mut Scratch) + Sync + 'a;
 
@@ -229,35 +204,6 @@ impl Drop for Pool {
     fn drop(&mut self) {
         self.shared.stopping.store(true, SeqCst);
         self.shared.wake_sleepers();
-    }
-}
-
-/// A slice of which several threads each write their own parts.
-pub struct Disjoint<'a, T> {
-    items: *mut [T],
-    borrow: PhantomData<&'a mut [T]>,
-}
-
-// SAFETY: sharing it only lets threads take parts that no other holds, which is like sending them `&mut [T]`.
-unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
-
-impl<'a, T> Disjoint<'a, T> {
-    pub fn new(items: &'a mut [T]) -> Self {
-        Self { items, borrow: PhantomData }
-    }
-
-    /// Where an item is, for prefetching.
-    pub fn address(&self, index: usize) -> *const T {
-        self.items.cast::<T>().wrapping_add(index)
-    }
-
-    /// # Safety
-    /// No part that overlaps `range` may be in use at the same time.
-    #[inline(always)]
-    pub unsafe fn slice(&self, range: Range<usize>) -> &'a mut [T] {
-        assert!(range.start <= range.end && range.end <= self.items.len());
-        // SAFETY: the range is in bounds, the whole is borrowed for `'a`, and the caller rules out overlap.
-        unsafe { std::slice::from_raw_parts_mut(self.items.cast::<T>().add(range.start), range.len()) }
     }
 }
 

@@ -7,6 +7,13 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 /// What repacking leaves to the activations, the start of the cache and the requests, with a sixteenth of what is free.
 const HEADROOM_BYTES: u64 = 160 << 20;
 
+/// The machine's, if the system tells.
+pub fn total_memory() -> Option<u64> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory();
+    Some(system.total_memory())
+}
+
 /// The bytes that this process can still take, within the limits of its container and those of `ulimit`.
 pub fn free_memory() -> u64 {
     let [limits, status] =
@@ -36,7 +43,9 @@ fn left_by_system() -> Option<u64> {
     let groups = [system.cgroup_limits(), system.process(own).and_then(|process| process.cgroup_limits())];
     // A group's cached files can be dropped, so only its processes' own memory is taken.
     let left = groups.into_iter().flatten().map(|group| group.total_memory.saturating_sub(group.rss));
-    left.chain([system.available_memory()]).min()
+    // What macOS calls available includes the pages that programs are using.
+    let unused = system.total_memory().saturating_sub(system.used_memory());
+    left.chain([if cfg!(target_os = "macos") { unused } else { system.available_memory() }]).min()
 }
 
 /// What `ulimit -d` and `ulimit -v` leave, by two of Linux's files about a process.

@@ -88,7 +88,9 @@ fn typed_paths(typed: &str) -> Vec<PathBuf> {
         None => PathBuf::from(word),
     };
     let whole = expanded(typed.trim_matches('"'));
-    let words = Vec::from_iter(shlex::split(typed).unwrap_or_default().iter().map(|word| expanded(word)));
+    // On Windows a backslash is part of a path, and no escape.
+    let quoted = if cfg!(windows) { typed.replace('\\', r"\\") } else { typed.to_owned() };
+    let words = Vec::from_iter(shlex::split(&quoted).unwrap_or_default().iter().map(|word| expanded(word)));
     let is_split = words.len() == 1 || words.iter().any(|path| path.exists());
     if is_split && !whole.exists() { words } else { vec![whole] }
 }

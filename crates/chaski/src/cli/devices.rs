@@ -7,8 +7,6 @@ use chaski_cpu::Isa;
 use chaski_devices::{Api, DeviceChoice, Gpu, copy_bandwidth};
 use serde_json::{Value, json};
 
-use crate::memory;
-
 #[derive(clap::Args)]
 pub struct Args {
     /// Also measure how fast each GPU copies within its memory
@@ -23,7 +21,7 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<()> {
     let features = Vec::from_iter(Isa::available().iter().map(Isa::to_string));
     let mut devices =
-        vec![json!({"device": "cpu", "kind": "cpu", "memory": memory::total().ok(), "features": features})];
+        vec![json!({"device": "cpu", "kind": "cpu", "memory": chaski_cpu::total_memory(), "features": features})];
     let mut missing = serde_json::Map::new();
     for api in Api::ALL {
         match api.gpus() {

@@ -24,11 +24,12 @@ pub fn read_file(path: &Path, limit: u64) -> Result<String> {
 /// All of standard input.
 pub fn read_stdin(limit: u64) -> Result<String> {
     const PATIENCE: Duration = Duration::from_secs(3);
+    const NOTHING: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
     let (_reading, done) = mpsc::channel::<()>();
     // A caller that leaves a pipe open by accident would otherwise see nothing but a hang.
     std::thread::spawn(move || {
         if done.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) && !io::stdin().is_terminal() {
-            note!("Waiting for standard input to end. If none is coming, add </dev/null to the command.");
+            note!("Waiting for standard input to end. If none is coming, add <{NOTHING} to the command.");
         }
     });
     read("standard input", Ok(io::stdin()), limit)

@@ -1,14 +1,5 @@
 //! How much memory a model may take.
 
-use anyhow::Result;
-
-/// The machine's.
-pub fn total() -> Result<u64> {
-    let mut system = sysinfo::System::new()?;
-    system.refresh_memory();
-    Ok(system.total_memory())
-}
-
 /// Within the limits of a container and of `ulimit`.
 pub fn free() -> usize {
     chaski_cpu::free_memory().try_into().unwrap_or(usize::MAX)

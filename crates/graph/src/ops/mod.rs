@@ -2,6 +2,7 @@
 
 mod attention;
 mod experts;
+mod kind;
 mod recurrent;
 mod rope;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 pub use attention::{Attention, DistanceBias, Offsets, Reach};
 use chaski_gguf::Tensor;
 pub use experts::{Experts, Groups, Routing, Scoring, Stack};
+pub use kind::OpKind;
 pub use recurrent::{Conv, Delta};
 pub use rope::{Growth, Pairing, Rope, Rotation};
 

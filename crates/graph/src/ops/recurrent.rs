@@ -13,13 +13,6 @@ pub struct Conv {
     pub activation: Option<Activation>,
 }
 
-impl Conv {
-    /// The number of values in its state.
-    pub fn state_len(&self) -> usize {
-        self.weights.len() / self.taps * (self.taps - 1)
-    }
-}
-
 /// Linear attention whose matrix `S` forgets, and is corrected towards each row's value:
 ///
 /// ```text
@@ -49,11 +42,6 @@ pub struct Delta {
 }
 
 impl Delta {
-    /// The number of values in its state.
-    pub fn state_len(&self) -> usize {
-        self.value_heads * self.key_len * self.value_len
-    }
-
     /// The width of `qkv`.
     pub fn qkv_len(&self) -> usize {
         2 * self.key_heads * self.key_len + self.value_heads * self.value_len

@@ -11,16 +11,15 @@ mod transient;
 
 use std::ops::{Index, IndexMut, Range};
 
-use chaski_graph::plan::Plan;
-use chaski_graph::{Attention, Batch, CacheTypes, Graph, PAGE_LEN, PageId, PageKind, Reach, Result};
+use chaski_graph::{Attention, Batch, CacheTypes, PAGE_LEN, PageId, PageKind, Reach, Result};
 pub use layer::CachedLayer;
 pub use pages::Pages;
 pub use tile::{Column, Tiling, transpose};
 pub use transient::{Transient, TransientSpace};
 
+use crate::disjoint::Disjoint;
 use crate::matrix::PANEL_ROWS;
-use crate::placement::Placement;
-use crate::pool::{Disjoint, Pool};
+use crate::pool::Pool;
 
 const _: () = assert!(PAGE_LEN == PANEL_ROWS, "a page's keys are one panel");
 
@@ -41,13 +40,6 @@ struct Write {
     rows: Range<usize>,
     slab: usize,
     lines: Range<usize>,
-}
-
-/// The size of each kind of page, for a graph's own nodes.
-pub fn page_bytes(graph: &Graph, types: CacheTypes) -> [usize; PageKind::ALL.len()] {
-    let mut placement = Placement::new(types);
-    Plan::new(graph, &mut placement);
-    placement.cache.pages.map(|pages| pages.page_bytes())
 }
 
 impl Cache {

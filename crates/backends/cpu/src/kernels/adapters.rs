@@ -8,9 +8,10 @@ use chaski_graph::{Batch, Result, Rows};
 use super::Products;
 use super::floats::FloatProduct;
 use super::linear::{Inputs, Space, Unpacking};
+use crate::disjoint::Disjoint;
 use crate::matrix::{Matrix, PANEL_ROWS, Weights};
 use crate::memory::{Line, grown};
-use crate::pool::{Disjoint, Pool};
+use crate::pool::Pool;
 use crate::simd::Simd;
 
 /// A [`chaski_graph::Update`] in memory.

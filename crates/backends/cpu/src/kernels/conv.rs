@@ -7,8 +7,9 @@ use chaski_graph::{Activation, Batch, Conv, Result, Unary};
 use super::rowwise;
 use super::scan::Pieces;
 use crate::cache::Pages;
+use crate::disjoint::Disjoint;
 use crate::memory::Line;
-use crate::pool::{Disjoint, Pool};
+use crate::pool::Pool;
 use crate::simd::Simd;
 
 /// The columns of a piece.

@@ -10,9 +10,10 @@ use super::math::{exp, sigmoid};
 use super::rowwise::TASK_LEN;
 use super::scan::Pieces;
 use crate::cache::Pages;
+use crate::disjoint::Disjoint;
 use crate::matrix::PANEL_ROWS;
 use crate::memory::{Line, grown};
-use crate::pool::{Disjoint, Pool};
+use crate::pool::Pool;
 use crate::simd::{Floats, Portable, Simd, unroll};
 
 /// How far ahead in the state lines are asked for.

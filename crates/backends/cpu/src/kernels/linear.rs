@@ -14,9 +14,10 @@ use super::math;
 use super::quantized::{InputBlock, Unpacked, few_rows, multiply_few, multiply_rows, multiply_tabled};
 use super::rounded::{BAND_ROWS, Bands, Form, Rounded};
 use super::rowwise;
+use crate::disjoint::Disjoint;
 use crate::matrix::{Format, Matrix, PANEL_ROWS, Tabled, Weights, with_format};
 use crate::memory::Line;
-use crate::pool::{Disjoint, Pool};
+use crate::pool::Pool;
 use crate::simd::{Floats, Simd};
 
 /// How far ahead in a float panel lines are asked for.

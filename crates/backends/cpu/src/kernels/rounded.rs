@@ -8,8 +8,9 @@ use chaski_graph::Result;
 
 use super::quantized::{InputBlock, LongBlock, ShortBlock, WideBlock};
 use super::rowwise::TASK_LEN;
+use crate::disjoint::Disjoint;
 use crate::memory::grown;
-use crate::pool::{Disjoint, Pool};
+use crate::pool::Pool;
 use crate::simd::Simd;
 
 /// The most input rows that a task takes through a panel. They then stay in the second cache, and their sums in the

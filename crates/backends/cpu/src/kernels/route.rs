@@ -3,8 +3,9 @@
 use chaski_graph::{Groups, Routing, Scoring};
 
 use super::math::{exp, sigmoid};
-use crate::memory::Line;
-use crate::pool::{Disjoint, Pool, Scratch};
+use crate::disjoint::Disjoint;
+use crate::memory::{Line, Scratch};
+use crate::pool::Pool;
 use crate::simd::Portable;
 
 /// The fewest logits that are worth a task.

@@ -5,8 +5,9 @@ use std::ops::Range;
 use chaski_graph::{Batch, Result};
 
 use crate::cache::Pages;
+use crate::disjoint::Disjoint;
 use crate::memory::Line;
-use crate::pool::{Disjoint, Pool};
+use crate::pool::Pool;
 
 /// An op's share of each page: pieces that know nothing of each other, and so are a task each.
 #[derive(Clone, Copy)]

@@ -11,9 +11,10 @@ use super::linear::{Inputs, Space, Unpacking, add_bias};
 use super::math;
 use super::quantized::few_rows;
 use super::rounded::{BAND_ROWS, Bands, Form, Rounded, Seat};
+use crate::disjoint::Disjoint;
 use crate::matrix::{Matrix, PANEL_ROWS, Weights};
 use crate::memory::{Buffer, Line, grown};
-use crate::pool::{Disjoint, Pool};
+use crate::pool::Pool;
 use crate::simd::Simd;
 
 /// A [`chaski_graph::Stack`] in memory.

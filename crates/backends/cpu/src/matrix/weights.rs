@@ -8,8 +8,9 @@ use std::sync::OnceLock;
 use chaski_graph::{Error, Result, Stack};
 
 use super::{Matrix, PANEL_ROWS};
+use crate::disjoint::Disjoint;
 use crate::memory::{Arena, Line};
-use crate::pool::{Disjoint, Pool};
+use crate::pool::Pool;
 use crate::simd::Simd;
 
 /// A thread repacks this much of a file before it lets go of those pages.

@@ -2,7 +2,7 @@
 //! line or a part of one, so that all instruction sets share one layout of the weights.
 //!
 //! A value of a [`Simd`] type proves that the processor has its instructions, and vectors can only be made through one.
-//! That is why every intrinsic in this module is sound, and why the kernels need no `unsafe`.
+//! That is why every intrinsic in this module is sound, and why the kernels' arithmetic needs no `unsafe`.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;

@@ -15,8 +15,9 @@ use chaski_graph::{Attention, Batch, Offsets, Result, Rows};
 use self::history::History;
 pub use self::history::Source;
 use self::segment::{Queries, SEGMENT_LEN, Weighted};
-use crate::memory::{Line, grown};
-use crate::pool::{Disjoint, Pool, Scratch};
+use crate::disjoint::Disjoint;
+use crate::memory::{Line, Scratch, grown};
+use crate::pool::Pool;
 use crate::simd::Simd;
 
 /// How many queries share each read of the keys and values. Their scores then stay in the nearest cache.
