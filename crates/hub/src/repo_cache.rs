@@ -144,7 +144,7 @@ impl RepoCache {
         }
     }
 
-    /// The blobs that have partly arrived, with their partial files. `huggingface_hub` names its own otherwise.
+    /// The blobs that have partly arrived, with their partial files.
     pub fn partials(&self) -> Vec<(String, PathBuf)> {
         let of_file = |path: PathBuf| {
             let (blob, extension) = disk::file_name(&path).split_once('.')?;

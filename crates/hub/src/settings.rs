@@ -63,8 +63,7 @@ impl Settings {
         let flag = |name| text(name).is_some_and(is_true);
         let token = || text("HF_TOKEN").or_else(|| text("HUGGING_FACE_HUB_TOKEN")).or_else(|| read_token(&token_file));
         let assets = path("HF_ASSETS_CACHE").or_else(|| path("HUGGINGFACE_ASSETS_CACHE"));
-        // The first is llama.cpp's, which keeps the same layout there.
-        let hub_cache = ["LLAMA_CACHE", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"].into_iter().find_map(path);
+        let hub_cache = path("HF_HUB_CACHE").or_else(|| path("HUGGINGFACE_HUB_CACHE"));
         let seconds = |value: String| Duration::try_from_secs_f64(value.parse().ok()?).ok().filter(|d| !d.is_zero());
         let defaults = Self::new(hf_home);
         Ok(Self {

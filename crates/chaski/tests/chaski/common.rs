@@ -83,9 +83,7 @@ impl Sandbox {
     pub fn command(&self, args: &[impl AsRef<OsStr>]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_chaski"));
         command.args(args).current_dir(self.0.path()).env("HF_HOME", self.path("cache")).env("HF_HUB_OFFLINE", "1");
-        for variable in
-            ["LLAMA_CACHE", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_ASSETS_CACHE", "HUGGINGFACE_ASSETS_CACHE"]
-        {
+        for variable in ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_ASSETS_CACHE", "HUGGINGFACE_ASSETS_CACHE"] {
             command.env_remove(variable);
         }
         command

@@ -98,13 +98,11 @@ pub enum Size {
 pub type Module = (&'static str, &'static str, &'static [Size]);
 
 pub const ATTENTION_NORM: Module = ("input_layernorm", "attn_norm", &[Hidden]);
-pub const ATTENTION: &[Module] = &[
-    ATTENTION_NORM,
-    ("self_attn.q_proj", "attn_q", &[Hidden, Queries]),
-    ("self_attn.k_proj", "attn_k", &[Hidden, Keys]),
-    ("self_attn.v_proj", "attn_v", &[Hidden, Keys]),
-    ("self_attn.o_proj", "attn_output", &[Queries, Hidden]),
-];
+pub const QUERY: Module = ("self_attn.q_proj", "attn_q", &[Hidden, Queries]);
+pub const KEY: Module = ("self_attn.k_proj", "attn_k", &[Hidden, Keys]);
+pub const VALUE: Module = ("self_attn.v_proj", "attn_v", &[Hidden, Keys]);
+pub const ATTENTION_OUTPUT: Module = ("self_attn.o_proj", "attn_output", &[Queries, Hidden]);
+pub const ATTENTION: &[Module] = &[ATTENTION_NORM, QUERY, KEY, VALUE, ATTENTION_OUTPUT];
 pub const HEAD_NORMS: &[Module] =
     &[("self_attn.q_norm", "attn_q_norm", &[Head]), ("self_attn.k_norm", "attn_k_norm", &[Head])];
 pub const FFN_NORM: Module = ("post_attention_layernorm", "ffn_norm", &[Hidden]);

@@ -21,17 +21,15 @@ impl Search<'_> {
                 outcome => return outcome,
             }
         }
-        match (self.ask_hub(), cached) {
-            (Ok((commit, listing)), _) => self.take_adapter(&commit, &listing, model),
-            (Err(error), None) => Err(error),
-            (Err(error), Some(commit)) => {
-                let files = self.cache.files(&commit);
-                if [PEFT_CONFIG, PEFT_WEIGHTS].iter().all(|name| files.contains(&self.peft_file(name))) {
-                    return self.import_adapter(&commit, model);
-                }
-                self.whole_gguf(&commit).ok_or(error)
+        let leftover = || {
+            let Some(commit) = &cached else { return Ok(None) };
+            let files = self.cache.files(commit);
+            if [PEFT_CONFIG, PEFT_WEIGHTS].iter().all(|name| files.contains(&self.peft_file(name))) {
+                return self.import_adapter(commit, model).map(Some);
             }
-        }
+            Ok(self.whole_gguf(commit))
+        };
+        self.take_from_hub(|commit, listing| self.take_adapter(commit, listing, model), leftover)
     }
 
     /// Gets what is to be had without knowing the model. Returns PEFT's folder, or the GGUF file.

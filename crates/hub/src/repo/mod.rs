@@ -70,26 +70,37 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn model(&self) -> Result<PathBuf> {
-        let take = |(commit, listing): (String, Listing)| self.take(&commit, &listing);
+        let take = |commit: &str, listing: &Listing| self.take(commit, listing);
         if self.goal == Goal::Newest {
-            return take(self.ask_hub()?);
+            return self.ask_hub().and_then(|(commit, listing)| take(&commit, &listing));
         }
-        if let Some(path) = self.cached()? {
-            return Ok(path);
+        match self.cached()? {
+            Some(path) => Ok(path),
+            None => self.take_from_hub(take, || self.leftover()),
         }
+    }
+
+    /// Takes from the newest commit, or if the hub does not tell it, whatever the cache has left.
+    fn take_from_hub(
+        &self,
+        take: impl FnOnce(&str, &Listing) -> Result<PathBuf>,
+        leftover: impl FnOnce() -> Result<Option<PathBuf>>,
+    ) -> Result<PathBuf> {
         // A rate limit is waited out only if the cache has nothing to offer.
         let mut hasty = self.hub.clone();
         hasty.client.max_wait = Duration::ZERO;
-        let error = match (Search { hub: &hasty, ..*self }).ask_hub() {
-            Ok(answer) => return take(answer),
-            Err(error) => error,
+        let (commit, listing) = match (Search { hub: &hasty, ..*self }).ask_hub() {
+            Ok(answer) => answer,
+            Err(error) => {
+                tracing::info!("looking for a cached copy after: {error}");
+                match leftover()? {
+                    Some(path) => return Ok(path),
+                    None if error.asked_wait().is_zero() => return Err(error),
+                    None => self.hub.client.pause(error, &mut 0).and_then(|()| self.ask_hub())?,
+                }
+            }
         };
-        tracing::info!("looking for a cached copy after: {error}");
-        match (self.leftover()?, error) {
-            (Some(path), _) => Ok(path),
-            (None, error) if error.asked_wait().is_zero() => Err(error),
-            (None, error) => self.hub.client.pause(error, &mut 0).and_then(|()| take(self.ask_hub()?)),
-        }
+        take(&commit, &listing)
     }
 
     /// The model, if the cache is known to hold all of it.
@@ -129,8 +140,6 @@ impl Search<'_> {
         }
         let listing = self.api().listing(&commit)?;
         self.cache.save_listing(&commit, &listing)?;
-        // What has arrived of a file that the repo has since replaced would never be finished.
-        self.cache.remove_partials(|blob| listing.files.values().all(|info| info.blob() != blob))?;
         Ok((commit, listing))
     }
 

@@ -38,22 +38,17 @@ fn an_unfinished_download_is_listed_and_goes_by_the_name_that_started_it() {
 }
 
 #[test]
-fn the_start_of_a_file_that_was_replaced_goes_unless_it_is_still_growing() {
+fn the_start_of_a_file_outlasts_a_commit_without_it_until_the_repo_is_removed() {
     let world = World::new();
-    let files = |seed| {
-        [("m-Q4_0.gguf", noise(seed, 2000)), ("m-Q6_K.gguf", noise(seed + 1, 2000)), ("m-Q8_0.gguf", noise(0, 2000))]
-    };
-    world.server.publish("o/r", files(1));
-    ["Q4_0", "Q6_K", "Q8_0"].into_iter().for_each(|kind| break_off(&world, &format!("o/r:{kind}"), kind));
-    let lock = format!("hub/.locks/models--o--r/{}.lock", sha256(&noise(2, 2000)));
-    let growing = File::open(world.home.path().join(lock)).unwrap();
-    growing.lock().unwrap();
-
-    world.server.publish("o/r", files(3));
-    world.hub().pull("o/r:Q4_0").unwrap();
-    let is_kept =
-        |seed| world.repo_folder("o/r").join(format!("blobs/{}.incomplete", sha256(&noise(seed, 2000)))).exists();
-    assert_eq!([1, 2, 0].map(is_kept), [false, true, true]);
+    world.server.publish("o/r", [("m-Q4_0.gguf", noise(1, 2000))]);
+    break_off(&world, "o/r:Q4_0", "Q4_0");
+    // Another revision may still need it.
+    world.server.publish("o/r", [("m-Q8_0.gguf", noise(2, 2000))]);
+    world.hub().pull("o/r:Q8_0").unwrap();
+    let start = world.repo_folder("o/r").join(format!("blobs/{}.incomplete", sha256(&noise(1, 2000))));
+    assert!(start.exists());
+    world.hub().remove("o/r").unwrap();
+    assert!(!start.exists());
 }
 
 #[test]

@@ -171,7 +171,6 @@ fn the_environment_is_read_as_huggingface_hub_reads_it() {
     );
     assert!(read(&[hf_home, ("TRANSFORMERS_OFFLINE", "1")]).offline);
     assert!(read(&[hf_home]).may_link && !read(&[hf_home, ("HF_HUB_DISABLE_SYMLINKS", "1")]).may_link);
-    assert_eq!(read(&[hf_home, ("HF_HUB_CACHE", "/c"), ("LLAMA_CACHE", "/l")]).hub_cache, Path::new("/l"));
     assert_eq!(read(&[hf_home, ("HUGGINGFACE_ASSETS_CACHE", "/a")]).own_cache, Path::new("/a/chaski"));
     assert_eq!(read(&[hf_home, ("HUGGING_FACE_HUB_TOKEN", "hf_old")]).token.unwrap(), "hf_old");
     assert_eq!(read(&[hf_home, ("HF_TOKEN", "hf_new"), ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")]).token, None);

@@ -1,7 +1,7 @@
 //! LFM2, dense or with experts: most layers are a gated short convolution, and the others have attention.
 
 use crate::convert::architecture::Size::{FeedForward, Head, Hidden, Keys, Queries};
-use crate::convert::architecture::{ATTENTION, Architecture, Module};
+use crate::convert::architecture::{Architecture, KEY, Module, QUERY, VALUE};
 use crate::convert::config::{Config, MAX_HEAD_LEN, MAX_LAYERS, MAX_WIDTH};
 use crate::convert::decoder::Decoder;
 use crate::convert::experts::{Experts, NUMBERED, SIGMOID};
@@ -85,7 +85,7 @@ fn feed_forward_width(config: &Config) -> Result<usize> {
 fn mixer(layer: &mut Decoder) -> Result<()> {
     layer.modules(NORMS)?;
     if !layer.is_local() {
-        return layer.modules(&[&ATTENTION[1..4], OWN_ATTENTION].concat());
+        return layer.modules(&[&[QUERY, KEY, VALUE], OWN_ATTENTION].concat());
     }
     let hidden = layer.config.size(Hidden);
     let kernels = layer.convolution("conv.conv", layer.config.fields.size(KERNEL, MAX_HEAD_LEN)?, hidden)?;

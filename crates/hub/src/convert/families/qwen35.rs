@@ -2,7 +2,7 @@
 
 use crate::convert::architecture::Size::{Hidden, Queries};
 use crate::convert::architecture::{
-    ATTENTION, ATTENTION_NORM, Architecture, FEED_FORWARD, HEAD_NORMS, POST_ATTENTION_NORM, Rotary,
+    ATTENTION_NORM, ATTENTION_OUTPUT, Architecture, FEED_FORWARD, HEAD_NORMS, KEY, POST_ATTENTION_NORM, Rotary, VALUE,
 };
 use crate::convert::config::{Config, MAX_HEAD_LEN, MAX_HEADS, MAX_LAYERS, MAX_WIDTH};
 use crate::convert::decoder::Decoder;
@@ -134,7 +134,7 @@ fn mixer(layer: &mut Decoder) -> Result<()> {
     }
     // Each head's query is followed by its gate.
     layer.module("self_attn.q_proj", "attn_q", &[config.size(Hidden), 2 * config.size(Queries)])?;
-    layer.modules(&[&ATTENTION[2..], HEAD_NORMS].concat())
+    layer.modules(&[&[KEY, VALUE, ATTENTION_OUTPUT], HEAD_NORMS].concat())
 }
 
 fn layer_with_experts(layer: &mut Decoder) -> Result<()> {
