@@ -97,9 +97,13 @@ impl Language {
         self.compiled(self.template_source(), &self.template)
     }
 
+    pub(crate) fn needs_tool_template(&self, chat: &Chat) -> bool {
+        self.tool_template.is_some() && chat.tools.is_some()
+    }
+
     pub(crate) fn template_for(&self, chat: &Chat) -> Result<&ChatTemplate> {
         match &self.tool_template {
-            Some((source, template)) if chat.tools.is_some() => self.compiled(source, template),
+            Some((source, template)) if self.needs_tool_template(chat) => self.compiled(source, template),
             _ => self.template(),
         }
     }

@@ -40,10 +40,13 @@ pub fn compile(format: &CallFormat, tools: &[Tool], is_parallel: bool, tokenizer
     let after_arguments = Symbol::Lexeme(markers.any_of(format.after_arguments, &mut regexes)?);
 
     let (mut calls, mut arguments, mut signatures) = (Vec::new(), Vec::new(), HashMap::new());
-    let mut work = SchemaWork::default();
+    // Apart, so that a tool which is tried both ways does not pay twice.
+    let (mut strict_work, mut lenient_work) = (SchemaWork::default(), SchemaWork::default());
     for tool in tools {
-        let mut compile =
-            |is_strict| schema::arguments(tool.parameters, is_strict, notation, &mut regexes, &mut rules, &mut work);
+        let mut compile = |is_strict| {
+            let work = if is_strict { &mut strict_work } else { &mut lenient_work };
+            schema::arguments(tool.parameters, is_strict, notation, &mut regexes, &mut rules, work)
+        };
         let compiled = compile(true).or_else(|error| if tool.is_strict { Err(error) } else { compile(false) });
         let (rule, signature) = compiled.map_err(|cause| Error::in_tool(tool.name, cause))?;
         let name = regexes.literal(tool.name)?;

@@ -13,7 +13,7 @@ use ring::digest::{SHA256, digest};
 use subtle::{Choice, ConstantTimeEq};
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
-use crate::response::Refusal;
+use crate::response::{REQUEST_IDS, Refusal, SHOULD_RETRY};
 
 /// By default, any program that can reach the port, and no web page but the server's own.
 #[derive(Clone, Debug, Default)]
@@ -93,7 +93,7 @@ pub fn cors(access: Arc<Access>) -> CorsLayer {
         .allow_methods(AllowMethods::mirror_request())
         .allow_headers(AllowHeaders::mirror_request())
         .allow_credentials(true)
-        .expose_headers([RETRY_AFTER])
+        .expose_headers([[RETRY_AFTER, SHOULD_RETRY], REQUEST_IDS].concat())
 }
 
 pub async fn check_key(State(access): State<Arc<Access>>, request: Request, next: Next) -> Result<Response, Refusal> {

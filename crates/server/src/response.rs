@@ -2,11 +2,16 @@
 
 use axum::Extension;
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
 use axum::http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderName, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use chaski_api::{Fault, FaultKind, ROUTES, Route};
+
+pub const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
+/// Where OpenAI's and Anthropic's libraries look for a request's id.
+pub const REQUEST_IDS: [HeaderName; 2] =
+    [HeaderName::from_static("x-request-id"), HeaderName::from_static("request-id")];
 
 /// A body that is JSON already.
 #[derive(Clone)]
@@ -35,7 +40,7 @@ impl IntoResponse for Refusal {
             FaultKind::Unauthorized => Some([(WWW_AUTHENTICATE, "Bearer")]),
             FaultKind::RequestTimeout => Some([(CONNECTION, "close")]),
             // OpenAI's and Anthropic's libraries would try any status from 500 on again.
-            FaultKind::NotImplemented => Some([(axum::http::HeaderName::from_static("x-should-retry"), "false")]),
+            FaultKind::NotImplemented => Some([(SHOULD_RETRY, "false")]),
             _ => None,
         };
         tracing::info!(status = status.as_u16(), cause = ?self.0.to_string(), "refused a request");

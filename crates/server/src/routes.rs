@@ -19,7 +19,7 @@ use crate::driver::Queue;
 use crate::intake::Intake;
 use crate::media::Media;
 use crate::render::RENDERS;
-use crate::response::{Json, Refusal, shape_refusal};
+use crate::response::{Json, REQUEST_IDS, Refusal, shape_refusal};
 use crate::upload::{self, Airtime};
 use crate::{Options, access, openapi, page, unread};
 
@@ -75,11 +75,11 @@ pub fn router(options: &Options, is_local: bool, ready: Arc<OnceLock<Ready>>) ->
         .with_state(ready)
 }
 
-/// Gives a request an id, in the log and in the headers where OpenAI's and Anthropic's libraries look for it.
+/// Gives a request an id, in the log and in the headers.
 async fn name_request(request: Request, next: Next) -> impl IntoResponse {
     let id = format!("req_{:016x}", RandomState::new().hash_one(0));
     let response = next.run(request).instrument(tracing::info_span!("request", %id)).await;
-    ([("x-request-id", id.clone()), ("request-id", id)], response)
+    (REQUEST_IDS.map(|name| (name, id.clone())), response)
 }
 
 fn loaded(slot: &OnceLock<Ready>) -> Result<&Ready, Refusal> {

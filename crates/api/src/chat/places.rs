@@ -30,14 +30,15 @@ const PROBES: [&str; 6] = [
     "user user assistant assistant user",
 ];
 
-/// Whether the template shows each place, found when it first matters.
+/// Whether the usual template and the one for tools show each place, found when it first matters.
 #[derive(Default)]
-pub(crate) struct Places([OnceLock<bool>; PROBES.len()]);
+pub(crate) struct Places([[OnceLock<bool>; PROBES.len()]; 2]);
 
 impl Language {
     /// The chat in a form of which the template shows every message. Most already have it.
     pub(super) fn arranged<'a>(&self, chat: &'a Chat) -> Cow<'a, Chat> {
-        let loses = |place| !self.shows(place) && self.shows(Place::Usual);
+        let has_tools = self.needs_tool_template(chat);
+        let loses = |place| !self.shows(place, has_tools) && self.shows(Place::Usual, has_tools);
         let mut arranged = Cow::Borrowed(chat);
         // How many messages are arranged, and of the last its role, and whether that is not its own.
         let (mut len, mut last, mut was_recast) = (0, "", false);
@@ -79,9 +80,11 @@ impl Language {
         arranged
     }
 
-    fn shows(&self, place: Place) -> bool {
-        *self.places.0[place as usize].get_or_init(|| {
-            let (mut chat, mut texts) = (Chat::default(), Vec::new());
+    fn shows(&self, place: Place, has_tools: bool) -> bool {
+        *self.places.0[usize::from(has_tools)][place as usize].get_or_init(|| {
+            let function = json!({"name": "f", "description": "", "parameters": {"type": "object", "properties": {}}});
+            let tools = has_tools.then(|| vec![json!({"type": "function", "function": function})]);
+            let (mut chat, mut texts) = (Chat { tools, ..Chat::default() }, Vec::new());
             for role in PROBES[place as usize].split(' ') {
                 let text = format!("7d1e5b90{}", texts.len());
                 chat.messages.push(if role == "call" {
@@ -96,7 +99,8 @@ impl Language {
                     message
                 });
             }
-            let passages = self.template().and_then(|template| template.passages(&chat, &[], self.tokenizer()));
+            let passages =
+                self.template_for(&chat).and_then(|template| template.passages(&chat, &[], self.tokenizer()));
             passages.is_ok_and(|passages| texts.iter().all(|text| passages[0].text.contains(text)))
         })
     }

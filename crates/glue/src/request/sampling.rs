@@ -20,11 +20,4 @@ pub fn rename(body: &mut Value) {
             body[ours] = body[theirs].take();
         }
     }
-    for entry in body["logit_bias"].as_array_mut().into_iter().flatten() {
-        if let (Some(token), Some(bias)) = (entry.get("token"), entry.get("bias")) {
-            // JavaScript writes minus infinity as null.
-            let bias = if bias.is_null() { Value::Bool(false) } else { bias.clone() };
-            *entry = vec![token.clone(), bias].into();
-        }
-    }
 }

@@ -86,6 +86,15 @@ fn the_tools_of_a_request_share_the_limits_on_work() {
 }
 
 #[test]
+fn a_tool_that_cannot_be_strict_has_all_of_the_limits() {
+    let parameters = json!({"properties": {"x": {"pattern": r"\p{L}".repeat(1500)}, "y": {"contains": {}}}});
+    let tool = Tool { name: "f", parameters: &parameters, is_strict: false };
+    let calls = |tool| GRAMMARS.calls(formats::CALLS[0], &[tool], true).map(|(matcher, _)| matcher);
+    assert_refused(calls(Tool { is_strict: true, ..tool }), &["contains"]);
+    assert!(calls(tool).is_ok());
+}
+
+#[test]
 fn large_grammars_work() {
     let words = Vec::from_iter((0..20_000).map(|index| format!("\"w{index}\""))).join(" | ");
     for (grammar, text) in [

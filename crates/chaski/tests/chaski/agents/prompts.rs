@@ -110,3 +110,22 @@ fn a_last_message_of_the_assistant_begins_the_reply() {
     assert_is_valid("weather", &format!("{{\"city\": \"Li{}", rest.content));
     server.post(CHAT, &asking(with(&prefilled(json!({"content": "Well"})), format))).refused(400, &["last message"]);
 }
+
+#[test]
+fn messages_are_fitted_to_the_template_that_writes_them() {
+    let (sandbox, each) = (Sandbox::new(), "{{ message.role }}: {{ message.content }};{% endfor %}");
+    sandbox.write_edited("agent.gguf", "qwen3", |metadata, _| {
+        metadata.set("tokenizer.chat_template", &*["{% for message in messages %}", each].concat());
+        let without_system = "{% for message in messages if message.role != 'system' %}";
+        metadata.set(
+            "tokenizer.chat_template.tool_use",
+            &*["{{ tools[0].function.name }} ", without_system, each].concat(),
+        );
+    });
+    let server = serve_in(sandbox, "agent.gguf", "");
+    let chat = json!({"messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]});
+    let prompt = |fields| server.post("/apply-template", &with(&chat, fields)).json()["prompt"].take();
+    assert_eq!(prompt(json!({})), "system: Be brief.;user: Hi;");
+    let with_tools = prompt(json!({"tools": tools()})).to_string();
+    assert!(with_tools.starts_with("\"weather user: ") && with_tools.contains("Be brief."), "{with_tools}");
+}

@@ -44,6 +44,8 @@ fn cors_origins_let_other_pages_ask_and_read_errors() {
         ];
         assert_eq!(answers.each_ref().map(|answer| answer.status), [200, 200, 401]);
         assert!(answers.iter().all(|answer| answer.header("access-control-allow-origin") == Some(origin)));
+        let exposed = answers[1].header("access-control-expose-headers");
+        assert_eq!(exposed, Some("retry-after,x-should-retry,x-request-id,request-id"));
     }
     let status = |host| ask(&server, &[("host", host), ("x-api-key", "secret")]).status;
     assert_eq!(["app.example", "other.example"].map(status), [200, 403]);
