@@ -1,11 +1,13 @@
-"""What the fixture generators share: their command line, and running llama.cpp's converter."""
+"""What the fixture generators share: their command line, writing JSON, and running llama.cpp's converter."""
 
 import argparse
+import json
 import logging
 import runpy
 import sys
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import torch
@@ -33,6 +35,11 @@ def start(parser: argparse.ArgumentParser, names: Collection[str]) -> argparse.N
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     return args
+
+
+def write_json(path: Path, value: Any) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def run_script(script: Path, arguments: list[str]) -> None:

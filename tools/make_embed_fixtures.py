@@ -35,7 +35,7 @@ from tokenizers import decoders, normalizers, pre_tokenizers, processors
 from torch import Tensor
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 
-from fixture_command import command_line, run_script, start
+from fixture_command import command_line, run_script, start, write_json
 
 Json = dict[str, Any]
 Oracle = Callable[[Any, Any], Json]  # from a model and its tokenizer
@@ -71,11 +71,6 @@ BERT = dict(hidden_size=64, num_hidden_layers=2, num_attention_heads=2, intermed
 QWEN3 = dict(hidden_size=64, num_hidden_layers=2, num_attention_heads=4, num_key_value_heads=2, head_dim=32,
              intermediate_size=64, max_position_embeddings=4096, tie_word_embeddings=True,
              rope_parameters=dict(rope_type="default", rope_theta=20000.0))
-
-
-def write_json(path: Path, value: Any) -> None:
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def write_expected(path: Path, value: Json) -> None:
@@ -303,9 +298,11 @@ def real() -> Json:
         reranker=dict(model=reranker, pairs=[dict(query=q) | classify_pair(model, tokenizer, q, d) for q, d in pairs]))
 
 
-def main() -> None:
-    names = ["bert", "bert-rerank", "xlm-roberta-rerank", "qwen3-embed", "qwen3-rerank", "real"]
-    args = start(command_line(__doc__), names)
+def make(
+    description: str | None, names: list[str], build: Callable[[str, Path, Path], None], real: Callable[[], Json],
+) -> None:
+    """Build the fixtures that the command line names. The name `real` records what published models give."""
+    args = start(command_line(description), [*names, "real"])
     for name in args.names:
         if name == "real":
             write_expected(args.out / "real.json", real())
@@ -314,4 +311,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    make(__doc__, ["bert", "bert-rerank", "xlm-roberta-rerank", "qwen3-embed", "qwen3-rerank"], build, real)

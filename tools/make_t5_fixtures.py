@@ -20,8 +20,8 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, T5Tokenizer
 
-from fixture_command import command_line, run_script, start
-from make_embed_fixtures import ACCENTS, CJK, SENTENCES, SHORT, Json, draw, rounded, write_expected, write_unigram
+from fixture_command import run_script
+from make_embed_fixtures import ACCENTS, CJK, SENTENCES, SHORT, Json, draw, make, rounded, write_expected, write_unigram
 
 MIN_LEAD = 0.1  # of each greedy token over the next best, so that rounding cannot change a reply
 REPLY_LEN = 10
@@ -112,14 +112,5 @@ def real() -> Json:
     return dict(model=REAL, cases=[reply(model, tokenizer, prompt, 40)[0] for prompt in REAL_PROMPTS])
 
 
-def main() -> None:
-    args = start(command_line(__doc__), [*CONFIGS, "real"])
-    for name in args.names:
-        if name == "real":
-            write_expected(args.out / "real.json", real())
-        else:
-            build(name, args.out / name, args.llama_cpp)
-
-
 if __name__ == "__main__":
-    main()
+    make(__doc__, list(CONFIGS), build, real)

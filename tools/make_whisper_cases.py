@@ -140,7 +140,7 @@ def main() -> None:
         "sentences": SENTENCES,
         "long": transcript("whisper-tiny", speech / "long.opus", return_timestamps=True),
     }
-    (out / "expected.json").write_text(json.dumps(expected, ensure_ascii=False) + "\n")
+    (out / "expected.json").write_text(json.dumps(expected, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
