@@ -7,11 +7,13 @@ use chaski_text::reply::Sign;
 use llguidance::Logger;
 use llguidance::api::GrammarInit;
 use llguidance::earley::Parser;
+use llguidance::earley::lexerspec::LexerSpec;
 use llguidance::toktrie::{InferenceCapabilities, Recognizer, SimpleVob};
 
 use crate::error::catch_panic;
-use crate::limits::Effort;
+use crate::limits::{Effort, REGEX_FUEL};
 use crate::references::{self, References};
+use crate::regexes::out_of_fuel;
 use crate::vocabulary::Vocabulary;
 use crate::{Error, Result, markers};
 
@@ -34,6 +36,9 @@ impl Matcher {
         references: References,
         effort: Effort,
     ) -> Result<Self> {
+        if let GrammarInit::Internal(_, lexer) = &grammar {
+            catch_panic(|| check_first_bytes(lexer, effort))??;
+        }
         let (quiet, no_skipping) = (Logger::new(0, 0), InferenceCapabilities::default());
         let made = vocabulary.factory.create_parser_from_init_ext(grammar, quiet, no_skipping, effort.parser_limits());
         let readings = vec![made.map_err(Error::too_complex)?.parser];
@@ -150,6 +155,16 @@ impl Clone for Matcher {
         let readings = self.readings.iter().map(Parser::deep_clone).collect();
         Self { vocabulary: self.vocabulary.clone(), references: self.references.clone(), effort: self.effort, readings }
     }
+}
+
+/// llguidance tries every first byte with no limit on the work, and proving that nothing can follow one may take
+/// hours. So the same is tried here first, within the limit.
+fn check_first_bytes(lexer: &LexerSpec, effort: Effort) -> Result<()> {
+    let mut automaton = lexer.to_regex_vec(&mut effort.parser_limits()).map_err(Error::too_complex)?;
+    automaton.set_fuel(REGEX_FUEL);
+    let start = automaton.initial_state(&lexer.all_lexemes());
+    (0..=u8::MAX).for_each(|byte| _ = automaton.transition(start, byte));
+    if automaton.has_error() { Err(out_of_fuel()) } else { Ok(()) }
 }
 
 fn takes_by_reference(parser: &mut Parser, token: Token) -> bool {

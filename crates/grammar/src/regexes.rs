@@ -145,6 +145,6 @@ fn check_fuel(exprs: &ExprSet) -> Result<()> {
     if exprs.cost() > limits::REGEX_FUEL { Err(out_of_fuel()) } else { Ok(()) }
 }
 
-fn out_of_fuel() -> Error {
+pub fn out_of_fuel() -> Error {
     Error::OverLimit { what: "steps of work on regular expressions", limit: limits::REGEX_FUEL as usize }
 }

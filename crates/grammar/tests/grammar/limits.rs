@@ -63,6 +63,8 @@ fn schemas_past_a_limit_are_refused() {
         (json!({"pattern": "(".repeat(50_000) + &")".repeat(50_000)}), "does not compile"),
         (json!({"pattern": format!("(?i){}", r"[\s\S]".repeat(10_000))}), "work on patterns"),
         (json!({"pattern": "^a{999999}b", "minLength": 1}), "work on regular expressions"),
+        // Zero is valid at once, but only a search of all remainders shows that nothing may follow a minus.
+        (json!({"type": "number", "multipleOf": 1 << 24, "minimum": -10}), "work on regular expressions"),
     ] {
         assert_refused(GRAMMARS.json_schema(&schema), &[part]);
     }
@@ -119,6 +121,11 @@ fn grammars_past_a_limit_are_refused() {
         ("root ::= .{1000001}".into(), "1000000"),
         (format!("root ::= {}", "<s> ".repeat(2001)), "2000 token references"),
         (format!("%llguidance {{}}\nstart: \"{}\"", "a".repeat(1 << 16)), "65536 bytes"),
+        // Nothing may follow a "y", and it takes 2^40 states to show that.
+        (
+            format!("%llguidance {{}}\nstart: T\nT: \"x\" | \"y\" (/{0}/ & ~/{0}|c/)", "[ab]*a[ab]{40}"),
+            "work on regular",
+        ),
     ] {
         assert_refused(GRAMMARS.gbnf(&grammar), &[part]);
     }
