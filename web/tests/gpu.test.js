@@ -60,34 +60,37 @@ for (const isolated of [true, false]) {
   });
 }
 
-/** Runs in the page: the tests of the `named` ops, or of all others. The refusal of an unknown op lists them. */
-async function testOps({ chaski, recorder }, { named, isOthers }) {
-  const test = async (ops) => {
+/** Runs in the page: the `cases` of the `named` ops, or all cases of the others. The refusal of an unknown op lists them. */
+async function testOps({ chaski, recorder }, { named, cases, isOthers }) {
+  const test = async (ops, ...flags) => {
     const logger = recorder();
     const wllama = new chaski.Wllama(undefined, { logger });
-    const { success } = await wllama.testBackendOps(["--device", "webgpu", "-o", ops.join()]);
+    const { success } = await wllama.testBackendOps(["--device", "webgpu", "-o", ops.join(), ...flags]);
     return { success, log: logger.lines.join("\n") };
   };
+  if (!isOthers) return test(named, ...cases.flatMap((text) => ["-p", text]));
   const all = (await test(["abacus"])).log.match(/\w+(, \w+)+/)[0].split(", ");
-  return test(all.filter((op) => named.includes(op) !== isOthers));
+  return test(all.filter((op) => !named.includes(op)));
 }
 
-// A browser compiles kernels on one core, for minutes, so two of them share the ops.
-describe("a software GPU passes the op tests", { concurrency: true }, () => {
-  const named = ["linear", "embed", "experts"];
-  for (const [isOthers, last] of [
-    [false, "linear"],
-    [true, "top_k"],
-  ]) {
-    describe(isOthers ? "of all other ops" : `of ${named.join(", ")}`, () => {
-      const site = useSite({ flags });
+// These ops have a kernel for each block type or pair of cache types, and a browser takes seconds to compile one. With
+// `embed`, which reads every block type, these cases use all of their source. CHASKI_ALL_CASES=1 runs the rest too.
+const named = ["linear", "attention", "experts"];
+const samples = ["Q4_K and Q6_K gated", "F16 37x", "adapted and with", "with sinks", "q8_0 and values in q4_0", "small"];
 
-      it("with none unsupported", { timeout: 1_200_000 }, async (t) => {
-        const { success, log } = await run(t, site, testOps, { named, isOthers });
-        assert.ok(success, log);
-        assert.match(log, new RegExp(`webgpu:0 +${last} .* ok\\n[^]* 0 failed, 0 unsupported`));
-        t.diagnostic(log.split("\n").at(-1));
-      });
+describe("a software GPU passes the op tests", () => {
+  const site = useSite({ flags });
+  const cases = process.env.CHASKI_ALL_CASES ? [] : samples;
+
+  for (const [isOthers, ops] of [
+    [false, named],
+    [true, ["embed", "top_k"]],
+  ]) {
+    it(isOthers ? "of all other ops" : `of ${named.join(", ")}`, { timeout: 1_200_000 }, async (t) => {
+      const { success, log } = await run(t, site, testOps, { named, cases, isOthers });
+      assert.ok(success, log);
+      for (const op of ops) assert.match(log, new RegExp(`webgpu:0 +${op} .* ok\\n[^]* 0 failed, 0 unsupported`));
+      t.diagnostic(log.split("\n").at(-1));
     });
   }
 });

@@ -17,8 +17,6 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::timeout;
 
-use crate::intake::PATIENCE;
-
 /// How many connections there may be, beside one for each place in the queue.
 const SPARE_CONNECTIONS: usize = 4096;
 /// The files that are left for the model, the prompt cache, drivers and links.
@@ -50,8 +48,9 @@ pub fn make_room(queue_len: usize) -> usize {
     files - SPARE_FILES.min(files / 2)
 }
 
-/// Serves up to `most` connections at a time until `stop`, and then until each has had its last answer.
-pub async fn serve(mut listener: TcpListener, router: Router, most: usize, stop: impl Future) {
+/// Serves up to `most` connections at a time until `stop`, and then until each has had its last answer. One that is
+/// idle, or takes no bytes, is closed after `patience`.
+pub async fn serve(mut listener: TcpListener, router: Router, most: usize, patience: Duration, stop: impl Future) {
     let (places, pressure) = (Arc::new(Semaphore::new(most)), watch::Sender::new(Pressure::None));
     let accepting = async {
         loop {
@@ -62,7 +61,7 @@ pub async fn serve(mut listener: TcpListener, router: Router, most: usize, stop:
             }
             let place = places.clone().acquire_owned().await.expect("it is never closed");
             pressure.send_if_modified(|pressure| std::mem::replace(pressure, Pressure::None) != Pressure::None);
-            tokio::spawn(converse(stream, router.clone(), pressure.subscribe(), place));
+            tokio::spawn(converse(stream, router.clone(), patience, pressure.subscribe(), place));
         }
     };
     tokio::select! {
@@ -74,14 +73,20 @@ pub async fn serve(mut listener: TcpListener, router: Router, most: usize, stop:
     pressure.closed().await;
 }
 
-async fn converse(stream: TcpStream, router: Router, mut pressure: watch::Receiver<Pressure>, _: OwnedSemaphorePermit) {
+async fn converse(
+    stream: TcpStream,
+    router: Router,
+    patience: Duration,
+    mut pressure: watch::Receiver<Pressure>,
+    _: OwnedSemaphorePermit,
+) {
     _ = stream.set_nodelay(true);
     // A client that takes no more bytes would otherwise keep its answer in memory for good.
     #[cfg(target_os = "linux")]
-    let _ = SockRef::from(&stream).set_tcp_user_timeout(Some(PATIENCE));
+    let _ = SockRef::from(&stream).set_tcp_user_timeout(Some(patience));
     let mut builder = http1::Builder::new();
     // The time for a head runs from the end of the last answer, so it also ends idle connections.
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD_BYTES);
+    builder.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(MAX_HEAD_BYTES);
     let (router, has_asked) = (TowerToHyperService::new(router), AtomicBool::new(false));
     let service = service_fn(|request| {
         has_asked.store(true, Ordering::Relaxed);
@@ -100,5 +105,35 @@ async fn converse(stream: TcpStream, router: Router, mut pressure: watch::Receiv
     // hyper would wait for the rest of a first head.
     if has_asked.load(Ordering::Relaxed) {
         _ = connection.await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn patience_ends_idle_connections_and_no_slow_answer() {
+        let (patience, listener) = (Duration::from_secs(1), listen("127.0.0.1", 0).await.unwrap());
+        let clients = ["", "GET / HT", "GET / HTTP/1.1\r\nHost: a\r\n\r\n"].map(|sent| {
+            let mut client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            client.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+            client.write_all(sent.as_bytes()).unwrap();
+            client
+        });
+        let slow = move || async move {
+            tokio::time::sleep(patience * 3 / 2).await;
+            "late"
+        };
+        tokio::spawn(serve(listener, Router::new().fallback(slow), 9, patience, std::future::pending::<()>()));
+        let read_until_closed = |mut client: std::net::TcpStream| {
+            let mut answer = String::new();
+            client.read_to_string(&mut answer).unwrap();
+            answer
+        };
+        let answers = tokio::task::spawn_blocking(move || clients.map(read_until_closed)).await.unwrap();
+        assert_eq!(answers.map(|answer| answer.ends_with("late")), [false, false, true]);
     }
 }

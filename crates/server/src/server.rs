@@ -95,7 +95,7 @@ impl Server {
         })?;
 
         let (stop_accepting, stopped) = oneshot::channel();
-        let serving = connections::serve(listener, router, most_connections, stopped);
+        let serving = connections::serve(listener, router, most_connections, crate::intake::PATIENCE, stopped);
         let draining = async {
             stop_signals.next().await;
             _ = stop_accepting.send(());

@@ -108,7 +108,7 @@ fn ops_pass_when_cut_to_small_bindings(gpu: &'static Gpu) {
     }
 }
 
-/// The sides change after every second node, and then the other way round.
+/// The sides change after every second node. Neighbouring cases are much alike, and start on opposite sides.
 fn ops_pass_when_shared_with_the_cpu(gpu: &'static Gpu) {
     for first in [0, 1] {
         let load = move |graph: Graph, options: Options| {
@@ -118,8 +118,8 @@ fn ops_pass_when_shared_with_the_cpu(gpu: &'static Gpu) {
             let device = block_on(gpu.load(&division.graphs[1], options))?;
             Ok(Box::new(Relay::new([host, device], division.turns)) as _)
         };
-        let cases = Vec::from_iter(cases::all().into_iter().filter(|case| case.op != OpKind::TopK));
-        assert_pass(&cases, loaded_by(gpu, load));
+        let cases = cases::all().into_iter().filter(|case| case.op != OpKind::TopK).skip(first).step_by(2);
+        assert_pass(&Vec::from_iter(cases), loaded_by(gpu, load));
     }
 }
 
